@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Shared by the project's scripts: moves to the root of the checkout, and installs what is missing.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "note: not a Debian system; install the equivalents of: $*" >&2
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "installing: ${missing[*]}" >&2
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_conda NAME PACKAGE...: makes an environment of conda-forge packages once, and prints its folder.
+need_conda() {
+    local prefix="${XDG_CACHE_HOME:-$HOME/.cache}/ravelin/$1"
+    shift
+    if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ]; then
+        command -v micromamba >/dev/null || die "micromamba is needed to install: $*"
+        rm -rf "$prefix"
+        micromamba create -q -y -p "$prefix" -c conda-forge "$@" >&2 || die "could not install: $*"
+        echo "$*" >"$prefix/.packages"
+    fi
+    echo "$prefix"
+}
+
+command -v cargo >/dev/null || die "Rust is needed: see https://rustup.rs"

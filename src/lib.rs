@@ -1,0 +1,2 @@
+//! A hardened memory allocator.
+#![no_std]

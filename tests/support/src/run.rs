@@ -1,0 +1,72 @@
+//! Runs a program on Ravelin and judges how it ended.
+
+use std::ffi::OsStr;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use crate::release_file;
+
+const SIGABRT: i32 = 6;
+
+/// A command that runs `program` with `libravelin.so` preloaded.
+pub fn on_ravelin(program: impl AsRef<OsStr>, options: &str) -> Command {
+    on_library("libravelin.so", program, options)
+}
+
+/// A command that runs `program` with one of the release libraries preloaded.
+pub fn on_library(library: &str, program: impl AsRef<OsStr>, options: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env("LD_PRELOAD", release_file(library)).env("RAVELIN_OPTIONS", options);
+    command
+}
+
+/// Runs `command` to its end.
+pub fn run(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    Outcome {
+        command: format!("{command:?}"),
+        status: output.status,
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    }
+}
+
+/// How a subprocess ended.
+#[derive(Debug)]
+pub struct Outcome {
+    pub command: String,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// The program exited with 0, and Ravelin had nothing to say.
+    #[track_caller]
+    pub fn assert_clean(&self) -> &Self {
+        assert!(self.status.success() && !self.stderr.contains("ravelin:"), "{self:#?}");
+        self
+    }
+
+    /// The program aborted after a report whose first line starts `ravelin: <bug>`.
+    #[track_caller]
+    pub fn assert_report(&self, bug: &str) -> &Self {
+        let first = self.stderr.lines().find_map(|line| line.strip_prefix("ravelin: "));
+        assert!(first.is_some_and(|line| line.starts_with(bug)), "expected a report of {bug:?}: {self:#?}");
+        self.assert_signal(SIGABRT)
+    }
+
+    /// The program was ended by `signal`.
+    #[track_caller]
+    pub fn assert_signal(&self, signal: i32) -> &Self {
+        assert_eq!(self.status.signal(), Some(signal), "{self:#?}");
+        self
+    }
+
+    /// Standard error holds `text`.
+    #[track_caller]
+    pub fn assert_says(&self, text: &str) -> &Self {
+        assert!(self.stderr.contains(text), "expected {text:?} on stderr: {self:#?}");
+        self
+    }
+}
