@@ -1,0 +1,106 @@
+"""Measures Ravelin beside glibc and three hardened allocators, and updates docs/performance.md."""
+
+import argparse
+import sys
+
+from . import allocators, build, chart, document, scaling, tables
+from .allocators import DEFAULT, GLIBC, PEERS, PROFILES, SWITCHED_OFF
+from .measure import measure
+from .process import BenchError
+from .workloads import SERVER, WORKLOADS
+
+DEFAULT_RUNS = {"programs": 5, "defences": 5, "scaling": 3, "micro": 1}
+SCALING = {"threads": scaling.threads, "live-blocks": scaling.live_blocks}
+SUITES = """suites:
+  programs  time and peak memory of whole programs (the default)
+  defences  what each defence costs, by switching it off
+  scaling   two threads against one, and 20 million live blocks against 2
+  micro     Criterion benchmarks of single operations; prints only"""
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "scripts/bench", description=__doc__, epilog=SUITES, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("suite", nargs="?", choices=DEFAULT_RUNS, default="programs")
+    parser.add_argument("--runs", type=int, metavar="N", help="rounds to take the median of (5; scaling: 3)")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        metavar="NAME",
+        help=f"some of: {' '.join(WORKLOADS)}; scaling: {' '.join(SCALING)}; micro: patterns. Implies --no-write",
+    )
+    parser.add_argument(
+        "--allocator",
+        action="append",
+        type=allocators.parse,
+        metavar="LIB[@OPTIONS]",
+        help="measure this library against the baseline instead of the usual set; repeatable. Implies --no-write",
+    )
+    parser.add_argument("--no-write", action="store_true", help="print the tables and leave docs/ alone")
+    parser.add_argument("--build-only", action="store_true", help="install and build, but measure nothing")
+    arguments = parser.parse_args()
+    if arguments.suite == "micro":
+        if arguments.allocator or arguments.runs is not None:
+            parser.error("micro takes neither --allocator nor --runs")
+        return arguments
+    if arguments.runs is None:
+        arguments.runs = DEFAULT_RUNS[arguments.suite]
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    known = list(SCALING if arguments.suite == "scaling" else WORKLOADS)
+    for name in arguments.only or []:
+        if name not in known:
+            parser.error(f"no workload is named {name}: choose from {', '.join(known)}")
+    return arguments
+
+
+def _micro(arguments: argparse.Namespace) -> None:
+    build.libraries([DEFAULT])
+    build.criterion(*(["--no-run"] if arguments.build_only else ["--", "|".join(arguments.only or ["."])]))
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    suite, runs, only = arguments.suite, arguments.runs, list(dict.fromkeys(arguments.only or []))
+    baseline, usual = {
+        "programs": (GLIBC, PROFILES + PEERS),
+        "defences": (DEFAULT, SWITCHED_OFF),
+        "scaling": (GLIBC, [DEFAULT, *PEERS]),
+    }[suite]
+    compared = list(dict.fromkeys([baseline, *(arguments.allocator or usual)]))
+    build.libraries(compared)
+    (build.scaling_programs if suite == "scaling" else build.workloads)()
+    if arguments.build_only:
+        return
+
+    drawing = None
+    if suite == "scaling":
+        text = "\n\n".join(SCALING[name](compared, runs) for name in only or SCALING)
+    elif suite == "defences":
+        text = tables.defences(measure(only or [name for name in WORKLOADS if name != SERVER], compared, runs))
+    else:
+        results = measure(only or list(WORKLOADS), compared, runs)
+        text, drawing = tables.comparison(results), chart.draw(results)
+    text += f"\n\n{document.method(runs)}"
+    print(text)
+
+    if arguments.no_write or only or arguments.allocator:
+        return
+    if drawing:
+        document.CHART.write_text(drawing, encoding="utf-8")
+        text = f"![Time and peak memory as ratios to glibc]({document.CHART.name})\n\n{text}"
+    document.replace_section(suite, text)
+
+
+def main() -> None:
+    arguments = _arguments()
+    try:
+        (_micro if arguments.suite == "micro" else _compare)(arguments)
+    except (BenchError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

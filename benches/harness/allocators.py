@@ -1,0 +1,50 @@
+"""The allocators under comparison, and how a program is started on one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+RAVELIN = Path("target/release/libravelin.so")
+PEER_FOLDER = Path("target/peers")
+
+
+@dataclass(frozen=True)
+class Allocator:
+    name: str
+    library: Path | None = None
+    options: str = ""
+
+    def wrap(self, command: tuple[str, ...]) -> list[str]:
+        """Runs `command` in a clean environment, where no stray variable tunes an allocator."""
+        preload = self.library.resolve() if self.library else ""
+        return ["env", "-i", f"LD_PRELOAD={preload}", f"RAVELIN_OPTIONS={self.options}", *command]
+
+
+def parse(text: str) -> Allocator:
+    """Reads `LIBRARY` or `LIBRARY@OPTIONS`."""
+    library, _, options = text.partition("@")
+    return Allocator(f"{Path(library).stem} {options}".strip(), Path(library), options)
+
+
+GLIBC = Allocator("glibc")
+DEFAULT = Allocator("Ravelin", RAVELIN)
+PROFILES = [DEFAULT, *(Allocator(f"Ravelin {name}", RAVELIN, f"profile={name}") for name in ("lean", "strict"))]
+PEERS = [
+    Allocator("mimalloc secure", PEER_FOLDER / "mimalloc_secure.so"),
+    Allocator("Scudo", PEER_FOLDER / "scudo.so"),
+    Allocator("hardened_malloc", PEER_FOLDER / "hardened_malloc.so"),
+]
+
+_DEFENCES = {
+    "canaries": "canary=off",
+    "wiping and scanning freed memory": "wipe=off",
+    "the patrol of free slots": "neighbours=0",
+    "delayed reuse": "delay=0",
+    "random slot choice": "candidates=1",
+    "random offsets": "offset_reserve=0,min_offsets=1",
+    "guard pages between sub-bags": "guard_rate=0",
+}
+SWITCHED_OFF = [
+    *(Allocator(name, RAVELIN, options) for name, options in _DEFENCES.items()),
+    Allocator("all of the above", RAVELIN, ",".join(_DEFENCES.values())),
+    Allocator("huge pages (a tuning, not a defence)", RAVELIN, "huge_pages=off"),
+]
