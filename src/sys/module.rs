@@ -1,0 +1,148 @@
+//! Which loaded ELF file an address belongs to. Nothing here allocates or opens a file.
+
+mod loader;
+
+use core::ffi::{CStr, c_char};
+use core::ops::Range;
+use core::sync::atomic::{AtomicIsize, AtomicU8, Ordering};
+use core::{ptr, slice};
+
+use libc::Elf64_Phdr as Segment;
+
+use super::frame::system_call;
+
+/// The program or one of its libraries. It borrows from the loader, so it is of use only while
+/// the module stays loaded, as one with a frame on this thread's stack does.
+#[derive(Clone, Copy)]
+pub(crate) struct Module {
+    bias: usize,
+    segments: &'static [Segment],
+    /// Null or empty for the main program.
+    name: *const c_char,
+    lifetime: loader::Lifetime,
+}
+
+/// A module's `.eh_frame_hdr`, and the read-only segment around it, which holds `.eh_frame` too.
+#[derive(Clone, Copy)]
+pub(crate) struct UnwindSegment<'a> {
+    pub(crate) bytes: &'a [u8],
+    /// Where `bytes` lie in memory.
+    pub(crate) address: usize,
+    /// The offset of `.eh_frame_hdr` in `bytes`.
+    pub(crate) header: usize,
+}
+
+/// The module that `pc` lies in.
+///
+/// Before glibc 2.35 and on musl, a library is looked up under a lock of the loader, which calls
+/// `free` while it holds that lock. So hold no lock of the allocator here.
+pub(crate) fn containing(pc: usize) -> Option<Module> {
+    main_program().filter(|main| main.range().contains(&pc)).or_else(|| loader::find(pc))
+}
+
+/// Taken from the kernel, since a static program's libc may not have recorded it yet.
+fn main_program() -> Option<Module> {
+    let (address, count) = (auxiliary(libc::AT_PHDR), auxiliary(libc::AT_PHNUM));
+    if address == 0 {
+        return None;
+    }
+    // SAFETY: the program's headers stay mapped there for ever.
+    let segments = unsafe { slice::from_raw_parts(address as *const Segment, count) };
+    let linked_at = match segments.iter().find(|segment| segment.p_type == libc::PT_PHDR) {
+        Some(headers) => headers.p_vaddr as usize,
+        // A static program may lack that entry. Its headers are in the file's first page.
+        None => (loaded(segments).next()?.p_vaddr as usize).wrapping_add(address % SMALLEST_PAGE),
+    };
+    let bias = address.wrapping_sub(linked_at);
+    Some(Module { bias, segments, name: ptr::null(), lifetime: loader::Lifetime::Process })
+}
+
+impl Module {
+    /// What was added to the file's addresses: `pc - bias` is what `addr2line` wants.
+    pub(crate) fn bias(&self) -> usize {
+        self.bias
+    }
+
+    /// From the first byte of the first segment to the end of the last.
+    pub(crate) fn range(&self) -> Range<usize> {
+        let start = loaded(self.segments).next().map_or(0, |first| self.span(first).start);
+        start..loaded(self.segments).next_back().map_or(0, |last| self.span(last).end)
+    }
+
+    /// The file's path, without a terminator.
+    pub(crate) fn path(&self) -> &[u8] {
+        // SAFETY: the loader keeps the name as long as the module.
+        match unsafe { c_string(self.name) } {
+            [] => program_path(),
+            name => name,
+        }
+    }
+
+    /// Whether the module is known to stay loaded as long as this code does.
+    pub(crate) fn is_permanent(&self) -> bool {
+        self.range().contains(&(containing as *const () as usize)) || self.lifetime.is_process()
+    }
+
+    /// The unwind tables, if the module has an index to them.
+    pub(crate) fn unwind_segment(&self) -> Option<UnwindSegment<'static>> {
+        let index = self.segments.iter().rfind(|entry| entry.p_type == libc::PT_GNU_EH_FRAME)?;
+        let header = self.span(index).start;
+        let span = loaded(self.segments)
+            .filter(|segment| segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R)
+            .map(|segment| self.span(segment))
+            .find(|span| span.contains(&header))?;
+        // SAFETY: the loader mapped the whole segment, readable and not writable.
+        let bytes = unsafe { slice::from_raw_parts(span.start as *const u8, span.len()) };
+        Some(UnwindSegment { bytes, address: span.start, header: header - span.start })
+    }
+
+    fn span(&self, segment: &Segment) -> Range<usize> {
+        let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+        start..start.wrapping_add(segment.p_memsz as usize)
+    }
+}
+
+const SMALLEST_PAGE: usize = 4096;
+
+/// ELF lists these in address order.
+fn loaded(segments: &[Segment]) -> impl DoubleEndedIterator<Item = &Segment> {
+    segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD)
+}
+
+fn auxiliary(key: libc::c_ulong) -> usize {
+    // SAFETY: only reads the auxiliary vector. Linux supplies every key used, so `errno` is kept.
+    unsafe { libc::getauxval(key) as usize }
+}
+
+/// # Safety
+/// `start` is null, or a C string that outlives the result.
+unsafe fn c_string<'a>(start: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if start.is_null() { &[] } else { unsafe { CStr::from_ptr(start) }.to_bytes() }
+}
+
+/// The name given to `execve` is only the second choice: it may be relative, or a script's.
+fn program_path() -> &'static [u8] {
+    const UNREAD: isize = isize::MIN;
+    static PATH: [AtomicU8; 512] = [const { AtomicU8::new(0) }; 512];
+    static LENGTH: AtomicIsize = AtomicIsize::new(UNREAD);
+
+    if LENGTH.compare_exchange(UNREAD, 0, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+        let link = c"/proc/self/exe".as_ptr() as usize;
+        let arguments = [libc::AT_FDCWD as usize, link, PATH.as_ptr() as usize, PATH.len()];
+        // SAFETY: one thread gets here, once, and the kernel writes within the buffer.
+        LENGTH.store(unsafe { system_call(libc::SYS_readlinkat, arguments) }, Ordering::Release);
+    }
+    // Without an interpreter the link may name the loader, run by hand, and not the program.
+    let run_by_loader = auxiliary(libc::AT_BASE) == 0
+        && main_program()
+            .is_some_and(|main| main.segments.iter().any(|entry| entry.p_type == libc::PT_INTERP));
+    let length = LENGTH.load(Ordering::Acquire) as usize;
+    if (1..PATH.len()).contains(&length) && !run_by_loader {
+        // SAFETY: that many bytes were written before the length was, and never change again.
+        unsafe { slice::from_raw_parts(PATH.as_ptr().cast(), length) }
+    } else {
+        // SAFETY: the kernel put this string at the top of the first stack.
+        unsafe { c_string(auxiliary(libc::AT_EXECFN) as *const c_char) }
+    }
+}

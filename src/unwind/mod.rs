@@ -1,0 +1,107 @@
+//! Walks the stack by `.eh_frame`, without allocating or panicking, from any thread or handler.
+//!
+//! The tables give each instruction a [`Rule`] for finding its caller's frame, and the rules are
+//! cached. The walk ends where no rule is simple enough: at code without tables (JIT code, a
+//! static program linked without `--eh-frame-hdr`), at a signal trampoline, and at a frame
+//! described by a DWARF expression. Frame pointers are never followed on a guess.
+//!
+//! # Why the reads are safe
+//!
+//! - **Code** is never read. An address is only compared and looked up.
+//! - **Tables** are parsed by safe code, from a slice of one read-only segment. Its module stays
+//!   loaded, because this thread is going to return into it.
+//! - **Cached rules** are taken on trust only for modules that cannot be unloaded. Any other rule
+//!   is used only if the module now at that address holds the same table entry at the same place.
+//! - **The stack** is read without trusting rules or saved registers, since hand-written tables can
+//!   be wrong, coroutines fake their first return address, and reports run on damaged memory. Each
+//!   read is in the walker's own page, or in one that the kernel has called readable: see [`stack`].
+//! - **The walk ends**, because each step must raise the stack pointer.
+//!
+//! A fault is left possible only if the walk has already gone astray *and* the memory it strays
+//! into is unmapped after being checked: by a racing thread, or as [`stack`] describes.
+
+mod cache;
+mod program;
+mod reader;
+mod rule;
+mod stack;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use core::ops::Range;
+
+use crate::sys::frame::{Frame, code_address};
+use crate::sys::module::{self, UnwindSegment};
+use rule::Rule;
+use stack::Stack;
+use tables::Stamp;
+
+/// Calls `visit` with each return address above `start`, innermost first, until it returns false
+/// or the stack ends or cannot be followed. `start.pc` itself is not visited.
+///
+/// Hold no lock of the allocator: see [`module::containing`].
+#[inline]
+pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
+    let mut rules = Rules::default();
+    let mut stack = Stack::new(&start, &rules);
+    let (mut pc, mut link) = (start.pc, start.link());
+    while let Some(saved) = stack.step(pc, rules.at(pc), link.take()) {
+        let return_address = code_address(saved);
+        if return_address == 0 || !visit(return_address) {
+            return;
+        }
+        // A call that never returns may be its function's last instruction.
+        pc = return_address - 1;
+    }
+}
+
+/// The source of rules for one walk. It keeps the last module, as callers tend to share one.
+#[derive(Default)]
+struct Rules {
+    last: Option<(Range<usize>, UnwindSegment<'static>)>,
+}
+
+impl Rules {
+    #[inline(always)]
+    fn at(&mut self, pc: usize) -> Rule {
+        match cache::get(pc) {
+            Some((rule, Stamp::PERMANENT)) => rule,
+            Some((rule, stamp)) if self.is_current(pc, stamp) => rule,
+            _ => learn(pc).unwrap_or(Rule::END),
+        }
+    }
+
+    #[inline(never)]
+    fn is_current(&mut self, pc: usize, stamp: Stamp) -> bool {
+        if !self.last.as_ref().is_some_and(|(range, _)| range.contains(&pc)) {
+            self.last =
+                module::containing(pc).and_then(|module| Some((module.range(), module.unwind_segment()?)));
+        }
+        self.last.as_ref().is_some_and(|(_, segment)| stamp.matches(segment))
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn learn(pc: usize) -> Option<Rule> {
+    let module = module::containing(pc)?;
+    let found = module.unwind_segment().and_then(|segment| tables::look_up(&segment, pc));
+    let rule = found.map_or(Rule::END, |(rule, _)| rule);
+    let stamp = if module.is_permanent() { Stamp::PERMANENT } else { found?.1 };
+    cache::put(pc, rule, stamp);
+    Some(rule)
+}
+
+/// Parses `bytes` as a segment at address 0 that starts with `.eh_frame_hdr`, and as one whose
+/// first entry is a CIE and whose second is the FDE to use.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz_tables(bytes: &[u8], pc: usize) {
+    let segment = UnwindSegment { bytes, address: 0, header: 0 };
+    if let Some((_, stamp)) = tables::look_up(&segment, pc) {
+        assert!(stamp.matches(&segment));
+    }
+    if let Some(length) = bytes.first_chunk().map(|length| u32::from_ne_bytes(*length)) {
+        core::hint::black_box(tables::rule_from(&segment, length as usize + 4, pc));
+    }
+}
