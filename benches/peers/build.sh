@@ -33,10 +33,11 @@ build_hardened_malloc() {
     rm "$out/new.o"
 }
 
+# Version 2, whose secure mode stops more heap bugs than that of version 3.
 # Compiled as C++, so that a failed `new` throws.
 build_mimalloc_secure() {
     local sources
-    sources=$(crate_folder libmimalloc-sys)/mimalloc
+    sources=$(crate_folder libmimalloc-sys)/c_src/mimalloc/v2
     clang++-19 -x c++ -std=c++17 -O3 -fPIC -shared -fvisibility=hidden -ftls-model=initial-exec -fno-builtin-malloc \
         -DNDEBUG -DMI_DEBUG=0 -DMI_SECURE=4 -DMI_MALLOC_OVERRIDE -DMI_SHARED_LIB -DMI_SHARED_LIB_EXPORT \
         -I"$sources/include" "$sources/src/static.c" -Wl,-z,defs -o "$1"
