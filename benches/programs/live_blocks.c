@@ -1,6 +1,7 @@
 /* live_blocks COUNT: fills the heap with blocks of 16 to 64 bytes, then replaces some at random.
    Prints nanoseconds per allocation, nanoseconds per replacement, and overhead bytes per block. */
 #include "scaling.h"
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { REPLACEMENTS = 1000000 };
@@ -16,6 +17,13 @@ static double resident_bytes(void) {
     return (double)pages * sysconf(_SC_PAGESIZE);
 }
 
+/* A virtual machine's host backs memory on first use, a cost that would fall on big heaps alone. */
+static void warm_physical_memory(size_t bytes) {
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (pages != MAP_FAILED)
+        munmap(pages, bytes);
+}
+
 static size_t size_of(size_t index) { return 16 + index % 49; }
 
 int main(int argc, char **argv) {
@@ -29,6 +37,7 @@ int main(int argc, char **argv) {
     for (int index = 0; index < count; index++)
         blocks[index] = NULL;
 
+    warm_physical_memory((size_t)count * 96);
     size_t requested = 0;
     double empty = resident_bytes(), start = seconds();
     for (int index = 0; index < count; index++) {
