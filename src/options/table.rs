@@ -1,0 +1,137 @@
+//! The one table of options. It feeds the parser, the Rust builder, the help text and the manual.
+
+use super::value::{FromRaw, Kind, Row, Safer};
+use super::{Options, Profile};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+macro_rules! options {
+    ($(
+        $(#[doc = $help:literal])+
+        $name:ident: $type:ty, $kind:expr, $safer:ident, $default:expr $(, $($profile:ident)|+ => $value:expr)*;
+    )+) => {
+        #[allow(non_camel_case_types, reason = "named after the options")]
+        enum Index { $($name),+ }
+
+        pub(super) const COUNT: usize = [$(Index::$name),+].len();
+
+        pub(super) static ROWS: [Row; COUNT] = [$(
+            Row { name: stringify!($name), help: concat!($($help),+), kind: $kind, safer: Safer::$safer }
+        ),+];
+
+        /// Every option's value under `profile`.
+        pub(super) fn defaults(profile: Profile) -> [u64; COUNT] {
+            [$({
+                #[allow(clippy::match_single_binding, reason = "some options are the same in every profile")]
+                let value: $type = match profile { $($(Profile::$profile)|+ => $value,)* _ => $default };
+                value as u64
+            }),+]
+        }
+
+        /// The options in force.
+        pub(crate) struct Settings { $(pub(crate) $name: $type),+ }
+
+        impl Settings {
+            pub(super) fn from_values(values: &[u64; COUNT]) -> Self {
+                Self { $($name: FromRaw::from_raw(values[Index::$name as usize])),+ }
+            }
+
+            pub(super) fn values(&self) -> [u64; COUNT] {
+                [$(self.$name as u64),+]
+            }
+        }
+
+        impl Options {$(
+            $(#[doc = $help])+
+            ///
+            /// ```
+            #[doc = concat!("ravelin::configure!(ravelin::Options::new().", stringify!($name), "(", example!($name, $default), "));")]
+            /// # fn main() {}
+            /// ```
+            #[must_use]
+            pub const fn $name(mut self, value: $type) -> Self {
+                assert!($kind.allows(value as u64), concat!("`", stringify!($name), "` is out of range"));
+                self.given[Index::$name as usize] = Some(value as u64);
+                self
+            }
+        )+}
+    };
+}
+
+macro_rules! example {
+    (profile, $default:expr) => {
+        "ravelin::Profile::Strict"
+    };
+    ($name:ident, $default:expr) => {
+        stringify!($default)
+    };
+}
+
+options! {
+    /// The row of defaults that the other options start from.
+    profile: Profile, Kind::Profile, Unchanged, Profile::Default, Lean => Profile::Lean, Strict => Profile::Strict,
+        Typed => Profile::Typed, Trap => Profile::Trap, Fuzz => Profile::Fuzz;
+
+    /// Least bits of entropy in a new address, counting the choice of slot and of offset.
+    entropy: usize, Kind::Count(0, 12), Higher, 8, Lean => 5;
+    /// Least number of free slots that each allocation chooses from.
+    candidates: usize, Kind::Count(1, 4096), Higher, 2, Strict => 256;
+    /// Frees of its size that a freed slot waits for before it can be chosen again.
+    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict | Fuzz => 256;
+    /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
+    delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict | Fuzz => 256 * KIB;
+    /// Share of a slot, on average, that is kept for placing the block at a random offset.
+    offset_reserve: usize, Kind::Percent(0, 75), Higher, 25, Lean => 0, Strict => 50;
+    /// Least number of offsets that a block can have in its slot.
+    min_offsets: usize, Kind::Count(1, 256), Higher, 2, Lean => 1, Strict => 4;
+    /// Other free slots that each allocation checks.
+    neighbours: usize, Kind::Count(0, 64), Higher, 2, Strict => 4;
+    /// Share of sub-bags that are followed by a guard page.
+    guard_rate: usize, Kind::Percent(0, 100), Higher, 10, Strict => 50;
+    /// Share of slots, chosen at random, that are never used, so that some overflows hit nothing.
+    overprovision: usize, Kind::Percent(0, 75), Higher, 0;
+    /// Put a keyed canary after each block, and check it and the slot's padding.
+    canary: bool, Kind::Switch, Higher, true;
+    /// Wipe freed slots, and check that they stay zero.
+    wipe: bool, Kind::Switch, Higher, true;
+    /// Freed slots of this size and more also hold a canary, which shows a write of zeroes.
+    free_canary_from: usize, Kind::Size(0, 2 * MIB), Lower, 4 << 10, Strict | Fuzz => 0;
+    /// Freed slots of this size and more are checked by their canary alone before reuse.
+    scan_limit: usize, Kind::Size(0, 2 * MIB), Higher, 2 << 20, Lean => 4 * KIB;
+    /// Blocks above this size get a mapping of their own between guard pages.
+    large_above: usize, Kind::Size(4 * KIB, MIB), Lower, 1 << 20, Strict => 64 * KIB;
+    /// Address space that freed large blocks keep, so that stale pointers fault.
+    quarantine: usize, Kind::Size(0, 1 << 40), Higher, 256 << 20, Strict => 1024 * MIB;
+    /// Report a wrong size given to `delete`, `free_sized` or Rust's `dealloc`.
+    check_size: bool, Kind::Switch, Higher, true;
+    /// Report a block of `malloc`, `new`, `new[]` or Rust that is released as another kind.
+    check_kind: bool, Kind::Switch, Higher, false, Strict | Fuzz => true;
+    /// Abort after a report. If off, the program goes on and the damaged slot is never used again.
+    abort: bool, Kind::Switch, Higher, true;
+    /// Check every canary and free slot when the program exits.
+    verify_at_exit: bool, Kind::Switch, Higher, false;
+
+    /// Fail allocations that would take the heap past this size. Zero means no limit.
+    memory_limit: usize, Kind::Size(0, 1 << 48), Unchanged, 0;
+    /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
+    retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB;
+    /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two.
+    class_steps: usize, Kind::Count(4, 16), Either, 8, Lean => 16, Strict => 4;
+    /// Slots above this size are served from one shared cache instead of each thread's own.
+    thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Either, 32 << 10, Lean | Strict => 4 * KIB;
+    /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
+    huge_pages: bool, Kind::Switch, Either, true;
+    /// Make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.
+    guard_markers: bool, Kind::Switch, Higher, true;
+    /// Memory mappings that guard pages may add where they are made with `mprotect`.
+    guard_mappings: usize, Kind::Count(0, 1 << 30), Higher, 16384;
+    /// Use no AES or wide vector instructions for scans, wipes and the fast path.
+    portable: bool, Kind::Switch, Either, false;
+    /// Derive the key and every random choice from this number. Zero asks the kernel. For tests only.
+    seed: u64, Kind::Count(0, usize::MAX), Unchanged, 0;
+    /// When compiled in: let the environment strengthen the options, but not weaken them.
+    locked: bool, Kind::Switch, Higher, false;
+    /// Print this table, with the values in force, at start-up.
+    help: bool, Kind::Switch, Either, false;
+}

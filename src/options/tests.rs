@@ -1,0 +1,92 @@
+use std::string::String;
+use std::{format, fs};
+
+use super::*;
+
+fn read(text: &str) -> (Settings, String) {
+    let mut complaints = String::new();
+    (Options::new().overlay(text.as_bytes(), &mut complaints), complaints)
+}
+
+#[test]
+fn reads_options_as_people_type_them() {
+    let expected = Options::new().profile(Profile::Strict).delay_bytes(64 << 10).guard_rate(30).abort(false).help(true);
+    for text in [
+        "profile=strict,delay_bytes=65536,guard_rate=30,abort=0,help=1",
+        "delay_bytes=64k:guard_rate=30%:abort=off:help:profile=strict",
+        " PROFILE = Strict , Delay-Bytes = 64 KiB , guard_rate = 30 % , ABORT = False , help = ON ,, ",
+        "profile=strict delay_bytes=0x10000 guard_rate=30 abort=no help",
+        "\u{feff}\"profile='strict';delay_bytes=64KB\r\nguard_rate=1\tguard_rate=30;abort=OFF;help=true\"\r\n",
+    ] {
+        let (settings, complaints) = read(text);
+        assert_eq!((settings.values(), complaints.as_str()), (expected.resolve().values(), ""), "{text}");
+    }
+}
+
+#[test]
+fn a_mistake_gets_one_line_and_changes_nothing() {
+    for (text, message) in [
+        ("dealy=3", "unknown option `dealy`; did you mean `delay`?"),
+        ("neighbors=3", "did you mean `neighbours`?"),
+        ("strict", "did you mean `profile=strict`?"),
+        ("profile=stritc", "did you mean `strict`?"),
+        ("abort=of", "bad value `of` for option `abort`, which takes on or off; did you mean `off`?"),
+        ("guard_rate=150", "takes 0% to 100%; did you mean `100%`?"),
+        ("guard_rate=0.1", "bad value `0.1`"),
+        ("delay=-4", "did you mean `0`?"),
+        ("delay=lots", "takes 0 to 16384"),
+        ("retain=99999999999999999999999999999999999999999t", "did you mean `1t`?"),
+        ("delay", "`delay` needs a value"),
+        ("delay=", "`delay` needs a value"),
+        ("=5", "unknown option ``"),
+        ("d\u{1b}lay=1", "`d\\x1blay`"),
+    ] {
+        let (settings, complaints) = read(&format!("{text},entropy=3"));
+        assert!(complaints.contains(message) && complaints.lines().count() == 1, "{text}: {complaints}");
+        assert_eq!(settings.values(), Options::new().entropy(3).resolve().values(), "{text}");
+    }
+}
+
+#[test]
+fn locked_options_can_only_be_strengthened() {
+    let locked = Options::new().delay(100).locked(true);
+    let mut complaints = String::new();
+    let text = b"locked=off,profile=lean,delay=1,canary=off,seed=1,guard_rate=90,large_above=64k,huge_pages=off";
+    let settings = locked.overlay(text, &mut complaints);
+    assert!(settings.locked && settings.canary && !settings.huge_pages);
+    assert_eq!((settings.profile, settings.delay, settings.offset_reserve, settings.seed), (Profile::Default, 100, 25, 0));
+    assert_eq!((settings.guard_rate, settings.large_above), (90, 64 << 10));
+    assert!(complaints.contains("`canary` stays on"), "{complaints}");
+}
+
+#[test]
+fn every_default_is_valid_and_reads_back_as_printed() {
+    for profile in Profile::ALL {
+        for (row, value) in ROWS.iter().zip(defaults(profile)) {
+            assert_eq!(row.kind.read(format!("{}", Shown(row.kind, value)).as_bytes()), Ok(value), "{}", row.name);
+        }
+    }
+}
+
+/// `UPDATE_DOCS=1 cargo test --lib manual` rewrites the table.
+#[test]
+fn the_manual_has_the_table() {
+    const START: &str = "| option | values | default | other profiles | meaning |\n| --- | --- | --- | --- | --- |\n";
+    let mut table = String::from(START);
+    for (index, row) in ROWS.iter().enumerate() {
+        let value = |profile| defaults(profile)[index];
+        let others = Profile::ALL.into_iter().filter(|&profile| index > 0 && value(profile) != value(Profile::Default));
+        let others: std::vec::Vec<_> = others
+            .map(|profile| format!("{}: {}", Profile::NAMES[profile as usize], Shown(row.kind, value(profile))))
+            .collect();
+        let default = Shown(row.kind, value(Profile::Default));
+        table += &format!("| `{}` | {} | {default} | {} |{} |\n", row.name, row.kind, others.join(", "), row.help);
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/options.md");
+    let manual = fs::read_to_string(path).unwrap();
+    let expected = format!("{}{table}", manual.split(START).next().unwrap());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path, &expected).unwrap();
+    }
+    assert_eq!(fs::read_to_string(path).unwrap(), expected);
+}

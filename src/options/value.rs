@@ -1,0 +1,196 @@
+//! The values that an option can take, as people write them and as they are printed.
+
+use core::fmt;
+
+use super::Profile;
+
+pub(super) struct Row {
+    pub(super) name: &'static str,
+    pub(super) help: &'static str,
+    pub(super) kind: Kind,
+    pub(super) safer: Safer,
+}
+
+/// Numbers carry their least and greatest value.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Switch,
+    Profile,
+    Count(usize, usize),
+    Percent(usize, usize),
+    Size(usize, usize),
+}
+
+/// Which change of an option does not weaken the heap.
+#[derive(Clone, Copy)]
+pub(super) enum Safer {
+    Higher,
+    Lower,
+    Either,
+    Unchanged,
+}
+
+impl Safer {
+    pub(super) fn permits(self, from: u64, to: u64) -> bool {
+        match self {
+            Self::Higher => to >= from,
+            Self::Lower => to <= from,
+            Self::Either => true,
+            Self::Unchanged => to == from,
+        }
+    }
+}
+
+/// Pairs of an off and an on.
+const SWITCH_WORDS: [&str; 8] = ["off", "on", "false", "true", "no", "yes", "0", "1"];
+const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
+
+impl Kind {
+    pub(super) const fn bounds(self) -> (u64, u64) {
+        match self {
+            Self::Switch => (0, 1),
+            Self::Profile => (0, Profile::NAMES.len() as u64 - 1),
+            Self::Count(least, most) | Self::Percent(least, most) | Self::Size(least, most) => {
+                (least as u64, most as u64)
+            }
+        }
+    }
+
+    pub(super) const fn allows(self, value: u64) -> bool {
+        self.bounds().0 <= value && value <= self.bounds().1
+    }
+
+    /// The value that `text` means, or else the nearest valid one, if any is near.
+    pub(super) fn read(self, text: &[u8]) -> Result<u64, Option<u64>> {
+        let word = |words: &[&str], period: u64| match nearest(text, words.iter().copied()) {
+            (index, 0) => Ok(index as u64 % period),
+            (index, _) => Err(Some(index as u64 % period)),
+        };
+        match self {
+            Self::Switch => word(&SWITCH_WORDS, 2),
+            Self::Profile => word(&Profile::NAMES, u64::MAX),
+            _ => {
+                let number = self.read_number(text).ok_or(None)?;
+                let (least, most) = self.bounds();
+                let valid = number.max(least.into()).min(most.into());
+                if valid == number { Ok(valid as u64) } else { Err(Some(valid as u64)) }
+            }
+        }
+    }
+
+    fn read_number(self, text: &[u8]) -> Option<i128> {
+        let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
+        let (radix, text) = match text {
+            [b'0', b'x' | b'X', rest @ ..] => (16, rest),
+            _ => (10, text),
+        };
+        let digit = |byte: &u8| char::from(*byte).to_digit(radix);
+        digit(text.first()?)?;
+        let length = text.iter().take_while(|byte| digit(byte).is_some() || **byte == b'_').count();
+        let (digits, unit) = text.split_at_checked(length)?;
+        let number = digits.iter().filter_map(digit).fold(0, |sum: i128, digit| {
+            (sum * i128::from(radix) + i128::from(digit)).min(1 << 64)
+        });
+        let scale = match (self, unit.trim_ascii()) {
+            (Self::Percent(..), b"%" | b"") => 1,
+            (Self::Percent(..), _) => return None,
+            (_, unit) => scale_of(unit)?,
+        };
+        Some(sign * number * scale)
+    }
+}
+
+/// What a unit such as `k`, `MB` or `GiB` multiplies by.
+pub(super) fn scale_of(unit: &[u8]) -> Option<i128> {
+    let power = UNITS.iter().position(|letter| {
+        unit.split_at_checked(letter.len()).is_some_and(|(first, rest)| {
+            first.eq_ignore_ascii_case(letter.as_bytes())
+                && [&b""[..], b"b", b"ib"].iter().any(|tail| rest.eq_ignore_ascii_case(tail))
+        })
+    })?;
+    Some(1 << (10 * power))
+}
+
+/// The index of the word nearest to `text`, and the edits between them. Case and `-` for `_` are free.
+pub(super) fn nearest<'a>(text: &[u8], words: impl Iterator<Item = &'a str>) -> (usize, usize) {
+    words.map(|word| edits(text, word)).enumerate().min_by_key(|&(_, edits)| edits).unwrap_or((0, usize::MAX))
+}
+
+fn edits(text: &[u8], word: &str) -> usize {
+    const LONGEST_WORD: usize = 32;
+    let mut row: [usize; LONGEST_WORD] = core::array::from_fn(|index| index + 1);
+    let mut last = word.len();
+    for (done, typed) in text.iter().enumerate() {
+        let typed = if *typed == b'-' { b'_' } else { typed.to_ascii_lowercase() };
+        let mut diagonal = done;
+        last = done + 1;
+        for (above, wanted) in row.iter_mut().zip(word.bytes()) {
+            last = (diagonal + usize::from(typed != wanted)).min(last + 1).min(*above + 1);
+            diagonal = core::mem::replace(above, last);
+        }
+    }
+    last
+}
+
+/// A value, written the way the parser reads it.
+pub(super) struct Shown(pub(super) Kind, pub(super) u64);
+
+impl fmt::Display for Shown {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(kind, value) = *self;
+        let word = |words: &[&'static str]| words.get(value as usize).copied().unwrap_or_default();
+        match kind {
+            Kind::Switch => out.write_str(word(&SWITCH_WORDS)),
+            Kind::Profile => out.write_str(word(&Profile::NAMES)),
+            Kind::Size(..) if value > 0 => {
+                let power = (value.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
+                write!(out, "{}{}", value >> (10 * power), UNITS[power])
+            }
+            Kind::Percent(..) => write!(out, "{value}%"),
+            _ => write!(out, "{value}"),
+        }
+    }
+}
+
+/// The valid values.
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (least, most) = self.bounds();
+        match self {
+            Self::Switch => out.write_str("on or off"),
+            Self::Profile => {
+                (least..most).try_for_each(|value| write!(out, "{}, ", Shown(*self, value)))?;
+                write!(out, "or {}", Shown(*self, most))
+            }
+            _ => write!(out, "{} to {}", Shown(*self, least), Shown(*self, most)),
+        }
+    }
+}
+
+pub(super) trait FromRaw {
+    fn from_raw(raw: u64) -> Self;
+}
+
+impl FromRaw for bool {
+    fn from_raw(raw: u64) -> Self {
+        raw != 0
+    }
+}
+
+impl FromRaw for u64 {
+    fn from_raw(raw: u64) -> Self {
+        raw
+    }
+}
+
+impl FromRaw for usize {
+    fn from_raw(raw: u64) -> Self {
+        raw as usize
+    }
+}
+
+impl FromRaw for Profile {
+    fn from_raw(raw: u64) -> Self {
+        Self::ALL.get(raw as usize).copied().unwrap_or(Self::Default)
+    }
+}

@@ -1,0 +1,39 @@
+//! The eight keyed bytes that follow a block, or that lie in a freed slot.
+
+/// A MAC tag, shaped for its job.
+///
+/// The first byte has its high bit set, so a stray NUL or ASCII byte always breaks it. The last is
+/// zero, so a string over-read stops there, and a slot ends in zero even when its block fills it.
+/// That leaves 55 secret bits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Canary(u64);
+
+impl Canary {
+    pub(crate) const LEN: usize = 8;
+    /// What memory holds where no canary is.
+    pub(crate) const ABSENT: Self = Self(0);
+
+    #[inline(always)]
+    pub(crate) fn from_tag(tag: [u64; 2]) -> Self {
+        Self(tag[0] << 8 >> 8 | 0x80)
+    }
+
+    /// # Safety
+    /// The eight bytes at `address` are mapped, and the caller's to write.
+    #[inline(always)]
+    pub(crate) unsafe fn write(self, address: usize) {
+        // SAFETY: passed on to the caller.
+        unsafe { (address as *mut u64).write_unaligned(self.0) }
+    }
+
+    /// The index of the first byte at `address` that differs from the canary, if any does.
+    ///
+    /// # Safety
+    /// The eight bytes at `address` are mapped.
+    #[inline(always)]
+    pub(crate) unsafe fn first_change(self, address: usize) -> Option<usize> {
+        // SAFETY: passed on to the caller.
+        let changes = unsafe { (address as *const u64).read_unaligned() } ^ self.0;
+        (changes != 0).then(|| changes.trailing_zeros() as usize / 8)
+    }
+}

@@ -1,0 +1,191 @@
+//! The zero scan and the wipe, written once over 32-byte vectors.
+//!
+//! Short ranges are covered by four overlapping vectors, so that their length decides no branch.
+
+use crate::sys::region::Region;
+
+const WIDTH: usize = 32;
+const STRIDE: usize = 4 * WIDTH;
+
+/// The bounds on the length of a range for the `short_` routines.
+pub(crate) const SHORTEST: usize = WIDTH;
+pub(crate) const LONGEST_SHORT: usize = 2 * STRIDE;
+
+/// # Safety
+/// For every method, the CPU has the vector's instructions, and an address is valid for 32 bytes.
+pub(super) trait Vector: Copy {
+    unsafe fn zero() -> Self;
+    unsafe fn load(at: usize) -> Self;
+    unsafe fn store(self, at: usize);
+    unsafe fn or(self, other: Self) -> Self;
+    unsafe fn and(self, other: Self) -> Self;
+    unsafe fn is_zero(self) -> bool;
+}
+
+/// Ones, zeroes, ones. A window that slides over it masks the bytes before or after any offset.
+static EDGES: [[u8; LONGEST_SHORT]; 3] = [[!0; LONGEST_SHORT], [0; LONGEST_SHORT], [!0; LONGEST_SHORT]];
+
+/// The offsets of four vectors that cover `len` bytes, from 32 to 128.
+#[inline(always)]
+fn cover(len: usize) -> [usize; 4] {
+    let last = len - WIDTH;
+    let second = last.min(WIDTH);
+    [0, second, last - second, last]
+}
+
+#[inline(always)]
+unsafe fn gather<V: Vector>(at: usize, len: usize) -> V {
+    let [a, b, c, d] = cover(len);
+    // SAFETY: each vector lies within the caller's `len` bytes.
+    unsafe { V::load(at + a).or(V::load(at + b)).or(V::load(at + c).or(V::load(at + d))) }
+}
+
+#[inline(always)]
+unsafe fn scatter<V: Vector>(value: V, at: usize, len: usize) {
+    for offset in cover(len) {
+        // SAFETY: each vector lies within the caller's `len` bytes.
+        unsafe { value.store(at + offset) };
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn short_are_zero<V: Vector, const N: usize>(starts: [usize; N], len: usize) -> bool {
+    // SAFETY: every read lies within `len` bytes of a start, which the caller vouches for.
+    unsafe {
+        let mut seen = V::zero();
+        for at in starts {
+            seen = seen.or(gather(at, len.min(STRIDE)));
+        }
+        if len > STRIDE {
+            for at in starts {
+                seen = seen.or(gather(at + len - STRIDE, STRIDE));
+            }
+        }
+        seen.is_zero()
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, from: usize, to: usize) -> bool {
+    let edges = EDGES.as_ptr() as usize;
+    let (before, after) = (edges + LONGEST_SHORT - from, edges + 2 * LONGEST_SHORT - to);
+    // SAFETY: offsets stay below `len`, and with `from` and `to` at most 256 the masks stay in `EDGES`.
+    unsafe {
+        let mut seen = V::zero();
+        for offset in cover(len.min(STRIDE)) {
+            seen = seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
+        }
+        if len > STRIDE {
+            for offset in cover(STRIDE) {
+                let offset = offset + len - STRIDE;
+                seen = seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
+            }
+        }
+        seen.is_zero()
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn short_wipe<V: Vector>(at: usize, len: usize) {
+    // SAFETY: every write lies within the caller's `len` bytes.
+    unsafe {
+        scatter(V::zero(), at, len.min(STRIDE));
+        if len > STRIDE {
+            scatter(V::zero(), at + len - STRIDE, STRIDE);
+        }
+    }
+}
+
+/// The offsets of four words that cover `len` bytes, from 8 to 32.
+#[inline(always)]
+fn cover_with_words(len: usize) -> [usize; 4] {
+    let last = len - 8;
+    [0, last.min(8), last - last.min(8), last]
+}
+
+#[inline(always)]
+pub(super) unsafe fn is_zero<V: Vector>(region: Region) -> bool {
+    let (start, len) = (region.start(), region.len());
+    // SAFETY: every read lies within the region.
+    unsafe {
+        match len {
+            0 => true,
+            1..8 => (0..7).fold(0, |seen, at| seen | *((start + at.min(len - 1)) as *const u8)) == 0,
+            8..WIDTH => {
+                let words = cover_with_words(len).map(|at| ((start + at) as *const u64).read_unaligned());
+                words[0] | words[1] | words[2] | words[3] == 0
+            }
+            WIDTH..=STRIDE => gather::<V>(start, len).is_zero(),
+            _ => {
+                let last = start + len - STRIDE;
+                let mut seen = gather::<V>(last, STRIDE).or(V::load(start));
+                // Counted from the start, so that the number of rounds depends on the length alone.
+                let (mut at, skew) = (start + WIDTH, start % WIDTH);
+                while at < last + WIDTH {
+                    seen = seen.or(gather((at - skew).min(last), STRIDE));
+                    at += STRIDE;
+                }
+                seen.is_zero()
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn wipe<V: Vector>(region: Region) {
+    let (start, len) = (region.start(), region.len());
+    // SAFETY: every write lies within the region.
+    unsafe {
+        match len {
+            0..8 => (0..len).for_each(|at| ((start + at) as *mut u8).write_volatile(0)),
+            8..WIDTH => cover_with_words(len).into_iter().for_each(|at| ((start + at) as *mut u64).write_unaligned(0)),
+            WIDTH..=STRIDE => scatter(V::zero(), start, len),
+            _ => {
+                // The clamp also keeps the compiler from calling `memset`, which may be a checked one.
+                let last = start + len - STRIDE;
+                let (mut at, skew) = (start + WIDTH, start % WIDTH);
+                V::zero().store(start);
+                while at < last + WIDTH {
+                    scatter(V::zero(), (at - skew).min(last), STRIDE);
+                    at += STRIDE;
+                }
+                scatter(V::zero(), last, STRIDE);
+            }
+        }
+    }
+}
+
+/// Plain words, which the compiler maps to whatever the baseline CPU has.
+impl Vector for [u64; 4] {
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        [0; 4]
+    }
+
+    #[inline(always)]
+    unsafe fn load(at: usize) -> Self {
+        // SAFETY: the caller vouches for the address.
+        unsafe { (at as *const Self).read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, at: usize) {
+        // SAFETY: the caller vouches for the address.
+        unsafe { (at as *mut Self).write_unaligned(self) }
+    }
+
+    #[inline(always)]
+    unsafe fn or(self, other: Self) -> Self {
+        [self[0] | other[0], self[1] | other[1], self[2] | other[2], self[3] | other[3]]
+    }
+
+    #[inline(always)]
+    unsafe fn and(self, other: Self) -> Self {
+        [self[0] & other[0], self[1] & other[1], self[2] & other[2], self[3] & other[3]]
+    }
+
+    #[inline(always)]
+    unsafe fn is_zero(self) -> bool {
+        self[0] | self[1] | self[2] | self[3] == 0
+    }
+}

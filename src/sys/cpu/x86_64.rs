@@ -1,0 +1,98 @@
+//! AES-NI and AVX2.
+
+use core::arch::x86_64::*;
+use core::mem::transmute;
+
+use super::RoundKeys;
+use super::vector::Vector;
+
+pub(super) type Wide = __m256i;
+
+/// Compiles functions for the instructions that [`super::Native`] stands for.
+macro_rules! native_code {
+    ($($function:item)*) => { $(#[target_feature(enable = "aes,avx2,bmi1,bmi2")] $function)* };
+}
+pub(crate) use native_code;
+
+#[allow(unused_unsafe, reason = "`cpuid` is safe only in newer compilers")]
+pub(super) fn is_supported() -> bool {
+    const AES_XSAVE_AVX: u32 = 1 << 25 | 1 << 27 | 1 << 28;
+    const BMI1_AVX2_BMI2: u32 = 1 << 3 | 1 << 5 | 1 << 8;
+    const KERNEL_SAVES_YMM: u64 = 0b110;
+    // SAFETY: every x86-64 CPU has `cpuid`. One with XSAVE has `xgetbv`, and leaves beyond 7.
+    unsafe {
+        __cpuid(1).ecx & AES_XSAVE_AVX == AES_XSAVE_AVX
+            && _xgetbv(0) & KERNEL_SAVES_YMM == KERNEL_SAVES_YMM
+            && __cpuid_count(7, 0).ebx & BMI1_AVX2_BMI2 == BMI1_AVX2_BMI2
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn encrypt(keys: &RoundKeys, block: [u64; 2]) -> [u64; 2] {
+    // SAFETY: the caller vouches for AES-NI. The types are all sixteen plain bytes, equally aligned.
+    unsafe {
+        let keys = transmute::<&RoundKeys, &[__m128i; 11]>(keys);
+        let mut state = _mm_xor_si128(_mm_set_epi64x(block[1] as i64, block[0] as i64), keys[0]);
+        for &key in &keys[1..10] {
+            state = _mm_aesenc_si128(state, key);
+        }
+        transmute(_mm_aesenclast_si128(state, keys[10]))
+    }
+}
+
+/// Applies the AES S-box to four bytes. With all columns equal, shifting the rows changes nothing.
+#[inline(always)]
+pub(super) unsafe fn substitute(word: u32) -> u32 {
+    // SAFETY: the caller vouches for AES-NI.
+    unsafe { _mm_cvtsi128_si32(_mm_aesenclast_si128(_mm_set1_epi32(word as i32), _mm_setzero_si128())) as u32 }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { _mm_prefetch(address as *const i8, _MM_HINT_T0) }
+}
+
+/// Keeps earlier stores ahead of later ones, as other threads see them.
+#[inline(always)]
+pub(crate) fn order_stores() {
+    core::sync::atomic::fence(core::sync::atomic::Ordering::Release);
+}
+
+impl Vector for Wide {
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        // SAFETY: the caller vouches for AVX2.
+        unsafe { _mm256_setzero_si256() }
+    }
+
+    #[inline(always)]
+    unsafe fn load(at: usize) -> Self {
+        // SAFETY: the caller vouches for AVX2 and for the address.
+        unsafe { _mm256_loadu_si256(at as *const Self) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, at: usize) {
+        // SAFETY: the caller vouches for AVX2 and for the address.
+        unsafe { _mm256_storeu_si256(at as *mut Self, self) }
+    }
+
+    #[inline(always)]
+    unsafe fn or(self, other: Self) -> Self {
+        // SAFETY: the caller vouches for AVX2.
+        unsafe { _mm256_or_si256(self, other) }
+    }
+
+    #[inline(always)]
+    unsafe fn and(self, other: Self) -> Self {
+        // SAFETY: the caller vouches for AVX2.
+        unsafe { _mm256_and_si256(self, other) }
+    }
+
+    #[inline(always)]
+    unsafe fn is_zero(self) -> bool {
+        // SAFETY: the caller vouches for AVX2.
+        unsafe { _mm256_testz_si256(self, self) != 0 }
+    }
+}

@@ -1,0 +1,139 @@
+//! Guard pages: page-table markers where the kernel has them, `mprotect` within a budget elsewhere.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
+
+use super::pages::{Access, Hint, Pages};
+
+const MADV_GUARD_INSTALL: i32 = 102;
+const MADV_GUARD_REMOVE: i32 = 103;
+
+/// Protecting pages in the middle of a mapping cuts it in three.
+const MAPPINGS_PER_SPLIT: usize = 2;
+
+const UNTRIED: u8 = 0;
+const WORKING: u8 = 1;
+const ABSENT: u8 = 2;
+
+/// How a range was made to fault.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Guard {
+    #[default]
+    Skipped,
+    Marker,
+    Protection,
+}
+
+/// Places guards, and counts them.
+pub(crate) struct Guards {
+    markers: AtomicU8,
+    spare_mappings: AtomicUsize,
+    placed: AtomicUsize,
+    skipped: AtomicUsize,
+}
+
+impl Guards {
+    pub(crate) const fn new(use_markers: bool, spare_mappings: usize) -> Self {
+        Self {
+            markers: AtomicU8::new(if use_markers { UNTRIED } else { ABSENT }),
+            spare_mappings: AtomicUsize::new(spare_mappings),
+            placed: AtomicUsize::new(0),
+            skipped: AtomicUsize::new(0),
+        }
+    }
+
+    /// Makes `pages` fault, unless the kernel refuses or the budget of mappings is spent.
+    ///
+    /// # Safety
+    /// The pages are the caller's, and nothing uses them.
+    pub(crate) unsafe fn install(&self, pages: Pages) -> Guard {
+        // SAFETY: passed on to the caller.
+        unsafe { self.place(pages, true) }
+    }
+
+    /// The same, outside the budget: for the few guards around metadata, which are never removed.
+    ///
+    /// # Safety
+    /// As for [`Self::install`].
+    pub(crate) unsafe fn install_vital(&self, pages: Pages) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.place(pages, false) };
+    }
+
+    unsafe fn place(&self, pages: Pages, budgeted: bool) -> Guard {
+        // SAFETY: the caller of `install` gave the pages up.
+        let mut guard = if unsafe { self.mark(pages) } { Guard::Marker } else { Guard::Skipped };
+        if guard == Guard::Skipped && (!budgeted || self.claim_split()) {
+            // SAFETY: as above.
+            if unsafe { pages.protect(Access::None) }.is_ok() {
+                guard = Guard::Protection;
+            } else if budgeted {
+                self.forget(Guard::Protection);
+            }
+        }
+        if guard == Guard::Skipped { &self.skipped } else { &self.placed }.fetch_add(1, Relaxed);
+        guard
+    }
+
+    unsafe fn mark(&self, pages: Pages) -> bool {
+        let known = self.markers.load(Relaxed);
+        // SAFETY: the caller of `install` gave the pages up.
+        if known == ABSENT || unsafe { pages.advise(MADV_GUARD_INSTALL) }.is_err() {
+            return false;
+        }
+        if known == WORKING {
+            return true;
+        }
+        // Emulators accept advice that they ignore. A real marker cannot be populated.
+        let real = !pages.hint(Hint::PopulateForReading);
+        self.markers.store(if real { WORKING } else { ABSENT }, Relaxed);
+        real
+    }
+
+    /// Makes guarded pages usable again. Returns whether that worked.
+    ///
+    /// # Safety
+    /// `guard` is what [`Self::install`] returned for these pages.
+    pub(crate) unsafe fn remove(&self, pages: Pages, guard: Guard) -> bool {
+        let removed = match guard {
+            Guard::Skipped => true,
+            // SAFETY: the pages are the caller's, and only gain access.
+            Guard::Marker => unsafe { pages.advise(MADV_GUARD_REMOVE) }.is_ok(),
+            // SAFETY: as above.
+            Guard::Protection => unsafe { pages.protect(Access::ReadWrite) }.is_ok(),
+        };
+        if removed {
+            self.forget(guard);
+        }
+        removed
+    }
+
+    /// Returns to the budget what a guard took, once its pages are gone.
+    pub(crate) fn forget(&self, guard: Guard) {
+        if guard == Guard::Protection {
+            self.spare_mappings.fetch_add(MAPPINGS_PER_SPLIT, Relaxed);
+        }
+    }
+
+    /// Takes from the budget what splitting one mapping costs. Returns false if it is spent.
+    pub(crate) fn claim_split(&self) -> bool {
+        self.spare_mappings.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(MAPPINGS_PER_SPLIT)).is_ok()
+    }
+
+    pub(crate) fn uses_markers(&self) -> bool {
+        self.markers.load(Relaxed) == WORKING
+    }
+
+    pub(crate) fn placed(&self) -> usize {
+        self.placed.load(Relaxed)
+    }
+
+    pub(crate) fn skipped(&self) -> usize {
+        self.skipped.load(Relaxed)
+    }
+
+    /// Counts a protection that the kernel refused elsewhere.
+    pub(crate) fn count_skipped(&self) {
+        self.skipped.fetch_add(1, Relaxed);
+    }
+}

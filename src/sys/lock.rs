@@ -1,0 +1,98 @@
+//! A futex lock that never allocates, and that can be held across `fork`.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+
+use lock_api::RawMutex;
+
+use super::{futex, thread};
+
+/// All zero bytes are an unlocked mutex.
+pub(crate) type Mutex<T> = lock_api::Mutex<Lock, T>;
+
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+const AWAITED: u32 = 2;
+
+/// About the length of one batch transfer, which is what a waiter usually waits for.
+const SPINS: u32 = 100;
+
+pub(crate) struct Lock {
+    state: AtomicU32,
+    /// The forking thread is inside the lock that it froze.
+    lent: AtomicBool,
+    frozen_by: AtomicUsize,
+}
+
+impl Lock {
+    #[cold]
+    fn lock_contended(&self) {
+        // Other libraries' fork handlers allocate while this thread holds every lock.
+        if self.frozen_by.load(Relaxed) == thread::identity() {
+            self.lent.store(true, Relaxed);
+            return;
+        }
+        for _ in 0..SPINS {
+            if self.state.load(Relaxed) == FREE && self.try_lock() {
+                return;
+            }
+            core::hint::spin_loop();
+        }
+        while self.state.swap(AWAITED, Acquire) != FREE {
+            futex::wait(&self.state, AWAITED);
+        }
+    }
+}
+
+// SAFETY: one thread at a time moves `state` from FREE. A frozen lock guards no borrow, and is lent
+// only to the thread that froze it.
+unsafe impl RawMutex for Lock {
+    const INIT: Self =
+        Self { state: AtomicU32::new(FREE), lent: AtomicBool::new(false), frozen_by: AtomicUsize::new(0) };
+
+    type GuardMarker = lock_api::GuardNoSend;
+
+    #[inline]
+    fn lock(&self) {
+        if !self.try_lock() {
+            self.lock_contended();
+        }
+    }
+
+    #[inline]
+    fn try_lock(&self) -> bool {
+        self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+    }
+
+    #[inline]
+    unsafe fn unlock(&self) {
+        if self.lent.load(Relaxed) {
+            self.lent.store(false, Relaxed);
+        } else if self.state.swap(FREE, Release) == AWAITED {
+            futex::wake_one(&self.state);
+        }
+    }
+}
+
+/// The two sides of a `fork`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fork {
+    Before,
+    After,
+}
+
+impl Fork {
+    /// Holds `mutex` from before the fork until after it. Meanwhile only this thread can lock it.
+    pub(crate) fn hold<T>(self, mutex: &Mutex<T>) {
+        // SAFETY: the raw lock is released below only if it was taken here, with no guard.
+        let lock = unsafe { mutex.raw() };
+        if self == Self::Before {
+            lock.lock();
+            lock.frozen_by.store(thread::identity(), Relaxed);
+        } else if lock.frozen_by.load(Relaxed) == thread::identity() {
+            lock.frozen_by.store(0, Relaxed);
+            // SAFETY: this thread took the lock before the fork.
+            unsafe { lock.unlock() };
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Heap memory that the allocator may read and write.
+
+/// A range of mapped bytes. The program may scribble on them, so no reference ever points there.
+///
+/// Every method stays inside the range, whatever its arguments.
+#[derive(Clone, Copy)]
+pub(crate) struct Region {
+    start: usize,
+    len: usize,
+}
+
+impl Region {
+    /// # Safety
+    /// The bytes stay mapped while the value is used, and writing to them harms nothing.
+    #[inline(always)]
+    pub(crate) const unsafe fn new(start: usize, len: usize) -> Self {
+        Self { start, len }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn start(self) -> usize {
+        self.start
+    }
+
+    #[inline(always)]
+    pub(crate) const fn len(self) -> usize {
+        self.len
+    }
+
+    /// The bytes before offset `end`.
+    #[inline(always)]
+    pub(crate) fn before(self, end: usize) -> Self {
+        Self { start: self.start, len: end.min(self.len) }
+    }
+
+    /// The bytes from offset `start` on.
+    #[inline(always)]
+    pub(crate) fn from(self, start: usize) -> Self {
+        let start = start.min(self.len);
+        Self { start: self.start + start, len: self.len - start }
+    }
+
+    /// The offset of the first byte that is not zero. Slow: for reports.
+    pub(crate) fn first_nonzero(self) -> Option<usize> {
+        // SAFETY: the offset is inside the region.
+        (0..self.len).find(|offset| unsafe { ((self.start + offset) as *const u8).read_volatile() } != 0)
+    }
+}
