@@ -93,7 +93,11 @@ impl Options {
             if !row.safer.permits(floor, *value) {
                 *value = floor;
                 let kept = Shown(row.kind, floor);
-                let _ = writeln!(complaints, "ravelin: the program locks its options: `{}` stays {kept}", row.name);
+                let _ = writeln!(
+                    complaints,
+                    "ravelin: the program locks its options: `{}` stays {kept}",
+                    row.name
+                );
             }
         }
         Settings::from_values(&values)
@@ -104,9 +108,11 @@ impl Settings {
     /// The options that this process has compiled in and has in its environment.
     pub(crate) fn of_process(out: &mut dyn Write) -> Self {
         // SAFETY: `configure!` names a static of this type, or else the address is zero.
-        let mut options = unsafe { (link::rust_options() as *const Options).as_ref() }.copied().unwrap_or_default();
+        let mut options =
+            unsafe { (link::rust_options() as *const Options).as_ref() }.copied().unwrap_or_default();
         options.parse(link::c_options().unwrap_or_default(), out);
-        let settings = options.overlay(process::trusted_variable(b"RAVELIN_OPTIONS").unwrap_or_default(), out);
+        let settings =
+            options.overlay(process::trusted_variable(b"RAVELIN_OPTIONS").unwrap_or_default(), out);
         if settings.help {
             let _ = settings.write_help(out);
         }

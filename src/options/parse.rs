@@ -36,13 +36,21 @@ impl Options {
             _ => value.unwrap_or_default(),
         };
         match row.kind.read(value) {
-            _ if value.is_empty() => writeln!(out, "ravelin: option `{}` needs a value: {}", row.name, row.kind),
+            _ if value.is_empty() => {
+                writeln!(out, "ravelin: option `{}` needs a value: {}", row.name, row.kind)
+            }
             Ok(value) => {
                 *given = Some(value);
                 Ok(())
             }
             Err(near) => {
-                write!(out, "ravelin: bad value `{}` for option `{}`, which takes {}", echo(value), row.name, row.kind)?;
+                write!(
+                    out,
+                    "ravelin: bad value `{}` for option `{}`, which takes {}",
+                    echo(value),
+                    row.name,
+                    row.kind
+                )?;
                 match near {
                     Some(near) => writeln!(out, "; did you mean `{}`?", Shown(row.kind, near)),
                     None => writeln!(out),

@@ -10,7 +10,8 @@ fn read(text: &str) -> (Settings, String) {
 
 #[test]
 fn reads_options_as_people_type_them() {
-    let expected = Options::new().profile(Profile::Strict).delay_bytes(64 << 10).guard_rate(30).abort(false).help(true);
+    let expected =
+        Options::new().profile(Profile::Strict).delay_bytes(64 << 10).guard_rate(30).abort(false).help(true);
     for text in [
         "profile=strict,delay_bytes=65536,guard_rate=30,abort=0,help=1",
         "delay_bytes=64k:guard_rate=30%:abort=off:help:profile=strict",
@@ -51,10 +52,14 @@ fn a_mistake_gets_one_line_and_changes_nothing() {
 fn locked_options_can_only_be_strengthened() {
     let locked = Options::new().delay(100).locked(true);
     let mut complaints = String::new();
-    let text = b"locked=off,profile=lean,delay=1,canary=off,seed=1,guard_rate=90,large_above=64k,huge_pages=off";
+    let text =
+        b"locked=off,profile=lean,delay=1,canary=off,seed=1,guard_rate=90,large_above=64k,huge_pages=off";
     let settings = locked.overlay(text, &mut complaints);
     assert!(settings.locked && settings.canary && !settings.huge_pages);
-    assert_eq!((settings.profile, settings.delay, settings.offset_reserve, settings.seed), (Profile::Default, 100, 25, 0));
+    assert_eq!(
+        (settings.profile, settings.delay, settings.offset_reserve, settings.seed),
+        (Profile::Default, 100, 25, 0)
+    );
     assert_eq!((settings.guard_rate, settings.large_above), (90, 64 << 10));
     assert!(complaints.contains("`canary` stays on"), "{complaints}");
 }
@@ -63,7 +68,12 @@ fn locked_options_can_only_be_strengthened() {
 fn every_default_is_valid_and_reads_back_as_printed() {
     for profile in Profile::ALL {
         for (row, value) in ROWS.iter().zip(defaults(profile)) {
-            assert_eq!(row.kind.read(format!("{}", Shown(row.kind, value)).as_bytes()), Ok(value), "{}", row.name);
+            assert_eq!(
+                row.kind.read(format!("{}", Shown(row.kind, value)).as_bytes()),
+                Ok(value),
+                "{}",
+                row.name
+            );
         }
     }
 }
@@ -71,16 +81,22 @@ fn every_default_is_valid_and_reads_back_as_printed() {
 /// `UPDATE_DOCS=1 cargo test --lib manual` rewrites the table.
 #[test]
 fn the_manual_has_the_table() {
-    const START: &str = "| option | values | default | other profiles | meaning |\n| --- | --- | --- | --- | --- |\n";
+    const START: &str =
+        "| option | values | default | other profiles | meaning |\n| --- | --- | --- | --- | --- |\n";
     let mut table = String::from(START);
     for (index, row) in ROWS.iter().enumerate() {
         let value = |profile| defaults(profile)[index];
-        let others = Profile::ALL.into_iter().filter(|&profile| index > 0 && value(profile) != value(Profile::Default));
+        let others = Profile::ALL
+            .into_iter()
+            .filter(|&profile| index > 0 && value(profile) != value(Profile::Default));
         let others: std::vec::Vec<_> = others
-            .map(|profile| format!("{}: {}", Profile::NAMES[profile as usize], Shown(row.kind, value(profile))))
+            .map(|profile| {
+                format!("{}: {}", Profile::NAMES[profile as usize], Shown(row.kind, value(profile)))
+            })
             .collect();
         let default = Shown(row.kind, value(Profile::Default));
-        table += &format!("| `{}` | {} | {default} | {} |{} |\n", row.name, row.kind, others.join(", "), row.help);
+        table +=
+            &format!("| `{}` | {} | {default} | {} |{} |\n", row.name, row.kind, others.join(", "), row.help);
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/options.md");
     let manual = fs::read_to_string(path).unwrap();

@@ -88,9 +88,10 @@ impl Kind {
         digit(text.first()?)?;
         let length = text.iter().take_while(|byte| digit(byte).is_some() || **byte == b'_').count();
         let (digits, unit) = text.split_at_checked(length)?;
-        let number = digits.iter().filter_map(digit).fold(0, |sum: i128, digit| {
-            (sum * i128::from(radix) + i128::from(digit)).min(1 << 64)
-        });
+        let number = digits
+            .iter()
+            .filter_map(digit)
+            .fold(0, |sum: i128, digit| (sum * i128::from(radix) + i128::from(digit)).min(1 << 64));
         let scale = match (self, unit.trim_ascii()) {
             (Self::Percent(..), b"%" | b"") => 1,
             (Self::Percent(..), _) => return None,

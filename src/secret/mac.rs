@@ -23,7 +23,8 @@ impl Mac {
             (key, true) => Self::new(cpu, key),
             // A leak of libc's stack protector must not give half the key away as it stands.
             (shared, false) => {
-                let key = Self::new(cpu, shared).tag(cpu, [&raw const shared as u64, Self::new as *const () as u64]);
+                let key = Self::new(cpu, shared)
+                    .tag(cpu, [&raw const shared as u64, Self::new as *const () as u64]);
                 Self::new(cpu, bytes(key))
             }
         }
@@ -52,7 +53,10 @@ mod tests {
         [true, false].into_iter().flat_map(move |portable| {
             let cpu = Detected::new(portable);
             let mac = Mac::new(cpu, key);
-            [Some(mac.tag(cpu, message)), cpu.native().map(|cpu| mac.tag(cpu, message))].into_iter().flatten().map(bytes)
+            [Some(mac.tag(cpu, message)), cpu.native().map(|cpu| mac.tag(cpu, message))]
+                .into_iter()
+                .flatten()
+                .map(bytes)
         })
     }
 
@@ -74,7 +78,10 @@ mod tests {
         let examples: [(&[u128], u128); 4] = [
             (&[padded(1 << 127)], 0xbb1d6929_e9593728_7fa37d12_9b756746),
             (&[a], 0x070a16b4_6b4d4144_f79bdd9d_d04a287c),
-            (&[a ^ RFC_K1, b ^ RFC_K1, padded(c >> 64 << 64 | 1 << 63)], 0xdfa66747_de9ae630_30ca3261_1497c827),
+            (
+                &[a ^ RFC_K1, b ^ RFC_K1, padded(c >> 64 << 64 | 1 << 63)],
+                0xdfa66747_de9ae630_30ca3261_1497c827,
+            ),
             (&[a ^ RFC_K1, b ^ RFC_K1, c ^ RFC_K1, d], 0x51f0bebf_7e3b9d92_fc497417_79363cfe),
         ];
         for (blocks, expected) in examples {

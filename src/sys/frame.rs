@@ -38,6 +38,7 @@ impl Frame {
     ///
     /// # Safety
     /// `context` is the third argument of a running `SA_SIGINFO` handler.
+    #[allow(dead_code)]
     pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
         // SAFETY: the kernel wrote a whole machine context there.
         let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
@@ -75,6 +76,7 @@ impl Frame {
     ///
     /// # Safety
     /// `context` is the third argument of a running `SA_SIGINFO` handler.
+    #[allow(dead_code)]
     pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
         // SAFETY: the kernel wrote a whole machine context there.
         let machine = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };

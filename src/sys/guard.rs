@@ -51,13 +51,14 @@ impl Guards {
         unsafe { self.place(pages, true) }
     }
 
-    /// The same, outside the budget: for the few guards around metadata, which are never removed.
-    ///
-    /// # Safety
-    /// As for [`Self::install`].
-    pub(crate) unsafe fn install_vital(&self, pages: Pages) {
-        // SAFETY: passed on to the caller.
-        unsafe { self.place(pages, false) };
+    /// Maps `len` bytes for metadata, for good. These few guards are outside the budget.
+    pub(crate) fn map_between_guards(&self, len: usize, page: usize) -> Option<Pages> {
+        let inner = Pages::at(Pages::map(len + 2 * page)?.start + page, len);
+        for start in [inner.start - page, inner.end] {
+            // SAFETY: just mapped, and not part of the result.
+            unsafe { self.place(Pages::at(start, page), false) };
+        }
+        Some(inner)
     }
 
     unsafe fn place(&self, pages: Pages, budgeted: bool) -> Guard {
@@ -117,7 +118,9 @@ impl Guards {
 
     /// Takes from the budget what splitting one mapping costs. Returns false if it is spent.
     pub(crate) fn claim_split(&self) -> bool {
-        self.spare_mappings.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(MAPPINGS_PER_SPLIT)).is_ok()
+        self.spare_mappings
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(MAPPINGS_PER_SPLIT))
+            .is_ok()
     }
 
     pub(crate) fn uses_markers(&self) -> bool {

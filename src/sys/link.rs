@@ -1,11 +1,12 @@
 //! Symbols that the program may or may not define.
 
 use core::ffi::{CStr, c_char};
+use core::sync::atomic::AtomicU8;
 
 /// Lends its mangled name, which differs between versions of the crate, to the symbol that
-/// `configure!` defines.
+/// `configure!` defines. A constant would lose its name to the optimiser.
 #[doc(hidden)]
-pub static ANCHOR: u8 = 0;
+pub static ANCHOR: AtomicU8 = AtomicU8::new(0);
 
 /// The address of a symbol, or zero if nothing defines it.
 macro_rules! weak_address {
@@ -61,3 +62,13 @@ macro_rules! define_rust_options {
         );
     };
 }
+
+/// Runs a function when the program exits, or when the library that holds this crate is unloaded.
+macro_rules! on_unload {
+    ($function:path) => {
+        #[used]
+        #[unsafe(link_section = ".fini_array")]
+        static ON_UNLOAD: extern "C" fn() = $function;
+    };
+}
+pub(crate) use on_unload;

@@ -42,6 +42,25 @@ impl Pages {
         start.ok().map(|start| Self::at(start, len))
     }
 
+    /// The same, starting at a multiple of `align`.
+    pub(crate) fn map_aligned(len: usize, align: usize, page: usize) -> Option<Self> {
+        let exact = Self::map(len)?;
+        if exact.start % align == 0 {
+            return Some(exact);
+        }
+        // SAFETY: just mapped, and unused.
+        let _ = unsafe { exact.unmap() };
+        let loose = Self::map(len + align - page)?;
+        let kept = Self::at(align_up(loose.start, align), len);
+        for slop in [Self { end: kept.start, ..loose }, Self { start: kept.end, ..loose }] {
+            if !slop.is_empty() {
+                // SAFETY: just mapped, and not part of the result.
+                let _ = unsafe { slop.unmap() };
+            }
+        }
+        Some(kept)
+    }
+
     pub(crate) const fn at(start: usize, len: usize) -> Self {
         Self { start, end: start + len }
     }
@@ -79,7 +98,8 @@ impl Pages {
     pub(crate) unsafe fn revoke(self) -> Result<(), Errno> {
         let flags = PRIVATE | (libc::MAP_FIXED | libc::MAP_NORESERVE) as usize;
         // SAFETY: the caller gives the pages up.
-        unsafe { call(libc::SYS_mmap, [self.start, self.len(), Access::None as usize, flags, NO_FILE]) }.map(drop)
+        unsafe { call(libc::SYS_mmap, [self.start, self.len(), Access::None as usize, flags, NO_FILE]) }
+            .map(drop)
     }
 
     /// # Safety

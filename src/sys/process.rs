@@ -69,7 +69,8 @@ pub(crate) fn now_ms() -> Option<u64> {
     Some(time[0] * 1000 + time[1] / 1_000_000)
 }
 
-pub(crate) fn write_stderr(mut bytes: &[u8]) {
+/// Writes all of `bytes`, unless standard error refuses.
+pub fn write_stderr(mut bytes: &[u8]) {
     while !bytes.is_empty() {
         // SAFETY: the buffer is as long as stated.
         match unsafe { call(libc::SYS_write, [2, bytes.as_ptr() as usize, bytes.len()]) } {
@@ -80,15 +81,17 @@ pub(crate) fn write_stderr(mut bytes: &[u8]) {
     }
 }
 
-pub(crate) fn abort() -> ! {
+/// Ends the process by `SIGABRT`, which is what makes fuzzers save their input.
+pub fn abort() -> ! {
     // SAFETY: `abort` has no preconditions.
     unsafe { libc::abort() }
 }
 
-/// Sets `errno` to `ENOMEM`.
-pub(crate) fn set_out_of_memory() {
+pub(crate) use libc::{EINVAL, ENOMEM};
+
+pub(crate) fn set_errno(value: i32) {
     // SAFETY: libc gives each thread a valid `errno`.
-    unsafe { *libc::__errno_location() = libc::ENOMEM };
+    unsafe { *libc::__errno_location() = value };
 }
 
 /// Registers functions to run before `fork`, and after it in the parent and in the child.

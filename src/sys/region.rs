@@ -40,9 +40,19 @@ impl Region {
         Self { start: self.start + start, len: self.len - start }
     }
 
-    /// The offset of the first byte that is not zero. Slow: for reports.
+    /// Consecutive parts that end at multiples of `unit`, a power of two.
+    #[inline(always)]
+    pub(crate) fn pieces(mut self, unit: usize) -> impl Iterator<Item = Self> {
+        core::iter::from_fn(move || {
+            let piece = self.before(unit - (self.start & (unit - 1)));
+            self = self.from(piece.len);
+            (piece.len != 0).then_some(piece)
+        })
+    }
+
+    /// The address of the first byte that is not zero. Slow: for reports.
     pub(crate) fn first_nonzero(self) -> Option<usize> {
-        // SAFETY: the offset is inside the region.
-        (0..self.len).find(|offset| unsafe { ((self.start + offset) as *const u8).read_volatile() } != 0)
+        // SAFETY: the address is inside the region.
+        (self.start..self.start + self.len).find(|&at| unsafe { (at as *const u8).read_volatile() } != 0)
     }
 }

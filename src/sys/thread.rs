@@ -60,6 +60,11 @@ pub(crate) fn watch_exit(nonzero: usize) -> bool {
 
 pub(crate) use word::{get, set};
 
+/// The word of an exiting thread, given the value that its exit handler got.
+pub(crate) fn word_at_exit(value: *mut c_void) -> usize {
+    if cfg!(feature = "pthread-tls") { value as usize } else { get() }
+}
+
 #[cfg(feature = "pthread-tls")]
 mod word {
     use super::{Acquire, KEY, NO_KEY, watch_exit};

@@ -78,7 +78,8 @@ pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, fro
         if len > STRIDE {
             for offset in cover(STRIDE) {
                 let offset = offset + len - STRIDE;
-                seen = seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
+                seen =
+                    seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
             }
         }
         seen.is_zero()
@@ -138,7 +139,9 @@ pub(super) unsafe fn wipe<V: Vector>(region: Region) {
     unsafe {
         match len {
             0..8 => (0..len).for_each(|at| ((start + at) as *mut u8).write_volatile(0)),
-            8..WIDTH => cover_with_words(len).into_iter().for_each(|at| ((start + at) as *mut u64).write_unaligned(0)),
+            8..WIDTH => {
+                cover_with_words(len).into_iter().for_each(|at| ((start + at) as *mut u64).write_unaligned(0))
+            }
             WIDTH..=STRIDE => scatter(V::zero(), start, len),
             _ => {
                 // The clamp also keeps the compiler from calling `memset`, which may be a checked one.

@@ -44,7 +44,9 @@ pub(super) unsafe fn encrypt(keys: &RoundKeys, block: [u64; 2]) -> [u64; 2] {
 #[inline(always)]
 pub(super) unsafe fn substitute(word: u32) -> u32 {
     // SAFETY: the caller vouches for AES-NI.
-    unsafe { _mm_cvtsi128_si32(_mm_aesenclast_si128(_mm_set1_epi32(word as i32), _mm_setzero_si128())) as u32 }
+    unsafe {
+        _mm_cvtsi128_si32(_mm_aesenclast_si128(_mm_set1_epi32(word as i32), _mm_setzero_si128())) as u32
+    }
 }
 
 #[inline(always)]

@@ -1,0 +1,7 @@
+//! The build script of every C library.
+
+fn main() {
+    println!("cargo::rerun-if-changed=../link.rs");
+    // Blocks and thread destructors outlive any `dlclose`.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+}

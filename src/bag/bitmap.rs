@@ -1,0 +1,98 @@
+//! A set of slot indices that yields its lowest first.
+
+use core::cell::Cell;
+
+const BITS: usize = u64::BITS as usize;
+
+pub(super) struct Bitmap {
+    words: &'static [Cell<u64>],
+    count: Cell<usize>,
+    /// All words before this one are empty.
+    first: Cell<usize>,
+}
+
+impl Bitmap {
+    pub(super) const fn bytes_for(slots: usize) -> usize {
+        slots.div_ceil(BITS) * size_of::<u64>()
+    }
+
+    /// # Safety
+    /// [`Self::bytes_for`] zero bytes at `address` are aligned, and this value's for good.
+    pub(super) unsafe fn at(address: usize, slots: usize) -> Self {
+        // SAFETY: passed on to the caller.
+        let words = unsafe { core::slice::from_raw_parts(address as *const Cell<u64>, slots.div_ceil(BITS)) };
+        Self { words, count: Cell::new(0), first: Cell::new(0) }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count.get()
+    }
+
+    pub(super) fn contains(&self, index: usize) -> bool {
+        self.words.get(index / BITS).is_some_and(|word| word.get() >> (index % BITS) & 1 != 0)
+    }
+
+    /// Adds an index that is not in the set.
+    #[inline]
+    pub(super) fn insert(&self, index: usize) {
+        if let Some(word) = self.words.get(index / BITS) {
+            word.set(word.get() | 1 << (index % BITS));
+            self.count.set(self.count() + 1);
+            self.first.set(self.first.get().min(index / BITS));
+        }
+    }
+
+    pub(super) fn remove(&self, index: usize) {
+        if let Some(word) = self.words.get(index / BITS).filter(|_| self.contains(index)) {
+            word.set(word.get() & !(1 << (index % BITS)));
+            self.count.set(self.count() - 1);
+        }
+    }
+
+    /// Makes the set `0..slots`.
+    pub(super) fn fill(&self, slots: usize) {
+        for (index, word) in self.words.iter().enumerate() {
+            word.set(u64::MAX.unbounded_shr(((index + 1) * BITS).saturating_sub(slots) as u32));
+        }
+        self.count.set(slots);
+        self.first.set(0);
+    }
+
+    /// Removes the lowest `most` indices, or all, and passes each to `take`.
+    #[inline]
+    pub(super) fn take_lowest(&self, most: usize, mut take: impl FnMut(usize)) {
+        let mut left = most.min(self.count());
+        self.count.set(self.count() - left);
+        for (index, word) in self.words.iter().enumerate().skip(self.first.get()) {
+            let mut bits = word.get();
+            while bits != 0 && left != 0 {
+                take(index * BITS + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+                left -= 1;
+            }
+            word.set(bits);
+            if left == 0 {
+                return self.first.set(index);
+            }
+        }
+    }
+
+    /// The lowest index from `from` on that is in the set, or that is not.
+    fn find(&self, from: usize, member: bool) -> Option<usize> {
+        self.words.iter().enumerate().skip(from / BITS).find_map(|(index, word)| {
+            let bits = if member { word.get() } else { !word.get() };
+            let bits = bits & u64::MAX << from.saturating_sub(index * BITS);
+            (bits != 0).then(|| index * BITS + bits.trailing_zeros() as usize)
+        })
+    }
+
+    /// The first run of consecutive members from `from` on.
+    pub(super) fn next_run(&self, from: usize) -> Option<core::ops::Range<usize>> {
+        let start = self.find(from, true)?;
+        Some(start..self.find(start, false).unwrap_or(self.words.len() * BITS))
+    }
+
+    pub(super) fn next_member(&self, from: usize) -> Option<usize> {
+        self.find(from, true)
+    }
+}

@@ -1,0 +1,119 @@
+//! A run of equal slots, and its metadata, which lies elsewhere.
+
+use core::cell::Cell;
+
+use super::bitmap::Bitmap;
+use super::shelf::{Links, Place};
+use super::warden::Slot;
+use super::word::Word;
+use crate::config::Class;
+use crate::space::{Extent, Owner, Space};
+
+/// Zero bytes before the first slot, so that the byte before any block can be checked.
+pub(super) const LEAD: usize = 64;
+
+/// The header. A word for each slot follows it, and then the bits of the two bitmaps.
+///
+/// The cells belong to whoever holds the lock of the class's bag. The other fields never change.
+#[repr(align(64))]
+pub(super) struct SubBag {
+    pub(super) class: &'static Class,
+    pub(super) len: usize,
+    pub(super) slots: usize,
+    /// The class's next older sub-bag.
+    pub(super) older: Option<&'static SubBag>,
+    /// Empty while the addresses are given back.
+    pub(super) extent: Cell<Extent>,
+    /// The number of slots that over-provisioning left in use.
+    pub(super) usable: Cell<usize>,
+    /// Free slots that came back since the last purge, and so have memory behind them.
+    pub(super) warm: Bitmap,
+    /// The other free slots.
+    pub(super) cold: Bitmap,
+    pub(super) lane: Cell<usize>,
+    pub(super) place: Cell<Place>,
+    pub(super) links: Links,
+}
+
+// SAFETY: the cells are used under the bag's lock only.
+unsafe impl Sync for SubBag {}
+
+impl SubBag {
+    /// Makes the metadata for `len` bytes of slots, without addresses yet.
+    pub(super) fn new(
+        space: &Space,
+        class: &'static Class,
+        len: usize,
+        older: Option<&'static Self>,
+    ) -> Option<&'static Self> {
+        let slots = class.slots_in(len - LEAD);
+        // One more word, always blank, answers for addresses after the last slot.
+        let bitmaps = Self::word_address(0, slots + 1, class.narrow).next_multiple_of(size_of::<u64>());
+        let header = space.metadata_bytes(bitmaps + 2 * Bitmap::bytes_for(slots))?;
+        // SAFETY: the bytes are fresh, aligned, zero and never freed, and the three parts are disjoint.
+        unsafe {
+            (header as *mut Self).write(Self {
+                class,
+                len,
+                slots,
+                older,
+                extent: Cell::default(),
+                usable: Cell::new(0),
+                warm: Bitmap::at(header + bitmaps, slots),
+                cold: Bitmap::at(header + bitmaps + Bitmap::bytes_for(slots), slots),
+                lane: Cell::new(0),
+                place: Cell::new(Place::Nowhere),
+                links: Links::default(),
+            });
+            Some(&*(header as *const Self))
+        }
+    }
+
+    /// # Safety
+    /// `owner` came from the map, with a size class.
+    #[inline(always)]
+    pub(super) unsafe fn of(owner: Owner) -> &'static Self {
+        // SAFETY: only `owner()` below makes such entries.
+        unsafe { &*(owner.metadata() as *const Self) }
+    }
+
+    pub(super) fn owner(&self) -> Owner {
+        Owner::new(self.class.id, self as *const Self as usize)
+    }
+
+    #[inline(always)]
+    pub(super) const fn word_address(header: usize, index: usize, narrow: bool) -> usize {
+        header + size_of::<Self>() + index * Word::bytes(narrow)
+    }
+
+    #[inline(always)]
+    pub(super) fn word(&self, index: usize) -> usize {
+        Self::word_address(self as *const Self as usize, index, self.class.narrow)
+    }
+
+    #[inline(always)]
+    pub(super) fn slot(&self, index: usize) -> Slot {
+        Slot {
+            start: self.extent.get().pages.start + LEAD + index * self.class.slot(),
+            word: self.word(index),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn index_of(&self, slot: Slot) -> usize {
+        (slot.word - self.word(0)) >> Word::bytes(self.class.narrow).ilog2()
+    }
+
+    /// The index of the slot around `address`, which is not before the first.
+    pub(super) fn index_at(&self, address: usize) -> usize {
+        self.class.slots_in(address - self.slot(0).start)
+    }
+
+    pub(super) fn is_free(&self, index: usize) -> bool {
+        self.warm.contains(index) || self.cold.contains(index)
+    }
+
+    pub(super) fn free_count(&self) -> usize {
+        self.warm.count() + self.cold.count()
+    }
+}

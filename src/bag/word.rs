@@ -1,0 +1,147 @@
+//! The one atomic word that describes a slot.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use crate::block::Kind;
+use crate::config::SLOT_BITS;
+
+const STATE_BITS: u32 = 3;
+const NARROW_BITS: u32 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct State(u8);
+
+impl State {
+    /// Never used, so no pointer to it can dangle.
+    pub(crate) const BLANK: Self = Self(0);
+    /// Wiped, with a free canary if its class has them.
+    pub(crate) const FREED: Self = Self(1);
+    /// All zero, and perhaps without memory behind it.
+    pub(crate) const RELEASED: Self = Self(2);
+    /// One thread is changing it. A damaged slot stays so for good.
+    pub(crate) const BUSY: Self = Self(3);
+    const LIVE: u8 = 4;
+
+    #[inline(always)]
+    pub(crate) const fn live(kind: Kind) -> Self {
+        Self(Self::LIVE | kind as u8)
+    }
+
+    /// What made the block, if the slot holds one.
+    #[inline(always)]
+    pub(crate) const fn kind(self) -> Option<Kind> {
+        if self.0 & Self::LIVE != 0 { Some(Kind::from_bits(self.0 as u32)) } else { None }
+    }
+}
+
+/// From the low bits up: the state, the block's size, its offset, and a count of the slot's uses.
+/// A free slot keeps the size and the offset of its last block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Word {
+    bits: u64,
+    /// Stored in 32 bits. The fast path passes a constant, so this costs it nothing.
+    narrow: bool,
+}
+
+impl Word {
+    #[inline(always)]
+    pub(crate) const fn bytes(narrow: bool) -> usize {
+        if narrow { 4 } else { 8 }
+    }
+
+    #[inline(always)]
+    const fn field_bits(self) -> u32 {
+        if self.narrow { NARROW_BITS } else { SLOT_BITS }
+    }
+
+    #[inline(always)]
+    const fn field(self, index: u32) -> usize {
+        (self.bits >> (STATE_BITS + index * self.field_bits())) as usize & ((1 << self.field_bits()) - 1)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn bits(self) -> u64 {
+        self.bits
+    }
+
+    #[inline(always)]
+    pub(crate) const fn state(self) -> State {
+        State(self.bits as u8 & ((1 << STATE_BITS) - 1))
+    }
+
+    #[inline(always)]
+    pub(crate) const fn size(self) -> usize {
+        self.field(0)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn offset(self) -> usize {
+        self.field(1)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn with_state(self, state: State) -> Self {
+        Self { bits: self.bits >> STATE_BITS << STATE_BITS | state.0 as u64, ..self }
+    }
+
+    /// The word for the slot's next use.
+    #[inline(always)]
+    pub(crate) const fn next_use(self, kind: Kind, offset: usize, size: usize) -> Self {
+        let fields = ((offset << self.field_bits() | size) << STATE_BITS) as u64 | State::live(kind).0 as u64;
+        let bits = (self.bits | ((1 << (STATE_BITS + 2 * self.field_bits())) - 1)).wrapping_add(1) | fields;
+        Self { bits: if self.narrow { bits as u32 as u64 } else { bits }, ..self }
+    }
+}
+
+/// Where a slot's word is kept.
+#[derive(Clone, Copy)]
+pub(crate) enum WordCell {
+    Narrow(&'static AtomicU32),
+    Wide(&'static AtomicU64),
+}
+
+impl WordCell {
+    /// # Safety
+    /// `address` is that of a word of this width in a sub-bag's metadata.
+    #[inline(always)]
+    pub(super) unsafe fn at(address: usize, narrow: bool) -> Self {
+        // SAFETY: metadata is aligned and never unmapped.
+        unsafe {
+            if narrow { Self::Narrow(&*(address as *const _)) } else { Self::Wide(&*(address as *const _)) }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn load(self) -> Word {
+        match self {
+            Self::Narrow(cell) => Word { bits: cell.load(Acquire).into(), narrow: true },
+            Self::Wide(cell) => Word { bits: cell.load(Acquire), narrow: false },
+        }
+    }
+
+    /// For the thread that has the slot to itself.
+    #[inline(always)]
+    pub(crate) fn store(self, word: Word) {
+        match self {
+            Self::Narrow(cell) => cell.store(word.bits as u32, Release),
+            Self::Wide(cell) => cell.store(word.bits, Release),
+        }
+    }
+
+    /// Makes the slot busy if its word is still `seen`. Of threads that race, one succeeds.
+    #[inline(always)]
+    pub(crate) fn seize(self, seen: Word) -> bool {
+        let busy = seen.with_state(State::BUSY).bits;
+        match self {
+            Self::Narrow(cell) => {
+                cell.compare_exchange(seen.bits as u32, busy as u32, AcqRel, Relaxed).is_ok()
+            }
+            Self::Wide(cell) => cell.compare_exchange(seen.bits, busy, AcqRel, Relaxed).is_ok(),
+        }
+    }
+
+    pub(super) fn clear(self) {
+        self.store(Word { bits: 0, narrow: false });
+    }
+}

@@ -1,0 +1,204 @@
+//! Candidates, delay queues and the patrol: in each thread's cache, and in one shared magazine per class.
+//!
+//! The shared one serves big slots, and a thread's first few blocks of a class, so that idle threads
+//! hold next to nothing.
+
+mod magazine;
+mod thread;
+
+use magazine::{Magazine, Supply};
+pub(crate) use thread::Cache;
+use thread::TURN;
+
+use crate::bag::{Bags, LANES, Slot};
+use crate::block::Request;
+use crate::config::{Class, ClassId};
+use crate::report::{Failure, Violation};
+use crate::secret::Random;
+use crate::sys::lock::{Fork, Mutex};
+
+/// After this many allocations and frees in a class, a thread takes its shared magazine over.
+const SHARED_USES: u8 = 32;
+
+/// How much of a turn a slow call uses up, so that a thread with few but big blocks keeps house too.
+const SLOW_CALL: i32 = 8;
+
+/// Steps of the patrol in each magazine that a turn visits.
+const STEPS: usize = 8;
+
+/// Slots from this size on hold enough whole pages to be purged one by one.
+const PURGEABLE_SLOT: usize = 16 << 10;
+
+#[repr(align(64))]
+struct Shared(Mutex<Magazine>);
+
+#[derive(Default)]
+struct Roster {
+    /// The caches of threads that have exited.
+    idle: Option<&'static mut Cache>,
+    threads_in_lane: [usize; LANES],
+}
+
+pub(crate) struct Caches {
+    pub(crate) bags: Bags,
+    shared: &'static [Shared; ClassId::COUNT],
+    roster: Mutex<Roster>,
+}
+
+impl Caches {
+    pub(crate) fn new(bags: Bags) -> Option<Self> {
+        // SAFETY: zero bytes are unlocked, empty magazines.
+        Some(Self { shared: unsafe { bags.space.zeroed() }?, bags, roster: Mutex::default() })
+    }
+
+    fn classes(&self) -> &'static [Class] {
+        self.bags.space.config.classes.all()
+    }
+
+    fn shared(&self, class: &Class) -> &Mutex<Magazine> {
+        &self.shared[class.id.index()].0
+    }
+
+    fn supply(&self, class: &'static Class, lane: usize) -> Supply<'_> {
+        Supply { bags: &self.bags, class, lane }
+    }
+
+    /// A cache for one thread, in the least used lane.
+    pub(crate) fn attach(&self) -> Option<&'static mut Cache> {
+        let mut roster = self.roster.lock();
+        let cache = roster.idle.take().or_else(|| Cache::new(self.bags.space))?;
+        roster.idle = cache.next_idle.take();
+        let (lane, threads) =
+            roster.threads_in_lane.iter_mut().enumerate().min_by_key(|(_, threads)| **threads)?;
+        *threads += 1;
+        cache.lane = lane;
+        cache.end_turn();
+        Some(cache)
+    }
+
+    pub(crate) fn detach(&self, cache: &'static mut Cache) {
+        for class in self.classes() {
+            let magazine = &mut cache.magazines[class.id.index()];
+            if !magazine.is_empty() {
+                magazine.bequeath(self.supply(class, cache.lane), &mut self.shared(class).lock());
+            }
+            if magazine.uses != 0 {
+                magazine.uses = 0;
+            }
+        }
+        let mut roster = self.roster.lock();
+        roster.threads_in_lane[cache.lane % LANES] -= 1;
+        cache.next_idle = roster.idle.take();
+        roster.idle = Some(cache);
+    }
+
+    /// Runs `work` on the magazine that serves this thread for `class`.
+    fn with_magazine<R>(
+        &self,
+        cache: Option<&mut Cache>,
+        class: &'static Class,
+        work: impl FnOnce(&mut Magazine, Supply<'_>, Option<&mut Random>) -> R,
+    ) -> R {
+        let mut random = None;
+        if let Some(cache) = cache {
+            cache.countdown = (cache.countdown - SLOW_CALL).max(-1);
+            let own = &mut cache.magazines[class.id.index()];
+            if class.per_thread && own.is_empty() {
+                own.uses = own.uses.saturating_add(1);
+                if own.uses > SHARED_USES {
+                    core::mem::swap(own, &mut self.shared(class).lock());
+                    return work(own, self.supply(class, cache.lane), Some(&mut cache.random));
+                }
+            } else if class.per_thread {
+                return work(own, self.supply(class, cache.lane), Some(&mut cache.random));
+            }
+            random = Some(&mut cache.random);
+        }
+        let mut shared = self.shared(class).lock();
+        shared.uses = 1;
+        work(&mut shared, self.supply(class, 0), random)
+    }
+
+    pub(crate) fn allocate(
+        &self,
+        cache: Option<&mut Cache>,
+        class: &'static Class,
+        request: Request,
+    ) -> Result<usize, Failure> {
+        self.with_magazine(cache, class, |magazine, supply, random| match random {
+            Some(random) => magazine.serve(supply, request, random),
+            None => magazine.serve(supply, request, &mut self.bags.space.random()),
+        })
+    }
+
+    /// Takes a slot that has just been vacated.
+    pub(crate) fn accept(&self, cache: Option<&mut Cache>, class: &'static Class, slot: Slot) {
+        self.with_magazine(cache, class, |magazine, supply, _| magazine.accept(supply, slot));
+    }
+
+    /// Starts the thread's next turn if the last is over, and returns whether it was.
+    ///
+    /// Each turn patrols one class, wherever its free slots wait.
+    pub(crate) fn take_turn(&self, cache: &mut Cache) -> Result<bool, Violation> {
+        if cache.countdown >= 0 {
+            return Ok(false);
+        }
+        cache.countdown = TURN;
+        cache.random = self.bags.space.random();
+        let classes = self.classes().iter().enumerate();
+        let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
+        if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {
+            cache.patrolled = index;
+            let (supply, steps) =
+                (self.supply(class, cache.lane), if class.neighbours == 0 { 0 } else { STEPS });
+            cache.magazines[class.id.index()].patrol(supply, steps)?;
+            self.shared(class).try_lock().map_or(Ok(()), |mut shared| shared.patrol(supply, steps))?;
+            self.bags.patrol(class)?;
+        }
+        Ok(true)
+    }
+
+    /// Releases the memory of big slots in the magazines that nothing has used since the last call.
+    pub(crate) fn purge_unused(&self) -> Result<(), Violation> {
+        for class in
+            self.classes().iter().filter(|class| class.slot() >= PURGEABLE_SLOT && self.bags.is_used(class))
+        {
+            let Some(mut shared) = self.shared(class).try_lock() else { continue };
+            if core::mem::take(&mut shared.uses) == 0 {
+                shared.purge(self.supply(class, 0))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives up what the shared magazines and this thread's can spare, without shortening any delay.
+    pub(crate) fn trim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
+        for class in self.classes().iter().filter(|class| self.bags.is_used(class)) {
+            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
+            for magazine in own.into_iter().chain([&mut *self.shared(class).lock()]) {
+                magazine.drop_spares(self.supply(class, 0));
+                if class.slot() >= PURGEABLE_SLOT {
+                    magazine.purge(self.supply(class, 0))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Empties the same magazines, for when address space has run out.
+    pub(crate) fn drain(&self, mut cache: Option<&mut Cache>) {
+        for class in self.classes() {
+            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
+            own.into_iter()
+                .chain([&mut *self.shared(class).lock()])
+                .for_each(|magazine| magazine.drain(self.supply(class, 0)));
+        }
+    }
+
+    /// Takes the locks in the order in which they nest.
+    pub(crate) fn hold_locks(&self, fork: Fork) {
+        fork.hold(&self.roster);
+        self.classes().iter().for_each(|class| fork.hold(self.shared(class)));
+        self.bags.hold_locks(fork);
+    }
+}

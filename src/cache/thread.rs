@@ -1,0 +1,131 @@
+//! One thread's cache, and the fast path through it: no lock, no call, no report.
+//!
+//! Whatever is unusual makes these methods give up with nothing changed, and the heap then starts over.
+
+use super::magazine::Magazine;
+use crate::bag::Warden;
+use crate::block::{Claim, Request, Resize};
+use crate::config::{ClassId, Config};
+use crate::secret::Random;
+use crate::space::{Map, Owner, Space};
+use crate::sys::cpu::Cpu;
+
+/// Allocations between a thread's turns of housekeeping, each of which replaces its generator.
+pub(crate) const TURN: i32 = 512;
+
+#[repr(C)]
+pub(crate) struct Cache {
+    pub(super) random: Random,
+    config: &'static Config,
+    map: Map,
+    /// Housekeeping is due once this is negative.
+    pub(super) countdown: i32,
+    pub(super) lane: usize,
+    /// The index of the class that was patrolled last.
+    pub(super) patrolled: usize,
+    pub(super) next_idle: Option<&'static mut Cache>,
+    pub(super) magazines: [Magazine; ClassId::COUNT],
+}
+
+impl Cache {
+    pub(super) fn new(space: &Space) -> Option<&'static mut Self> {
+        let cache = space.metadata_bytes(size_of::<Self>())? as *mut Self;
+        // SAFETY: the bytes are fresh, aligned and never freed. Zeroes are valid for the other fields.
+        unsafe {
+            (&raw mut (*cache).random).write(space.random());
+            (&raw mut (*cache).config).write(space.config);
+            (&raw mut (*cache).map).write(space.map);
+            Some(&mut *cache)
+        }
+    }
+
+    /// Makes the next allocation start with housekeeping, and so with a new generator.
+    pub(crate) fn end_turn(&mut self) {
+        self.countdown = -1;
+    }
+
+    #[inline(always)]
+    fn allocate_from<C: Cpu>(&mut self, warden: Warden<C>, id: ClassId, request: Request) -> Option<usize> {
+        self.countdown -= 1;
+        if self.countdown < 0 {
+            return None;
+        }
+        self.magazines[id.index()].allocate(warden, request, &mut self.random)
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate_narrow(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
+        let id = self.config.classes.narrow_for(request)?;
+        // SAFETY: `narrow_for` gives narrow classes only.
+        let warden = unsafe { Warden::new(cpu, self.config, self.config.classes.get(id)).assume_narrow() };
+        self.allocate_from(warden, id, request)
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
+        let class = self.config.classes.choose(request, &self.config.settings)?;
+        self.allocate_from(Warden::new(cpu, self.config, class), class.id, request)
+    }
+
+    /// Only size classes have magazines that are not empty, so any other owner gives up here.
+    #[inline(always)]
+    fn free_to<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        let magazine = &mut self.magazines[owner.class().index()];
+        if !magazine.has_room() {
+            return None;
+        }
+        let slot = warden.locate(owner, address)?;
+        let word = warden.judge(slot, address, claim)?;
+        // SAFETY: there is room.
+        (warden.is_intact(slot, word) && warden.vacate(slot, word))
+            .then(|| unsafe { magazine.queue(warden.class, slot) })
+    }
+
+    #[inline(always)]
+    fn warden_at<C: Cpu>(&self, cpu: C, address: usize) -> (Warden<C>, Owner) {
+        let owner = self.map.owner(address);
+        (Warden::new(cpu, self.config, self.config.classes.get(owner.class())), owner)
+    }
+
+    #[inline(always)]
+    pub(crate) fn free_narrow(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
+        let (warden, owner) = self.warden_at(cpu, address);
+        if !warden.is_narrow() {
+            return None;
+        }
+        // SAFETY: just checked.
+        self.free_to(unsafe { warden.assume_narrow() }, owner, address, claim)
+    }
+
+    #[inline(always)]
+    pub(crate) fn free(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
+        let (warden, owner) = self.warden_at(cpu, address);
+        self.free_to(warden, owner, address, claim)
+    }
+
+    #[inline(always)]
+    pub(crate) fn resize(
+        &self,
+        cpu: impl Cpu,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Option<Resize> {
+        let (warden, owner) = self.warden_at(cpu, address);
+        if self.magazines[owner.class().index()].is_empty() {
+            return None;
+        }
+        let slot = warden.locate(owner, address)?;
+        let word = warden.judge(slot, address, claim)?;
+        if !warden.can_resize(slot, word, request) {
+            return Some(Resize::MustMove { old_size: word.size() });
+        }
+        warden.resize(slot, word, request).then_some(Resize::Done)
+    }
+}

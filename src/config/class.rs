@@ -1,0 +1,223 @@
+//! Size classes: which slot serves which request, and how many slots a cache keeps.
+
+use crate::block::{C_ALIGN, Request};
+use crate::options::Settings;
+use crate::secret::Canary;
+use crate::sys::cpu::{LONGEST_SHORT, SHORTEST};
+
+/// Offsets and sizes within a slot fit this many bits.
+pub(crate) const SLOT_BITS: u32 = 21;
+
+/// Exact for offsets below 2²³, with slots below 2²¹.
+const RECIPROCAL_BITS: u32 = 44;
+
+/// Up to this size a table gives the class, and `class_steps` applies.
+const TABLED: usize = 32 << 10;
+const COARSE_STEPS: usize = 4;
+
+const BATCH_BYTES: usize = 16 << 10;
+const LARGEST_BATCH: usize = 64;
+
+/// Over-aligned blocks have few offsets, so their entropy must come from candidates: at most this much.
+const ALIGNED_CANDIDATE_BYTES: usize = 2 << 20;
+const SMALLEST_ALIGNED_SLOT: usize = 64;
+
+/// Candidates that take more than this are shared by all threads.
+const THREAD_CANDIDATE_BYTES: usize = 256 << 10;
+
+/// Names a class. Zero and the top few name none, so the address map can use them for other owners.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ClassId(pub(crate) u8);
+
+impl ClassId {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const LARGE: Self = Self(255);
+    pub(crate) const COUNT: usize = 256;
+
+    #[inline(always)]
+    pub(crate) const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+pub(crate) struct Class {
+    reciprocal: u64,
+    slot: u32,
+    /// The largest request that the class is chosen for.
+    capacity: u32,
+    pub(crate) candidates: u16,
+    pub(crate) delay: u16,
+    pub(crate) batch: u8,
+    pub(crate) neighbours: u8,
+    pub(crate) id: ClassId,
+    /// Slots are short and hold no free canary, so 32 bits describe one and straight-line code checks it.
+    pub(crate) narrow: bool,
+    pub(crate) canary: bool,
+    pub(crate) wipe: bool,
+    pub(crate) free_canary: bool,
+    /// A slot is scanned in full before it is reused.
+    pub(crate) scan: bool,
+    pub(crate) per_thread: bool,
+}
+
+impl Class {
+    fn new(id: ClassId, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Self {
+        let candidates = candidates.max(settings.candidates);
+        let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
+        Self {
+            reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
+            slot: slot as u32,
+            capacity: capacity as u32,
+            candidates: candidates as u16,
+            delay: (settings.delay_bytes / slot).max(1).min(settings.delay) as u16,
+            batch: (BATCH_BYTES / slot).clamp(1, LARGEST_BATCH) as u8,
+            neighbours: if settings.wipe { settings.neighbours as u8 } else { 0 },
+            id,
+            narrow: slot <= LONGEST_SHORT && !free_canary,
+            canary: settings.canary,
+            wipe: settings.wipe,
+            free_canary,
+            scan: slot < settings.scan_limit,
+            per_thread: slot <= settings.thread_cache_limit && slot * candidates <= THREAD_CANDIDATE_BYTES,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn slot(&self) -> usize {
+        self.slot as usize
+    }
+
+    pub(crate) const fn capacity(&self) -> usize {
+        self.capacity as usize
+    }
+
+    /// The number of whole slots in `bytes`, which is less than 2²³.
+    #[inline(always)]
+    pub(crate) const fn slots_in(&self, bytes: usize) -> usize {
+        ((bytes as u64 * self.reciprocal) >> RECIPROCAL_BITS) as usize
+    }
+
+    /// The least number of offsets that any slot has for a block of `size` bytes.
+    #[inline(always)]
+    pub(crate) fn offsets(&self, size: usize, align: usize) -> usize {
+        (self.slot() + C_ALIGN).saturating_sub(size + Canary::LEN) >> align.trailing_zeros()
+    }
+}
+
+/// All zero bytes are an empty table.
+#[repr(C)]
+pub(crate) struct Classes {
+    /// Requests below this size have a narrow class.
+    narrow_below: usize,
+    /// Ordinary classes come first, from 1. Those for over-aligned blocks follow.
+    first_aligned: usize,
+    end: usize,
+    by_size: [ClassId; TABLED / C_ALIGN + 1],
+    table: [Class; ClassId::COUNT],
+}
+
+/// Capacities lie this far above round numbers, so that block and canary fill 16-byte units.
+const SKEW: usize = C_ALIGN - Canary::LEN;
+
+#[inline(always)]
+const fn units(size: usize) -> usize {
+    (size + (C_ALIGN - SKEW - 1)) / C_ALIGN
+}
+
+/// The point after `point` on a grid with `steps` points for each doubling.
+fn next_on_grid(point: usize, steps: usize) -> usize {
+    point + (1 << point.max(1).ilog2() >> steps.ilog2()).max(C_ALIGN)
+}
+
+impl Classes {
+    pub(super) fn fill(&mut self, settings: &Settings) {
+        self.end = 1;
+        self.add_ordinary(settings);
+        self.first_aligned = self.end;
+        let largest = self.table[(self.end - 1) % ClassId::COUNT].slot();
+        let mut slot = SMALLEST_ALIGNED_SLOT;
+        while slot <= largest {
+            let wanted = (1usize << settings.entropy).div_ceil(settings.min_offsets);
+            let capacity = (slot * (100 - settings.offset_reserve) / 100).min(settings.large_above);
+            self.push(slot, capacity, wanted.min(ALIGNED_CANDIDATE_BYTES / slot), settings);
+            slot = next_on_grid(slot, COARSE_STEPS);
+        }
+    }
+
+    fn add_ordinary(&mut self, settings: &Settings) {
+        let (mut point, mut smallest) = (0, 0);
+        while smallest <= settings.large_above {
+            let capacity = (point + SKEW).min(settings.large_above);
+            // Rounding slack counts toward the reserve, which is met at the middle of the class.
+            let reserved = ((smallest + capacity) / 2 + Canary::LEN) * 100 / (100 - settings.offset_reserve);
+            let least =
+                (capacity + Canary::LEN).next_multiple_of(C_ALIGN) + (settings.min_offsets - 1) * C_ALIGN;
+            let slot = ((reserved + C_ALIGN / 2) / C_ALIGN * C_ALIGN).max(least).max(SHORTEST);
+            if slot >> SLOT_BITS != 0 {
+                break;
+            }
+            let offsets = (slot - capacity - Canary::LEN) / C_ALIGN + 1;
+            let class = self.push(slot, capacity, (1usize << settings.entropy).div_ceil(offsets), settings);
+            self.by_size
+                .iter_mut()
+                .take(units(capacity) + 1)
+                .skip(units(smallest))
+                .for_each(|id| *id = class.id);
+            smallest = capacity + 1;
+            if class.narrow {
+                self.narrow_below = smallest;
+            }
+            point = next_on_grid(point, if point < TABLED { settings.class_steps } else { COARSE_STEPS });
+        }
+    }
+
+    fn push(&mut self, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Class {
+        let id = ClassId(self.end as u8);
+        self.table[id.index()] = Class::new(id, slot, capacity, candidates, settings);
+        self.end += 1;
+        self.table[id.index()]
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, id: ClassId) -> &Class {
+        &self.table[id.index()]
+    }
+
+    #[inline(always)]
+    pub(crate) fn all(&self) -> &[Class] {
+        self.table.get(1..self.end).unwrap_or_default()
+    }
+
+    /// The class for the commonest requests, which is narrow.
+    #[inline(always)]
+    pub(crate) fn narrow_for(&self, request: Request) -> Option<ClassId> {
+        (request.size < self.narrow_below && request.align_log2() <= C_ALIGN.ilog2())
+            // SAFETY: narrow classes end far below `TABLED`.
+            .then(|| unsafe { *self.by_size.get_unchecked(units(request.size)) })
+    }
+
+    /// The class for any request, or nothing if it needs a large block.
+    #[inline(always)]
+    pub(crate) fn choose(&self, request: Request, settings: &Settings) -> Option<&Class> {
+        let Request { size, .. } = request;
+        if size > settings.large_above {
+            return None;
+        }
+        if request.align() > C_ALIGN {
+            let aligned = self.table.get(self.first_aligned..self.end)?;
+            let first = aligned.partition_point(|class| class.capacity() < size);
+            return aligned.get(first..)?.iter().find(|class| {
+                let offsets = class.offsets(size, request.align());
+                offsets >= settings.min_offsets
+                    && (offsets * usize::from(class.candidates)) >> settings.entropy != 0
+            });
+        }
+        if let Some(&id) = self.by_size.get(units(size)) {
+            return Some(self.get(id));
+        }
+        let ordinary = self.table.get(1..self.first_aligned)?;
+        ordinary.get(ordinary.partition_point(|class| class.capacity() < size))
+    }
+}

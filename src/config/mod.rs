@@ -1,0 +1,49 @@
+//! What never changes after start-up: the key, the options and the size classes, on read-only pages.
+
+mod class;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use class::{Class, ClassId, Classes, SLOT_BITS};
+
+use crate::options::Settings;
+use crate::secret::Mac;
+use crate::sys::cpu::Detected;
+use crate::sys::guard::Guards;
+use crate::sys::pages::{Access, Hint, align_up};
+use crate::sys::process;
+
+#[repr(C)]
+pub(crate) struct Config {
+    pub(crate) mac: Mac,
+    pub(crate) classes: Classes,
+    pub(crate) settings: Settings,
+    pub(crate) cpu: Detected,
+    pub(crate) page: usize,
+}
+
+impl Config {
+    /// Builds the value between guard pages, in place because it would not fit the smallest stack.
+    pub(crate) fn seal(settings: Settings, guards: &Guards) -> Option<&'static Self> {
+        let page = process::page_size();
+        let pages = guards.map_between_guards(align_up(size_of::<Self>(), page), page)?;
+        let cpu = Detected::new(settings.portable);
+        let config = pages.start as *mut Self;
+        // SAFETY: the pages are fresh, aligned and big enough. Zero bytes are valid for `classes`,
+        // and every other field is written before the reference is made.
+        let config = unsafe {
+            (&raw mut (*config).mac).write(Mac::from_seed(cpu, settings.seed));
+            (&raw mut (*config).settings).write(settings);
+            (&raw mut (*config).cpu).write(cpu);
+            (&raw mut (*config).page).write(page);
+            &mut *config
+        };
+        config.classes.fill(&config.settings);
+        pages.hint(Hint::OmitFromCoreDumps);
+        // SAFETY: only shared references exist from here on.
+        if unsafe { pages.protect(Access::Read) }.is_err() {
+            guards.count_skipped();
+        }
+        Some(config)
+    }
+}

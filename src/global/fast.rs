@@ -1,0 +1,124 @@
+//! The entrances to the process's heap. Each tries the thread's cache, and else makes one slow call.
+//!
+//! The functions in `native_code!` are safe to call with a cache from `fast_cache`, which a thread
+//! has only if the CPU has their instructions. They take it by pointer, since the slow path borrows it anew.
+
+use super::{local, slow};
+use crate::block::{Claim, Request, Resize};
+use crate::cache::Cache;
+use crate::sys::cpu::{Native, native_code};
+
+/// Returns a new block, or null with `errno` set.
+#[inline(always)]
+pub fn allocate(request: Request) -> *mut u8 {
+    // SAFETY: the cache is passed on, and is not used again once the slow path starts.
+    unsafe {
+        match local::fast_cache() {
+            Some(cache) => allocate_narrow(request, cache),
+            None => slow::allocate(request),
+        }
+    }
+}
+
+/// Frees a block, or reports why `pointer` is not one. Keeps `errno`.
+///
+/// # Safety
+/// If `pointer` is a live block, nothing uses that block again.
+#[inline(always)]
+pub unsafe fn free(pointer: *mut u8, claim: Claim) {
+    // SAFETY: as in `allocate`; the caller answers for the block.
+    unsafe {
+        match local::fast_cache() {
+            Some(cache) => free_narrow(pointer as usize, claim, cache),
+            None => slow::free(pointer as usize, claim),
+        }
+    }
+}
+
+/// Resizes a block, moving it if it must. Null means that the block is as it was.
+///
+/// # Safety
+/// As for [`free`], unless the result is null.
+#[inline(always)]
+pub unsafe fn reallocate(pointer: *mut u8, claim: Claim, request: Request) -> *mut u8 {
+    // SAFETY: as in `free`.
+    unsafe { reallocate_with(pointer, claim, request, allocate) }
+}
+
+/// The same, with a block from `allocate` if it must move.
+///
+/// # Safety
+/// As for [`reallocate`], and `allocate` returns null or a new block of this heap.
+#[inline(always)]
+pub unsafe fn reallocate_with(
+    pointer: *mut u8,
+    claim: Claim,
+    request: Request,
+    allocate: impl FnOnce(Request) -> *mut u8,
+) -> *mut u8 {
+    let address = pointer as usize;
+    // SAFETY: as in `free`.
+    let quick = unsafe { local::fast_cache().and_then(|cache| resize(address, claim, request, cache)) };
+    let old_size = match quick.or_else(|| slow::try_resize(address, claim, request)) {
+        Some(Resize::Done) => return pointer,
+        Some(Resize::MustMove { old_size }) => old_size,
+        None => return core::ptr::null_mut(),
+    };
+    let moved = allocate(if request.size > old_size { request.growing() } else { request });
+    if !moved.is_null() {
+        // SAFETY: both blocks are the caller's, and have at least this many bytes.
+        unsafe {
+            slow::transfer(address, moved as usize, old_size.min(request.size));
+            free(pointer, claim);
+        }
+    }
+    moved
+}
+
+native_code! {
+    #[inline(never)]
+    unsafe fn allocate_narrow(request: Request, cache: *mut Cache) -> *mut u8 {
+        // SAFETY: see the module's note.
+        unsafe {
+            match (*cache).allocate_narrow(Native::assume(), request) {
+                Some(address) => address as *mut u8,
+                None => allocate_any(request, cache),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn allocate_any(request: Request, cache: *mut Cache) -> *mut u8 {
+        // SAFETY: see the module's note.
+        match unsafe { (*cache).allocate(Native::assume(), request) } {
+            Some(address) => address as *mut u8,
+            None => slow::allocate(request),
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn free_narrow(address: usize, claim: Claim, cache: *mut Cache) {
+        // SAFETY: see the module's note.
+        unsafe {
+            if (*cache).free_narrow(Native::assume(), address, claim).is_none() {
+                free_any(address, claim, cache);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn free_any(address: usize, claim: Claim, cache: *mut Cache) {
+        // SAFETY: see the module's note.
+        unsafe {
+            if (*cache).free(Native::assume(), address, claim).is_none() {
+                slow::free(address, claim);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn resize(address: usize, claim: Claim, request: Request, cache: &Cache) -> Option<Resize> {
+        // SAFETY: see the module's note.
+        cache.resize(unsafe { Native::assume() }, address, claim, request)
+    }
+}

@@ -1,0 +1,67 @@
+//! Each thread's link to its cache: one word of thread-local storage.
+//!
+//! | word | meaning |
+//! | --- | --- |
+//! | below `NEWCOMER_CALLS` | no cache yet, after this many calls |
+//! | `EXITED` | no cache ever again: glibc still frees after the last destructor |
+//! | an address | the cache, which only the slow path may use |
+//! | the complement of one | the cache, for the fast path too |
+
+use core::ffi::c_void;
+
+use crate::cache::Cache;
+use crate::heap::Heap;
+use crate::sys::thread;
+
+/// A thread that makes fewer calls never gets a cache.
+const NEWCOMER_CALLS: usize = 64;
+const EXITED: usize = NEWCOMER_CALLS + 1;
+
+/// # Safety
+/// For the functions that return the cache: the reference is dropped before this thread's next call.
+unsafe fn decode(word: usize) -> Option<&'static mut Cache> {
+    let address = if (word as isize) < 0 { !word } else { word };
+    // SAFETY: any word above `EXITED` was made from this thread's cache.
+    (address > EXITED).then(|| unsafe { &mut *(address as *mut Cache) })
+}
+
+/// The cache, if the CPU has the instructions of the fast path and the heap allows it.
+#[inline(always)]
+pub(super) unsafe fn fast_cache() -> Option<&'static mut Cache> {
+    let word = thread::get();
+    // SAFETY: a negative word is the complement of this thread's cache.
+    ((word as isize) < 0).then(|| unsafe { &mut *(!word as *mut Cache) })
+}
+
+pub(super) unsafe fn existing_cache() -> Option<&'static mut Cache> {
+    // SAFETY: passed on to the caller.
+    unsafe { decode(thread::get()) }
+}
+
+/// Counts a call, and returns the cache if the thread has earned one. May call `calloc`.
+pub(super) unsafe fn cache(heap: &Heap) -> Option<&'static mut Cache> {
+    match thread::get() {
+        0 => {
+            thread::set(1);
+            if !thread::watch_exit(1) {
+                thread::set(EXITED);
+            }
+        }
+        calls @ ..NEWCOMER_CALLS => thread::set(calls + 1),
+        NEWCOMER_CALLS => {
+            let address = core::ptr::from_mut(heap.caches.attach()?) as usize;
+            thread::set(if heap.has_fast_path() { !address } else { address });
+        }
+        _ => {}
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { existing_cache() }
+}
+
+/// Gives up the cache of an exiting thread, whose exit handler got `value`.
+pub(super) fn retire(heap: &Heap, value: *mut c_void) {
+    // SAFETY: the word is replaced before anything else can read it.
+    let cache = unsafe { decode(thread::word_at_exit(value)) };
+    thread::set(EXITED);
+    cache.into_iter().for_each(|cache| heap.caches.detach(cache));
+}

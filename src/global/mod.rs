@@ -1,0 +1,52 @@
+//! The one heap that the whole process shares.
+
+mod fast;
+mod life;
+mod local;
+mod slow;
+
+pub use fast::{allocate, free, reallocate, reallocate_with};
+pub(crate) use life::{heap, started};
+
+use crate::block::Sighting;
+use crate::heap::Heap;
+use crate::report::{self, Violation};
+use crate::sys::process;
+
+/// Reports a heap bug, and returns only if the options say to go on.
+#[cold]
+#[inline(never)]
+pub(crate) fn raise(violation: &Violation, operation: &str) {
+    report::print(violation, operation);
+    started().into_iter().for_each(|heap| heap.space.ledger.count_violation());
+    if started().is_none_or(|heap| heap.config.settings.abort) {
+        process::abort();
+    }
+}
+
+/// What lies at any address. Takes no lock, so it is safe in a signal handler.
+#[inline]
+pub fn sight(address: usize) -> Sighting {
+    started().map_or(Sighting::Foreign, |heap| heap.sight(address))
+}
+
+/// Reports all damage, and returns how many reports that made.
+pub(crate) fn verify_in(heap: &Heap, operation: &str) -> usize {
+    let mut count = 0;
+    heap.verify(&mut |violation| {
+        count += 1;
+        raise(&violation, operation);
+    });
+    count
+}
+
+pub(crate) fn trim() -> bool {
+    while let Some(heap) = started() {
+        // SAFETY: the reference ends with the call.
+        match heap.trim(unsafe { local::existing_cache() }) {
+            Ok(released) => return released,
+            Err(violation) => raise(&violation, "trim()"),
+        }
+    }
+    false
+}

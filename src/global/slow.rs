@@ -1,0 +1,79 @@
+//! The full path on the process's heap, where violations become reports.
+
+use core::ptr::null_mut;
+
+use super::{heap, local, raise, started};
+use crate::block::{Claim, Request, Resize};
+use crate::report::{Failure, Violation};
+use crate::sys::process;
+
+#[cold]
+#[inline(never)]
+pub(super) fn allocate(request: Request) -> *mut u8 {
+    while let Some(heap) = heap() {
+        // SAFETY: the reference ends with the call.
+        match heap.allocate(unsafe { local::cache(heap) }, request) {
+            Ok(address) => return address as *mut u8,
+            // The damaged slot is retired, so a program that goes on gets another.
+            Err(Failure::Violation(violation)) => raise(&violation, "malloc()"),
+            Err(Failure::OutOfMemory | Failure::OverLimit) => break,
+        }
+    }
+    process::set_errno(process::ENOMEM);
+    null_mut()
+}
+
+/// # Safety
+/// As for [`super::free`].
+#[cold]
+#[inline(never)]
+pub(super) unsafe fn free(address: usize, claim: Claim) {
+    let outcome = match heap() {
+        // SAFETY: the reference ends with the call.
+        Some(heap) => heap.free(unsafe { local::cache(heap) }, address, claim),
+        None => Err(Violation::ForeignFree { pointer: address }),
+    };
+    if let Err(violation) = outcome {
+        raise(&violation, "free()");
+    }
+}
+
+/// Returns nothing if `address` is no block, and the program goes on after the report.
+#[cold]
+#[inline(never)]
+pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Option<Resize> {
+    let heap = heap();
+    let outcome = heap.map_or(Err(Violation::ForeignFree { pointer: address }), |heap| {
+        heap.try_resize(address, claim, request)
+    });
+    let violation = match outcome {
+        Ok(resize) => return Some(resize),
+        Err(violation) => violation,
+    };
+    match violation.live_block() {
+        // The contents are rescued, and the free that follows makes the report.
+        Some(block) if heap.is_some_and(|heap| !heap.config.settings.abort) => {
+            Some(Resize::MustMove { old_size: block.size })
+        }
+        _ => {
+            raise(&violation, "realloc()");
+            process::set_errno(process::ENOMEM);
+            None
+        }
+    }
+}
+
+/// # Safety
+/// As for [`crate::heap::Heap::transfer`].
+#[inline]
+pub(super) unsafe fn transfer(from: usize, to: usize, len: usize) {
+    /// No block this small is worth more than a plain copy.
+    const PLAIN: usize = 256 << 10;
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match started() {
+            Some(heap) if len > PLAIN => heap.transfer(from, to, len),
+            _ => (to as *mut u8).copy_from_nonoverlapping(from as *const u8, len),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Allocate, free and resize in full: the one place that routes between the parts.
+//!
+//! A heap is an ordinary value. It prints nothing: a heap bug comes back as an error, with no lock held.
+
+#[cfg(test)]
+mod tests;
+
+use crate::bag::{Bags, Warden};
+use crate::block::{Claim, Request, Resize, Sighting};
+use crate::cache::{Cache, Caches};
+use crate::config::{ClassId, Config};
+use crate::large::Large;
+use crate::options::Settings;
+use crate::report::{Failure, Violation};
+use crate::retention::Retention;
+use crate::space::{Owner, Space};
+use crate::sys::lock::Fork;
+use crate::sys::pages::{Pages, align_up};
+
+pub(crate) struct Heap {
+    pub(crate) config: &'static Config,
+    pub(crate) space: &'static Space,
+    pub(crate) caches: Caches,
+    pub(crate) large: Large,
+    retention: Retention,
+}
+
+impl Heap {
+    /// A heap lives for good, in its own metadata.
+    pub(crate) fn new(settings: Settings) -> Option<&'static Self> {
+        let space = Space::new(settings)?;
+        let caches = Caches::new(Bags::new(space)?)?;
+        let heap = Self {
+            config: space.config,
+            space,
+            caches,
+            large: Large::new(space),
+            retention: Retention::default(),
+        };
+        Some(space.keep(heap)?)
+    }
+
+    /// Whether threads may try their caches before they come here.
+    pub(crate) fn has_fast_path(&self) -> bool {
+        self.config.cpu.native().is_some()
+    }
+
+    pub(crate) fn allocate(&self, mut cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
+        if !request.is_possible() {
+            return Err(Failure::OutOfMemory);
+        }
+        self.keep_house(cache.as_deref_mut())?;
+        match self.route(cache.as_deref_mut(), request) {
+            Err(Failure::OutOfMemory) if self.could_reclaim_for(request) => {
+                self.reclaim(cache.as_deref_mut())?;
+                self.route(cache, request)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn route(&self, cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
+        if let Some(class) = self.config.classes.choose(request, &self.config.settings) {
+            self.retention.before_growth(&self.caches, 0)?;
+            return self.caches.allocate(cache, class, request);
+        }
+        // A request beyond the heap's size may be for addresses only, or may fail.
+        self.retention.before_growth(&self.caches, request.size.min(self.space.ledger.idle()))?;
+        self.large.allocate(request)
+    }
+
+    pub(crate) fn free(
+        &self,
+        mut cache: Option<&mut Cache>,
+        address: usize,
+        claim: Claim,
+    ) -> Result<(), Violation> {
+        let owner = self.space.map.owner(address);
+        match owner.class() {
+            ClassId::NONE => return Err(Violation::ForeignFree { pointer: address }),
+            ClassId::LARGE => self.large.free(owner, address, claim)?,
+            _ => {
+                let warden = self.warden(owner);
+                self.caches.accept(cache.as_deref_mut(), warden.class, warden.free(owner, address, claim)?);
+            }
+        }
+        self.retention.after_free(&self.caches)?;
+        self.keep_house(cache)
+    }
+
+    /// Resizes a block where it is, or says that it must move. A violation changes nothing.
+    pub(crate) fn try_resize(
+        &self,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Result<Resize, Violation> {
+        let owner = self.space.map.owner(address);
+        match owner.class() {
+            ClassId::NONE => Err(Violation::ForeignFree { pointer: address }),
+            ClassId::LARGE => self.large.try_resize(owner, address, claim, request),
+            _ => self.warden(owner).try_resize(owner, address, claim, request),
+        }
+    }
+
+    /// Copies the contents of a block that is about to be freed to one that is new.
+    ///
+    /// # Safety
+    /// Both blocks are the caller's, and have `len` bytes.
+    pub(crate) unsafe fn transfer(&self, from: usize, to: usize, len: usize) {
+        let is_large = |address| self.space.map.owner(address).class() == ClassId::LARGE;
+        // SAFETY: passed on to the caller. New large blocks are zero.
+        unsafe {
+            if is_large(from) && is_large(to) {
+                self.large.transfer(from, to, len);
+            } else {
+                (to as *mut u8).copy_from_nonoverlapping(from as *const u8, len);
+            }
+        }
+    }
+
+    /// What lies at any address. Takes no lock, and reads metadata only.
+    #[inline]
+    pub(crate) fn sight(&self, address: usize) -> Sighting {
+        let owner = self.space.map.owner(address);
+        match owner.class() {
+            ClassId::NONE => Sighting::Foreign,
+            ClassId::LARGE => Large::sight(owner),
+            _ => self.warden(owner).sight(owner, address),
+        }
+    }
+
+    #[inline]
+    fn warden(&self, owner: Owner) -> Warden {
+        Warden::of(self.config, self.config.classes.get(owner.class()))
+    }
+
+    fn keep_house(&self, cache: Option<&mut Cache>) -> Result<(), Violation> {
+        if cache.map_or(Ok(false), |cache| self.caches.take_turn(cache))? {
+            self.retention.age(&self.caches)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A hopeless request must not cost the quarantine, or let addresses change their class.
+    fn could_reclaim_for(&self, request: Request) -> bool {
+        match (request.size + request.align()).checked_sub(self.space.mapped()) {
+            // SAFETY: just mapped, and unused.
+            Some(beyond @ 1..) => {
+                Pages::map(align_up(beyond, self.config.page)).map(|probe| unsafe { probe.unmap() }).is_some()
+            }
+            _ => true,
+        }
+    }
+
+    /// Gives up all the address space that holds no block.
+    #[cold]
+    fn reclaim(&self, cache: Option<&mut Cache>) -> Result<(), Violation> {
+        self.large.shrink_quarantine(0);
+        self.caches.drain(cache);
+        self.caches.bags.purge_down_to(0)?;
+        self.caches.bags.unmap_empty();
+        self.space.drain_pool();
+        Ok(())
+    }
+
+    /// Gives free memory back now, and returns whether there was any.
+    pub(crate) fn trim(&self, cache: Option<&mut Cache>) -> Result<bool, Violation> {
+        self.caches.trim(cache)?;
+        let had_idle = self.space.ledger.idle() > 0;
+        self.caches.bags.purge_down_to(0).map(|()| had_idle)
+    }
+
+    /// Checks every canary, all padding and every freed slot, while other threads go on.
+    pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
+        self.caches.bags.verify(found);
+        self.large.verify(found);
+    }
+
+    /// Takes or releases every lock, outermost first.
+    pub(crate) fn hold_locks(&self, fork: Fork) {
+        self.retention.hold_locks(fork);
+        self.caches.hold_locks(fork);
+        self.large.hold_locks(fork);
+        self.space.hold_locks(fork);
+    }
+}

@@ -1,0 +1,271 @@
+//! Large blocks: each has a mapping of its own between guard pages, which faults once it is freed.
+
+mod record;
+mod registry;
+
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use record::{Record, pages_of};
+use registry::Registry;
+
+use crate::block::{Block, Claim, Kind, Request, Resize, Sighting};
+use crate::config::ClassId;
+use crate::report::{Failure, Violation};
+use crate::secret::Canary;
+use crate::space::{GRANULE, Owner, Space};
+use crate::sys::cpu::Cpu;
+use crate::sys::lock::{Fork, Mutex};
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
+use crate::sys::region::Region;
+
+/// The most address space that is spent on giving a very strictly aligned block a random place.
+const MOST_PLAY: usize = 16 << 20;
+
+/// A moving block gives up its old pages in steps of this size, so that it is never resident twice.
+const MOVE_STEP: usize = HUGE_PAGE;
+
+pub(crate) struct Large {
+    space: &'static Space,
+    registry: Mutex<Registry>,
+    /// A copy of the registry's newest record, for walks that take no lock.
+    newest: AtomicPtr<Record>,
+}
+
+impl Large {
+    pub(crate) fn new(space: &'static Space) -> Self {
+        Self { space, registry: Mutex::default(), newest: AtomicPtr::default() }
+    }
+
+    /// Fresh pages are zero, so the request need not ask for that.
+    pub(crate) fn allocate(&self, request: Request) -> Result<usize, Failure> {
+        self.space.ledger.charge(request.size)?;
+        let address = self.new_record().and_then(|record| {
+            let address = self.place(record, request);
+            if address.is_none() {
+                self.registry.lock().recycle(record);
+            }
+            address
+        });
+        match address {
+            Some(_) => self.space.ledger.note_peak(),
+            None => self.space.ledger.refund(request.size),
+        }
+        address.ok_or(Failure::OutOfMemory)
+    }
+
+    fn new_record(&self) -> Option<&'static Record> {
+        let mut registry = self.registry.lock();
+        let record = registry.new_record(self.space)?;
+        self.newest.store(core::ptr::from_ref(registry.newest?).cast_mut(), Release);
+        Some(record)
+    }
+
+    fn place(&self, record: &'static Record, request: Request) -> Option<usize> {
+        let (space, config) = (self.space, self.space.config);
+        let (page, align, mut random) = (config.page, request.align(), space.random());
+        let places = (1 << config.settings.entropy)
+            .max(page >> request.align_log2())
+            .min(MOST_PLAY >> request.align_log2());
+        let offset = page.max(align) + random.below(places) * align;
+        let needed = align_up(offset + request.size + Canary::LEN, page) + page;
+        let map = |len| space.map_pages(align_up(len, GRANULE), align.max(GRANULE));
+        // Room that doubles makes growth by small steps take linear time.
+        let mapping =
+            request.is_growing().then(|| map(needed + request.size)).flatten().or_else(|| map(needed))?;
+
+        let block = Block { start: mapping.start + offset, size: request.size };
+        let pages = pages_of(block, page);
+        // Programs count on the untouched parts of zeroed blocks taking no memory.
+        if config.settings.huge_pages && page == 4096 && !request.is_zeroed() && request.size >= 2 * HUGE_PAGE
+        {
+            mapping.hint(Hint::Huge);
+        }
+        record.mapping.set(mapping);
+        // SAFETY: the block's pages and the one on each side are part of the new mapping.
+        unsafe {
+            record
+                .guards
+                .set([pages.start - page, pages.end].map(|at| space.guards.install(Pages::at(at, page))));
+            record.describe(config, block, random.below(1 << 32) as u32);
+        }
+        record.mark_live(request.kind());
+        space.map.assign(mapping, Owner::new(ClassId::LARGE, record as *const Record as usize));
+        Some(block.start)
+    }
+
+    fn record_of(owner: Owner) -> &'static Record {
+        // SAFETY: only `place` makes owners of this class, and records live for good.
+        unsafe { &*(owner.metadata() as *const Record) }
+    }
+
+    #[inline]
+    pub(crate) fn sight(owner: Owner) -> Sighting {
+        Self::record_of(owner).sight()
+    }
+
+    /// Judges a pointer from the metadata alone, and makes its record busy.
+    fn seize(
+        &self,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+    ) -> Result<(&'static Record, Kind), Violation> {
+        let record = Self::record_of(owner);
+        let _registry = self.registry.lock();
+        let (kind, block) = (record.kind(), record.block());
+        match kind {
+            Some(made) if block.start == address => {
+                Violation::check_claim(claim, block, made, &self.space.config.settings)?;
+                record.mark_busy();
+                Ok((record, made))
+            }
+            None if block.start == address => Err(Violation::DoubleFree { block }),
+            _ => Err(Violation::of_bad_pointer(address, record.sight())),
+        }
+    }
+
+    /// A damaged block stays mapped and busy for good.
+    pub(crate) fn free(&self, owner: Owner, address: usize, claim: Claim) -> Result<(), Violation> {
+        let (space, (record, _)) = (self.space, self.seize(owner, address, claim)?);
+        record.check(space.config)?;
+        space.ledger.refund(record.block().size);
+        let (mapping, limit) = (record.mapping.get(), space.config.settings.quarantine);
+        if mapping.len() > limit {
+            self.dispose(record);
+            return Ok(());
+        }
+        // SAFETY: the block is freed, and the mapping was its alone.
+        if unsafe { mapping.revoke() }.is_ok() {
+            record.guards.take().into_iter().for_each(|guard| space.guards.forget(guard));
+        } else {
+            space.guards.count_skipped();
+            self.clear(record.bytes(space.config));
+        }
+        record.mark_freed();
+        self.registry.lock().quarantine(record);
+        self.shrink_quarantine(limit);
+        Ok(())
+    }
+
+    pub(crate) fn shrink_quarantine(&self, bytes: usize) {
+        let evict = || self.registry.lock().evict_above(bytes);
+        while let Some(record) = evict() {
+            self.dispose(record);
+        }
+    }
+
+    fn dispose(&self, record: &'static Record) {
+        // SAFETY: the block is freed, and the mapping was its alone.
+        unsafe { self.space.unmap_pages(record.mapping.get()) };
+        record.guards.take().into_iter().for_each(|guard| self.space.guards.forget(guard));
+        self.registry.lock().recycle(record);
+    }
+
+    /// Zeroes bytes of the caller's, giving whole pages back where the kernel lets it.
+    fn clear(&self, bytes: Region) {
+        let (config, end) = (self.space.config, bytes.start() + bytes.len());
+        let pages = Pages::within(bytes.start(), end, config.page);
+        // SAFETY: the pages lie in the region.
+        if !pages.is_empty() && unsafe { pages.purge() }.is_ok() {
+            config.cpu.wipe(bytes.before(pages.start - bytes.start()));
+            config.cpu.wipe(bytes.from(pages.end - bytes.start()));
+        } else {
+            config.cpu.wipe(bytes);
+        }
+    }
+
+    /// Resizes the block where it is, if its mapping has room and would not be mostly waste.
+    pub(crate) fn try_resize(
+        &self,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Result<Resize, Violation> {
+        let (record, made) = self.seize(owner, address, claim)?;
+        let old_size = record.block().size;
+        let resized = record.check(self.space.config).map(|()| self.move_end(record, request).is_some());
+        record.mark_live(if resized == Ok(true) { request.kind() } else { made });
+        Ok(if resized? { Resize::Done } else { Resize::MustMove { old_size } })
+    }
+
+    fn move_end(&self, record: &Record, request: Request) -> Option<()> {
+        let (space, config, mapping) = (self.space, self.space.config, record.mapping.get());
+        let (old, new) = (record.block(), Block { size: request.size, ..record.block() });
+        let wasteful =
+            new.size < old.size && new.size < (mapping.len() / 4).max(config.settings.large_above / 2);
+        if wasteful || !request.is_possible() || new.start & (request.align() - 1) != 0 {
+            return None;
+        }
+        let guard_after = |block| Pages::at(pages_of(block, config.page).end, config.page);
+        let (growth, [front, mut back]) = (new.size.saturating_sub(old.size), record.guards.get());
+        if guard_after(new).end > mapping.end || space.ledger.charge(growth).is_err() {
+            return None;
+        }
+        let moves = guard_after(new) != guard_after(old);
+        // SAFETY: `back` is the guard that was put there.
+        if moves && !unsafe { space.guards.remove(guard_after(old), back) } {
+            space.ledger.refund(growth);
+            return None;
+        }
+        let bytes = record.bytes(config);
+        let from_block = bytes.from(old.start - bytes.start());
+        self.clear(from_block.before(old.size + Canary::LEN).from(old.size.min(new.size)));
+        if moves {
+            // SAFETY: the page is in the mapping, past the block.
+            back = unsafe { space.guards.install(guard_after(new)) };
+            record.guards.set([front, back]);
+        }
+        space.ledger.refund(old.size.saturating_sub(new.size));
+        space.ledger.note_peak();
+        // SAFETY: the block's pages are in the mapping, and no guard is left among them.
+        unsafe { record.describe(config, new, space.random().below(1 << 32) as u32) };
+        Some(())
+    }
+
+    /// Copies one large block's bytes to a new one, and leaves the old ones undefined.
+    ///
+    /// # Safety
+    /// Both blocks are the caller's and have `len` bytes, and the new one is all zero.
+    pub(crate) unsafe fn transfer(&self, from: usize, to: usize, len: usize) {
+        let config = self.space.config;
+        // SAFETY: passed on to the caller.
+        for step in unsafe { Region::new(from, len) }.pieces(MOVE_STEP) {
+            // What the program never touched should take no memory in the new block either.
+            let is_zero = |page: Region| config.cpu.is_zero(page.before(64)) && config.cpu.is_zero(page);
+            for page in step.pieces(config.page).filter(|&page| !is_zero(page)) {
+                let target = (to + (page.start() - from)) as *mut u8;
+                // SAFETY: the same offsets lie in both blocks.
+                unsafe { target.copy_from_nonoverlapping(page.start() as *const u8, page.len()) };
+            }
+            // SAFETY: the pages lie inside the old block, and have been copied.
+            let _ = unsafe { Pages::within(step.start(), step.start() + step.len(), config.page).purge() };
+        }
+    }
+
+    fn records(&self) -> impl Iterator<Item = &'static Record> + use<> {
+        // SAFETY: the pointer is null, or a record that lives for good.
+        core::iter::successors(unsafe { self.newest.load(Acquire).as_ref() }, |record| record.older)
+    }
+
+    /// Checks every live block. `found` runs with no lock held.
+    pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
+        for record in self.records() {
+            let registry = self.registry.lock();
+            let damage = record.kind().and_then(|_| record.check(self.space.config).err());
+            drop(registry);
+            damage.into_iter().for_each(&mut *found);
+        }
+    }
+
+    /// The number of live blocks and their bytes. Takes no lock.
+    pub(crate) fn count_live(&self) -> (usize, usize) {
+        let live = self.records().filter(|record| record.kind().is_some());
+        live.fold((0, 0), |(count, bytes), record| (count + 1, bytes + record.block().size))
+    }
+
+    pub(crate) fn hold_locks(&self, fork: Fork) {
+        fork.hold(&self.registry);
+    }
+}

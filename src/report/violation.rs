@@ -1,0 +1,138 @@
+//! Every heap bug that is detected, and its words.
+
+use core::fmt;
+
+use crate::block::{Block, Claim, Kind, Sighting};
+use crate::options::Settings;
+
+/// A heap bug. Each `at` is the address of the first damaged byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Violation {
+    Overflow { block: Block, at: usize },
+    Underflow { block: Block, at: usize },
+    WriteAfterFree { block: Block, at: usize },
+    StrayWrite { at: usize },
+    DoubleFree { block: Block },
+    InteriorFree { block: Block, pointer: usize },
+    ForeignFree { pointer: usize },
+    WrongSize { block: Block, claimed: usize },
+    WrongAlignment { block: Block, claimed: usize },
+    WrongKind { block: Block, made: Kind, claimed: Kind },
+}
+
+impl Violation {
+    /// For a free of `pointer`, which is not the start of a live block.
+    pub(crate) fn of_bad_pointer(pointer: usize, there: Sighting) -> Self {
+        match there {
+            Sighting::Freed(block) if block.start == pointer => Self::DoubleFree { block },
+            Sighting::Live(block) => Self::InteriorFree { block, pointer },
+            _ => Self::ForeignFree { pointer },
+        }
+    }
+
+    /// For a changed byte outside a live block.
+    pub(crate) fn of_damage_near(block: Block, at: usize) -> Self {
+        if at < block.start { Self::Underflow { block, at } } else { Self::Overflow { block, at } }
+    }
+
+    /// Compares what a free says with how the block was `made`.
+    pub(crate) fn check_claim(
+        claim: Claim,
+        block: Block,
+        made: Kind,
+        settings: &Settings,
+    ) -> Result<(), Self> {
+        match claim.size() {
+            // A program that mixes kinds often has operators of its own, which pad their sizes.
+            _ if claim.kind() != made && settings.check_kind => {
+                Err(Self::WrongKind { block, made, claimed: claim.kind() })
+            }
+            _ if claim.kind() != made || !settings.check_size || claim.fits(block) => Ok(()),
+            Some(claimed) if claimed != block.size => Err(Self::WrongSize { block, claimed }),
+            _ => Err(Self::WrongAlignment { block, claimed: claim.align() }),
+        }
+    }
+
+    /// The block, if it is still the program's and its contents can be rescued.
+    pub(crate) fn live_block(&self) -> Option<Block> {
+        match *self {
+            Self::Overflow { block, .. }
+            | Self::Underflow { block, .. }
+            | Self::WrongSize { block, .. }
+            | Self::WrongAlignment { block, .. }
+            | Self::WrongKind { block, .. } => Some(block),
+            _ => None,
+        }
+    }
+
+    /// The report's last line.
+    pub(super) fn advice(&self) -> Option<&'static str> {
+        match self {
+            Self::WrongSize { .. } | Self::WrongAlignment { .. } => {
+                Some("to allow this: RAVELIN_OPTIONS=check_size=off")
+            }
+            Self::WrongKind { .. } => Some("to allow this: RAVELIN_OPTIONS=check_kind=off"),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut damage = |bug: &str, block: Block, when: &str, at: usize| {
+            let offset = at.wrapping_sub(block.start) as isize;
+            write!(out, "{bug}: {block} was written {when}\n  first changed byte: offset {offset}")
+        };
+        match *self {
+            Self::Overflow { block, at } => damage("heap overflow", block, "past its end", at),
+            Self::Underflow { block, at } => damage("heap underflow", block, "before its start", at),
+            Self::WriteAfterFree { block, at } => damage("write after free", block, "after it was freed", at),
+            Self::StrayWrite { at } => {
+                write!(out, "stray write: heap memory at {at:#x} holds no block, but was written")
+            }
+            Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),
+            Self::InteriorFree { block, pointer } => {
+                let offset = pointer.wrapping_sub(block.start) as isize;
+                write!(
+                    out,
+                    "invalid free: {pointer:#x} points at offset {offset} of {block}, not at its start"
+                )
+            }
+            Self::ForeignFree { pointer } => {
+                write!(out, "invalid free: {pointer:#x} is not a live block of this heap")
+            }
+            Self::WrongSize { block, claimed } => {
+                write!(out, "size mismatch: {block} was released as {claimed} bytes")
+            }
+            Self::WrongAlignment { block, claimed } => {
+                write!(out, "alignment mismatch: {block} was released as aligned to {claimed}")
+            }
+            Self::WrongKind { block, made, claimed } => {
+                const MAKERS: [&str; 4] = ["malloc", "new", "new[]", "Rust"];
+                const RELEASERS: [&str; 4] = ["free", "delete", "delete[]", "Rust"];
+                let (made, claimed) = (MAKERS[made as usize], RELEASERS[claimed as usize]);
+                write!(out, "kind mismatch: {block} was made by {made} and released by {claimed}")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "the {}-byte block at {:#x}", self.size, self.start)
+    }
+}
+
+/// Why an allocation gave no block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    OverLimit,
+    OutOfMemory,
+    Violation(Violation),
+}
+
+impl From<Violation> for Failure {
+    fn from(violation: Violation) -> Self {
+        Self::Violation(violation)
+    }
+}

@@ -1,0 +1,94 @@
+//! When free memory goes back to the system. No thread runs in the background: slow calls decide.
+//!
+//! Purging costs page faults if the memory is needed again, so each rule bounds how often that happens.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::cache::Caches;
+use crate::report::Violation;
+use crate::sys::lock::{Fork, Mutex};
+use crate::sys::process;
+
+/// Less idle memory than this is not worth a system call.
+const TRIFLE: usize = 1 << 20;
+
+/// Memory that lies idle for this long loses half of its pages.
+const HALF_LIFE_MS: u64 = 1000;
+
+#[derive(Default)]
+pub(crate) struct Retention {
+    /// The footprint up to which the heap may grow without looking for idle memory first.
+    watermark: AtomicUsize,
+    /// Extra idle bytes to keep, because as many were purged lately and then needed again.
+    regret: AtomicUsize,
+    history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct History {
+    purged: usize,
+    warmed_at_purge: usize,
+    aged_at_ms: u64,
+    /// The fewest idle bytes seen since then.
+    least_idle: usize,
+}
+
+impl Retention {
+    /// Before a new peak: one class's idle memory is no use to another, so it should go first.
+    pub(crate) fn before_growth(&self, caches: &Caches, upcoming: usize) -> Result<(), Violation> {
+        let ledger = &caches.bags.space.ledger;
+        let (idle, watermark) = (ledger.idle(), self.watermark.load(Relaxed));
+        let footprint = ledger.held() + idle + upcoming;
+        if footprint <= watermark {
+            return Ok(());
+        }
+        let purged = idle.saturating_sub(TRIFLE.max(footprint / 32));
+        // Rising with each purge bounds all of them together by a multiple of the final peak.
+        self.watermark.store(watermark.max(footprint - purged) + TRIFLE / 2 + purged / 4, Relaxed);
+        caches.purge_unused()?;
+        caches.bags.purge_down_to(idle - purged)
+    }
+
+    /// After a peak: keeps what the `retain` option allows, or half of what is in use.
+    pub(crate) fn after_free(&self, caches: &Caches) -> Result<(), Violation> {
+        let (bags, ledger) = (&caches.bags, &caches.bags.space.ledger);
+        let allowance =
+            || bags.space.config.settings.retain.max(ledger.held() / 2) + self.regret.load(Relaxed);
+        if ledger.idle() <= allowance() {
+            return Ok(());
+        }
+        let Some(mut history) = self.history.try_lock() else { return Ok(()) };
+        let needed_again = history.purged.min(bags.warmed() - history.warmed_at_purge);
+        self.regret.fetch_add(needed_again, Relaxed);
+        let kept = allowance() - allowance() / 16;
+        history.purged = history.purged - needed_again + ledger.idle().saturating_sub(kept);
+        history.warmed_at_purge = bags.warmed();
+        drop(history);
+        bags.purge_down_to(kept)
+    }
+
+    /// As time passes: forgets old regrets, and purges what has stayed idle.
+    pub(crate) fn age(&self, caches: &Caches) -> Result<(), Violation> {
+        let idle = caches.bags.space.ledger.idle();
+        let Some(mut history) = self.history.try_lock() else { return Ok(()) };
+        history.least_idle = history.least_idle.min(idle);
+        let Some(now) = process::now_ms() else { return Ok(()) };
+        let halvings =
+            (now.saturating_sub(history.aged_at_ms) / HALF_LIFE_MS).min(u64::from(usize::BITS - 1));
+        if halvings == 0 {
+            return Ok(());
+        }
+        let kept = (idle - history.least_idle + (history.least_idle >> halvings)).max(TRIFLE);
+        *history =
+            History { purged: history.purged >> halvings, aged_at_ms: now, least_idle: kept, ..*history };
+        self.regret.store(self.regret.load(Relaxed) >> halvings, Relaxed);
+        drop(history);
+        caches.purge_unused()?;
+        caches.bags.purge_down_to(kept)
+    }
+
+    pub(crate) fn hold_locks(&self, fork: Fork) {
+        fork.hold(&self.history);
+    }
+}

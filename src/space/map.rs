@@ -1,0 +1,86 @@
+//! From any address to its owner, in two loads and without a lock.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
+
+use crate::config::ClassId;
+use crate::sys::pages::{Pages, align_down};
+
+/// The unit of ownership: the largest page size.
+pub(crate) const GRANULE: usize = 1 << 16;
+
+const FANOUT: usize = 1 << 16;
+const LEAF_SPAN: usize = GRANULE * FANOUT;
+
+pub(super) type Leaf = [AtomicU64; FANOUT];
+pub(super) type Root = [AtomicPtr<Leaf>; FANOUT];
+
+/// A class, the address of the owner's metadata, and how far into its range the granule lies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Owner(u64);
+
+impl Owner {
+    pub(crate) const NONE: Self = Self(0);
+
+    pub(crate) const fn new(class: ClassId, metadata: usize) -> Self {
+        Self((metadata as u64) << 16 | class.0 as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn class(self) -> ClassId {
+        ClassId(self.0 as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn metadata(self) -> usize {
+        (self.0 >> 16) as usize
+    }
+
+    /// Where the range of `address` starts, if it has at most 256 granules.
+    #[inline(always)]
+    pub(crate) const fn range_start(self, address: usize) -> usize {
+        align_down(address, GRANULE) - (self.0 >> 8 & 0xff) as usize * GRANULE
+    }
+}
+
+/// A sparse radix tree over 48 bits of address.
+#[derive(Clone, Copy)]
+pub(crate) struct Map(pub(super) &'static Root);
+
+impl Map {
+    #[inline(always)]
+    fn entry(self, address: usize) -> Option<&'static AtomicU64> {
+        // SAFETY: a leaf is null or lives for good.
+        let leaf = unsafe { self.0.get(address / LEAF_SPAN)?.load(Acquire).as_ref() }?;
+        Some(&leaf[address / GRANULE % FANOUT])
+    }
+
+    #[inline(always)]
+    pub(crate) fn owner(self, address: usize) -> Owner {
+        self.entry(address).map_or(Owner::NONE, |entry| Owner(entry.load(Acquire)))
+    }
+
+    /// Makes the leaves that `pages` need.
+    pub(super) fn cover(self, pages: Pages, new_leaf: impl Fn() -> Option<&'static Leaf>) -> Option<()> {
+        for place in self.0.get(pages.start / LEAF_SPAN..pages.end.div_ceil(LEAF_SPAN))? {
+            if place.load(Acquire).is_null() {
+                // The loser of a race wastes addresses, but no memory.
+                let leaf = core::ptr::from_ref(new_leaf()?).cast_mut();
+                let _ = place.compare_exchange(core::ptr::null_mut(), leaf, AcqRel, Acquire);
+            }
+        }
+        Some(())
+    }
+
+    /// Gives whole granules, which came from this map's `Space`, to `owner`.
+    pub(crate) fn assign(self, pages: Pages, owner: Owner) {
+        for (index, address) in (pages.start..pages.end).step_by(GRANULE).enumerate() {
+            if let Some(entry) = self.entry(address) {
+                entry.store(
+                    if owner == Owner::NONE { 0 } else { owner.0 | u64::from(index as u8) << 8 },
+                    Release,
+                );
+            }
+        }
+    }
+}
