@@ -145,13 +145,8 @@ impl Heap {
 
     /// A hopeless request must not cost the quarantine, or let addresses change their class.
     fn could_reclaim_for(&self, request: Request) -> bool {
-        match (request.size + request.align()).checked_sub(self.space.mapped()) {
-            // SAFETY: just mapped, and unused.
-            Some(beyond @ 1..) => {
-                Pages::map(align_up(beyond, self.config.page)).map(|probe| unsafe { probe.unmap() }).is_some()
-            }
-            _ => true,
-        }
+        let beyond = (request.size + request.align()).saturating_sub(self.space.mapped());
+        beyond == 0 || Pages::could_map(align_up(beyond, self.config.page))
     }
 
     /// Gives up all the address space that holds no block.

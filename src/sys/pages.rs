@@ -42,7 +42,12 @@ impl Pages {
         start.ok().map(|start| Self::at(start, len))
     }
 
-    /// The same, starting at a multiple of `align`.
+    pub(crate) fn could_map(len: usize) -> bool {
+        // SAFETY: just mapped, and unused.
+        Self::map(len).map(|probe| unsafe { probe.unmap() }).is_some()
+    }
+
+    /// Maps `len` bytes of zeroes that start at a multiple of `align`.
     pub(crate) fn map_aligned(len: usize, align: usize, page: usize) -> Option<Self> {
         let exact = Self::map(len)?;
         if exact.start % align == 0 {
