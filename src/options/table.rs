@@ -46,8 +46,9 @@ macro_rules! options {
             $(#[doc = $help])+
             ///
             /// ```
+            /// # mod program {
             #[doc = concat!("ravelin::configure!(ravelin::Options::new().", stringify!($name), "(", example!($name, $default), "));")]
-            /// # fn main() {}
+            /// # }
             /// ```
             #[must_use]
             pub const fn $name(mut self, value: $type) -> Self {
