@@ -109,6 +109,11 @@ impl Request {
         1 << self.align_log2()
     }
 
+    #[inline(always)]
+    pub(crate) const fn is_over_aligned(self) -> bool {
+        self.align_log2() > C_ALIGN.ilog2()
+    }
+
     pub(crate) const fn is_possible(self) -> bool {
         self.size <= MOST_BYTES && self.align() <= MOST_BYTES
     }

@@ -142,6 +142,16 @@ impl<C: Cpu> Warden<C> {
         word.state() != State::FREED || self.is_clean_between(slot, word, from, from + STRIPE)
     }
 
+    /// Two steps of a patrol at once.
+    ///
+    /// # Safety
+    /// The class is narrow.
+    #[inline(always)]
+    pub(crate) unsafe fn narrow_pair_is_clean(self, [one, other]: [Slot; 2]) -> bool {
+        // SAFETY: narrow slots are short.
+        unsafe { self.cpu.short_are_zero([one.start, other.start], self.class.slot()) }
+    }
+
     #[inline(always)]
     fn is_fit_for_reuse(self, slot: Slot, word: Word, request: Request) -> bool {
         let len = self.class.slot();
@@ -165,10 +175,16 @@ impl<C: Cpu> Warden<C> {
     pub(crate) fn occupy(self, slot: Slot, request: Request, dice: Dice) -> Option<usize> {
         let cell = self.cell(slot);
         let old = cell.load();
-        if self.class.wipe && !self.is_fit_for_reuse(slot, old, request) {
-            return None;
+        if self.class.wipe {
+            if !self.is_fit_for_reuse(slot, old, request) {
+                return None;
+            }
+        } else if request.is_zeroed() && old.state() != State::BLANK {
+            self.wipe(slot, self.bytes(slot));
         }
-        let lowest = align_up(slot.start, request.align()) - slot.start;
+        // Every slot is aligned for ordinary requests, which the fast path knows that it has.
+        let lowest =
+            if request.is_over_aligned() { align_up(slot.start, request.align()) - slot.start } else { 0 };
         let offsets = ((self.class.slot() - Canary::LEN - request.size - lowest) >> request.align_log2()) + 1;
         let offset = lowest + (dice.below(offsets) << request.align_log2());
         let word = old.next_use(request.kind(), offset, request.size);
@@ -177,10 +193,7 @@ impl<C: Cpu> Warden<C> {
         cell.store(old.with_state(State::BUSY));
         cpu::order_stores();
         self.erase_free_canary(slot, old);
-        if !self.class.wipe && request.is_zeroed() && old.state() != State::BLANK {
-            self.config.cpu.wipe(self.bytes(slot).from(offset).before(request.size));
-        }
-        self.publish(slot, word);
+        self.publish(slot, word, slot.start + offset + request.size);
         Some(slot.start + offset)
     }
 
@@ -193,10 +206,10 @@ impl<C: Cpu> Warden<C> {
     }
 
     #[inline(always)]
-    fn publish(self, slot: Slot, word: Word) {
+    fn publish(self, slot: Slot, word: Word, end: usize) {
         if self.class.canary {
             // SAFETY: offset and size leave room for the canary in the slot.
-            unsafe { self.canary(slot, word).write(slot.block(word).end()) };
+            unsafe { self.canary(slot, word).write(end) };
         }
         self.cell(slot).store(word);
     }
@@ -249,21 +262,10 @@ impl<C: Cpu> Warden<C> {
         }
         cpu::order_stores();
         let freed = word.with_state(State::FREED);
-        if self.class.wipe && self.narrow {
-            // SAFETY: narrow slots are short.
-            unsafe { self.cpu.short_wipe(slot.start, bytes.len()) };
-        } else if self.class.wipe {
+        if self.class.wipe {
             // The check for the canary also found the padding zero.
-            let used = if self.class.canary {
-                bytes.from(word.offset()).before(word.size() + Canary::LEN)
-            } else {
-                bytes
-            };
-            if used.len() < SPARSE {
-                self.cpu.wipe(used)
-            } else {
-                wipe_touched_pages(self.config, used)
-            }
+            let used = bytes.from(word.offset()).before(word.size() + Canary::LEN);
+            self.wipe(slot, if self.class.canary { used } else { bytes });
             if let Some((canary, at)) = self.free_canary(slot, freed) {
                 // SAFETY: the canary lies in the slot.
                 unsafe { canary.write(slot.start + at) };
@@ -271,6 +273,19 @@ impl<C: Cpu> Warden<C> {
         }
         cell.store(freed);
         true
+    }
+
+    /// Wipes at least `part` of a slot that is the caller's.
+    #[inline(always)]
+    fn wipe(self, slot: Slot, part: Region) {
+        if self.narrow {
+            // SAFETY: narrow slots are short.
+            unsafe { self.cpu.short_wipe(slot.start, self.class.slot()) }
+        } else if part.len() < SPARSE {
+            self.cpu.wipe(part);
+        } else {
+            wipe_touched_pages(self.config, part);
+        }
     }
 
     /// Whether a block should stay in its slot: it must fit, and not waste most of it.
@@ -295,7 +310,8 @@ impl<C: Cpu> Warden<C> {
         }
         cpu::order_stores();
         self.cpu.wipe(from_block.before(old_end).from(word.size().min(request.size)));
-        self.publish(slot, word.next_use(request.kind(), word.offset(), request.size));
+        let resized = word.next_use(request.kind(), word.offset(), request.size);
+        self.publish(slot, resized, slot.block(resized).end());
         true
     }
 }

@@ -75,6 +75,24 @@ impl Magazine {
         warden.stripe_is_clean(unsafe { *self.slots.add(next) }, self.stripe as usize)
     }
 
+    /// One allocation's share of the patrol. Closures would not be compiled for the fast path's instructions.
+    #[inline(always)]
+    fn neighbours_are_clean<C: Cpu>(&mut self, warden: Warden<C>) -> bool {
+        if warden.is_narrow() && warden.class.neighbours == 2 {
+            let next = usize::from(self.patrolled) + 2;
+            let next = if next < self.top() { next } else { 0 };
+            self.patrolled = next as u16;
+            // SAFETY: there is a candidate and a spare, so two slots lie below `top`.
+            return unsafe { warden.narrow_pair_is_clean(*self.slots.add(next.min(self.top() - 2)).cast()) };
+        }
+        for _ in 0..warden.class.neighbours {
+            if !self.patrol_step(warden) {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Allocates, unless there is no spare or a slot is suspect.
     #[inline(always)]
     pub(super) fn allocate<C: Cpu>(
@@ -89,7 +107,7 @@ impl Magazine {
         let (which, offset) = random.roll();
         // SAFETY: the candidates lie below `floor`.
         let chosen = unsafe { self.slots.add(which.below(warden.class.candidates.into())) };
-        let clean = (0..warden.class.neighbours).all(|_| self.patrol_step(warden));
+        let clean = self.neighbours_are_clean(warden);
         // SAFETY: as above.
         let Some(address) = (if clean { warden.occupy(unsafe { *chosen }, request, offset) } else { None })
         else {
@@ -112,15 +130,15 @@ impl Magazine {
     /// The magazine [has room](Self::has_room).
     #[inline(always)]
     pub(super) unsafe fn queue(&mut self, class: &Class, slot: Slot) {
-        // SAFETY: `oldest` and `top` are below `ceiling`. With no delay both are spares' places.
-        unsafe {
-            *self.slots.add(self.top()) = slot;
-            if class.delay != 0 {
-                *self.slots.add(self.top()) = self.slots.add(self.oldest.into()).replace(slot);
-            }
-        }
+        let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
         self.top += 1;
-        self.oldest = if self.oldest + 1 < self.floor { self.oldest + 1 } else { class.candidates };
+        self.oldest = if oldest + 1 < self.floor { oldest + 1 } else { class.candidates };
+        // SAFETY: `oldest` and `top` are below `ceiling`.
+        unsafe {
+            let place = slots.add(if class.delay == 0 { top } else { oldest.into() });
+            place.cast::<MaybeUninit<Slot>>().copy_to(slots.add(top).cast(), 1);
+            place.write(slot);
+        }
     }
 
     /// Allocates, with whatever refilling and reporting that takes.

@@ -193,7 +193,7 @@ impl Classes {
     /// The class for the commonest requests, which is narrow.
     #[inline(always)]
     pub(crate) fn narrow_for(&self, request: Request) -> Option<ClassId> {
-        (request.size < self.narrow_below && request.align_log2() <= C_ALIGN.ilog2())
+        (request.size < self.narrow_below && !request.is_over_aligned())
             // SAFETY: narrow classes end far below `TABLED`.
             .then(|| unsafe { *self.by_size.get_unchecked(units(request.size)) })
     }
@@ -205,7 +205,7 @@ impl Classes {
         if size > settings.large_above {
             return None;
         }
-        if request.align() > C_ALIGN {
+        if request.is_over_aligned() {
             let aligned = self.table.get(self.first_aligned..self.end)?;
             let first = aligned.partition_point(|class| class.capacity() < size);
             return aligned.get(first..)?.iter().find(|class| {

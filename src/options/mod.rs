@@ -17,9 +17,8 @@ use crate::sys::{link, process};
 /// A named row of option values.
 ///
 /// ```
-/// # mod program {
 /// ravelin::configure!(ravelin::Options::new().profile(ravelin::Profile::Lean));
-/// # }
+/// # fn main() {}
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -49,9 +48,8 @@ impl Profile {
 /// `const` code a value out of range fails the build:
 ///
 /// ```compile_fail
-/// # mod program {
 /// ravelin::configure!(ravelin::Options::new().guard_rate(101));
-/// # }
+/// # fn main() {}
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -140,9 +138,7 @@ impl Settings {
 /// #[global_allocator]
 /// static ALLOCATOR: Ravelin = Ravelin;
 ///
-/// # mod program { use super::*;
 /// ravelin::configure!(Options::new().profile(Profile::Strict).memory_limit(64 << 20).locked(true));
-/// # }
 ///
 /// fn main() {
 ///     assert!(Vec::<u8>::new().try_reserve(128 << 20).is_err());

@@ -46,9 +46,8 @@ macro_rules! options {
             $(#[doc = $help])+
             ///
             /// ```
-            /// # mod program {
             #[doc = concat!("ravelin::configure!(ravelin::Options::new().", stringify!($name), "(", example!($name, $default), "));")]
-            /// # }
+            /// # fn main() {}
             /// ```
             #[must_use]
             pub const fn $name(mut self, value: $type) -> Self {

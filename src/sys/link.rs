@@ -55,10 +55,10 @@ macro_rules! define_rust_options {
             ".balign 8",
             ".weak {anchor}.options",
             "{anchor}.options:",
-            ".quad {options}",
+            ".quad {value}",
             ".popsection",
             anchor = sym $crate::raw::ANCHOR,
-            options = sym $options,
+            value = sym $options,
         );
     };
 }

@@ -53,12 +53,13 @@ pub(super) unsafe fn short_are_zero<V: Vector, const N: usize>(starts: [usize; N
     // SAFETY: every read lies within `len` bytes of a start, which the caller vouches for.
     unsafe {
         let mut seen = V::zero();
-        for at in starts {
-            seen = seen.or(gather(at, len.min(STRIDE)));
-        }
-        if len > STRIDE {
+        if len <= STRIDE {
             for at in starts {
-                seen = seen.or(gather(at + len - STRIDE, STRIDE));
+                seen = seen.or(gather(at, len));
+            }
+        } else {
+            for at in starts {
+                seen = seen.or(gather(at, STRIDE)).or(gather(at + len - STRIDE, STRIDE));
             }
         }
         seen.is_zero()
@@ -71,18 +72,24 @@ pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, fro
     let (before, after) = (edges + LONGEST_SHORT - from, edges + 2 * LONGEST_SHORT - to);
     // SAFETY: offsets stay below `len`, and with `from` and `to` at most 256 the masks stay in `EDGES`.
     unsafe {
+        if len <= STRIDE {
+            return gather_masked::<V>(at, [before, after], len).is_zero();
+        }
+        let skip = len - STRIDE;
+        let first = gather_masked::<V>(at, [before, after], STRIDE);
+        first.or(gather_masked(at + skip, [before + skip, after + skip], STRIDE)).is_zero()
+    }
+}
+
+#[inline(always)]
+unsafe fn gather_masked<V: Vector>(at: usize, [before, after]: [usize; 2], len: usize) -> V {
+    // SAFETY: each vector lies within the caller's `len` bytes of the range, or of a mask.
+    unsafe {
         let mut seen = V::zero();
-        for offset in cover(len.min(STRIDE)) {
+        for offset in cover(len) {
             seen = seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
         }
-        if len > STRIDE {
-            for offset in cover(STRIDE) {
-                let offset = offset + len - STRIDE;
-                seen =
-                    seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
-            }
-        }
-        seen.is_zero()
+        seen
     }
 }
 
@@ -90,8 +97,10 @@ pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, fro
 pub(super) unsafe fn short_wipe<V: Vector>(at: usize, len: usize) {
     // SAFETY: every write lies within the caller's `len` bytes.
     unsafe {
-        scatter(V::zero(), at, len.min(STRIDE));
-        if len > STRIDE {
+        if len <= STRIDE {
+            scatter(V::zero(), at, len);
+        } else {
+            scatter(V::zero(), at, STRIDE);
             scatter(V::zero(), at + len - STRIDE, STRIDE);
         }
     }
