@@ -21,7 +21,7 @@
 )))]
 compile_error!("Ravelin supports Linux on x86-64 and little-endian aarch64, with 64-bit pointers");
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 extern crate std;
 
 mod bag;
@@ -51,6 +51,9 @@ use core::alloc::{GlobalAlloc, Layout};
 
 use block::{Claim, Kind, Request};
 pub use inspect::{object_size, trim, usable_size, verify};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
 pub use stats::{Stats, stats};
 #[cfg(fuzzing)]

@@ -1,6 +1,8 @@
 //! Options: compiled into the program, then taken from `RAVELIN_OPTIONS`.
 
 mod parse;
+#[cfg(fuzzing)]
+pub(crate) mod properties;
 mod table;
 #[cfg(test)]
 mod tests;
