@@ -1,22 +1,53 @@
 //! What the process's heap holds, and what it has done.
 
-use crate::global;
+mod classes;
+#[cfg(test)]
+mod tests;
 
-/// A snapshot of the heap, from [`stats`]. Other threads may move while it is taken.
+pub use classes::ClassStats;
+use classes::Classes;
+
+use crate::global;
+use crate::heap::Heap;
+
+/// A snapshot of the heap, from [`stats`].
+///
+/// Other threads may move while it is taken, so its figures need not be from the same instant. None of
+/// them counts the allocator's metadata.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
+///
+/// drop(vec![1u8; 8 << 20]);
+/// let stats = ravelin::stats();
+/// assert!(stats.peak_bytes >= 8 << 20 && stats.held_bytes < 8 << 20);
+/// ```
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
-    /// The number of live blocks.
+    /// The number of live blocks, large ones included.
     pub live_blocks: usize,
     /// The sum of their requested sizes.
     pub live_bytes: usize,
-    /// The most memory that blocks ever held at once, counting whole slots.
+    /// The number of live blocks that have a mapping of their own.
+    pub large_blocks: usize,
+    /// The sum of their requested sizes.
+    pub large_bytes: usize,
+    /// What [`memory_limit`](crate::Options::memory_limit) bounds: large blocks, the whole slots of all
+    /// other live blocks, and the spare slots that caches have fetched for their next allocations.
+    pub held_bytes: usize,
+    /// The most that `held_bytes` has been.
     pub peak_bytes: usize,
-    /// Memory of blocks, counting whole slots, and of free slots that still have their pages.
+    /// `held_bytes`, and the freed slots whose pages have not yet gone back to the system.
+    ///
+    /// This is the allocator's estimate, not the kernel's count. It includes pages that the program never
+    /// touched, and leaves out each cache's fixed stock of candidates and delayed slots.
     pub resident_bytes: usize,
-    /// Address space for blocks.
+    /// Address space for blocks, with its guards and the quarantine.
     pub mapped_bytes: usize,
-    /// Guards placed since the start.
+    /// Guards placed since the start, whether or not they are still there.
     pub guards_placed: usize,
     /// Protections that the kernel refused, or that would have taken too many mappings.
     pub guards_skipped: usize,
@@ -24,9 +55,53 @@ pub struct Stats {
     pub guard_markers: bool,
     /// Heap bugs reported.
     pub violations: usize,
+    classes: Classes,
 }
 
-/// Reads the statistics. This takes no lock, and time in proportion to the heap's size.
+impl Stats {
+    /// The live blocks that are not large, by rising slot size. Sizes without a live block are left out.
+    ///
+    /// ```
+    /// #[global_allocator]
+    /// static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
+    ///
+    /// let _names: Vec<String> = (0..1000).map(|_| "x".repeat(100)).collect();
+    /// let stats = ravelin::stats();
+    /// let fullest = stats.classes().iter().max_by_key(|class| class.live_blocks).unwrap();
+    /// assert!(fullest.live_blocks >= 1000 && fullest.slot_size > 100);
+    /// ```
+    #[must_use]
+    pub fn classes(&self) -> &[ClassStats] {
+        self.classes.as_slice()
+    }
+
+    /// Fills a default value in place, since a second one might not fit a small stack.
+    fn read(&mut self, heap: &Heap) {
+        let (space, ledger) = (heap.space, &heap.space.ledger);
+        (self.large_blocks, self.large_bytes) = heap.large.count_live();
+        (self.live_blocks, self.live_bytes) = (self.large_blocks, self.large_bytes);
+        for class in heap.config.classes.all() {
+            let (live_blocks, live_bytes) = heap.caches.bags.count_live(class);
+            self.classes.add(ClassStats { slot_size: class.slot(), live_blocks, live_bytes });
+            self.live_blocks += live_blocks;
+            self.live_bytes += live_bytes;
+        }
+        self.held_bytes = ledger.held();
+        // A thread that has just set a record may not have noted it yet.
+        self.peak_bytes = ledger.peak().max(self.held_bytes);
+        self.resident_bytes = self.held_bytes + ledger.idle();
+        self.mapped_bytes = space.mapped();
+        self.guards_placed = space.guards.placed();
+        self.guards_skipped = space.guards.skipped();
+        self.guard_markers = space.guards.uses_markers();
+        self.violations = ledger.violations();
+    }
+}
+
+/// Reads the statistics.
+///
+/// The call takes no lock and allocates nothing, so it holds no other thread up. It reads the metadata of
+/// every slot, and so takes time in proportion to the heap's greatest size.
 ///
 /// ```
 /// #[global_allocator]
@@ -37,20 +112,7 @@ pub struct Stats {
 /// ```
 #[must_use]
 pub fn stats() -> Stats {
-    let Some(heap) = global::heap() else { return Stats::default() };
-    let (space, ledger) = (heap.space, &heap.space.ledger);
-    let in_slots = heap.config.classes.all().iter().map(|class| heap.caches.bags.count_live(class));
-    let (live_blocks, live_bytes) =
-        in_slots.fold(heap.large.count_live(), |sum, part| (sum.0 + part.0, sum.1 + part.1));
-    Stats {
-        live_blocks,
-        live_bytes,
-        peak_bytes: ledger.peak(),
-        resident_bytes: ledger.held() + ledger.idle(),
-        mapped_bytes: space.mapped(),
-        guards_placed: space.guards.placed(),
-        guards_skipped: space.guards.skipped(),
-        guard_markers: space.guards.uses_markers(),
-        violations: ledger.violations(),
-    }
+    let mut stats = Stats::default();
+    global::heap().into_iter().for_each(|heap| stats.read(heap));
+    stats
 }
