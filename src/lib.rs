@@ -50,11 +50,15 @@ mod unwind;
 use core::alloc::{GlobalAlloc, Layout};
 
 use block::{Claim, Kind, Request};
+pub use global::{Report, set_violation_hook};
 pub use inspect::{object_size, trim, usable_size, verify};
 pub use options::{Options, Profile};
-pub use stats::{Stats, stats};
+pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;
+
+#[cfg(feature = "replace-malloc")]
+export_malloc!();
 
 /// A handle on the process's heap, for `#[global_allocator]`.
 ///

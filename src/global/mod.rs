@@ -1,11 +1,13 @@
 //! The one heap that the whole process shares.
 
 mod fast;
+mod hook;
 mod life;
 mod local;
 mod slow;
 
 pub use fast::{allocate, free, reallocate, reallocate_with};
+pub use hook::{Report, set_violation_hook};
 pub(crate) use life::{heap, started};
 
 use crate::block::Sighting;
@@ -19,6 +21,7 @@ use crate::sys::process;
 pub(crate) fn raise(violation: &Violation, operation: &str) {
     report::print(violation, operation);
     started().into_iter().for_each(|heap| heap.space.ledger.count_violation());
+    hook::call(violation, operation);
     if started().is_none_or(|heap| heap.config.settings.abort) {
         process::abort();
     }

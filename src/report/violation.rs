@@ -53,6 +53,16 @@ impl Violation {
         }
     }
 
+    /// The block that the bug concerns, if there is one.
+    pub(crate) fn block(&self) -> Option<Block> {
+        match *self {
+            Self::WriteAfterFree { block, .. }
+            | Self::DoubleFree { block }
+            | Self::InteriorFree { block, .. } => Some(block),
+            _ => self.live_block(),
+        }
+    }
+
     /// The block, if it is still the program's and its contents can be rescued.
     pub(crate) fn live_block(&self) -> Option<Block> {
         match *self {
