@@ -2,7 +2,9 @@
 #![no_std]
 
 mod cxx;
+mod hook;
 mod inspect;
 mod runtime;
+mod stats;
 
 ravelin::export_malloc!();
