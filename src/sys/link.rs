@@ -4,8 +4,10 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicU8;
 
 /// Lends its mangled name, which differs between versions of the crate, to the symbol that
-/// `configure!` defines. A constant would lose its name to the optimiser.
+/// `configure!` defines. A constant would lose its name to the optimiser, and on aarch64 so would a
+/// static that is not `used`: LLVM merges small ones.
 #[doc(hidden)]
+#[used]
 pub static ANCHOR: AtomicU8 = AtomicU8::new(0);
 
 /// The address of a symbol, or zero if nothing defines it.
