@@ -3,7 +3,8 @@
 //! The fast path is compiled for [`Native`] and inlines them. All other code goes through
 //! [`Detected`], which also serves CPUs without AES or wide vectors.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+// A missing file would be reported ahead of the message for unsupported targets.
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod cipher;
