@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# aarch64 under qemu-user, with 4, 16 and 64 KiB pages. With `--all`, no slow unit test is skipped.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/../../scripts/lib.sh"
+# shellcheck source=tests/programs/platforms/lib.sh
+source tests/programs/platforms/lib.sh
+
+need_packages qemu-user g++-aarch64-linux-gnu jq
+use_cross_rust
+target=aarch64-unknown-linux-gnu
+release=$built/$target/release
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+
+cargo build --quiet --release --target $target --package libravelin
+cargo build --quiet --release --target $target --manifest-path "$(rust_program_manifest)"
+unit_tests=$(cargo test --quiet --target $target --package ravelin --lib --no-run \
+    --message-format json-render-diagnostics | jq -r '.executable // empty')
+aarch64-linux-gnu-gcc "${c_flags[@]}" "$programs/program.c" -o "$release/c"
+aarch64-linux-gnu-gcc "${c_flags[@]}" "$programs/program.c" "$release/libravelin.a" -static -o "$release/c-static"
+aarch64-linux-gnu-g++ "${c_flags[@]}" "$programs/program.cpp" -o "$release/cpp"
+preload=(-E "LD_PRELOAD=$release/libravelin.so")
+
+# The emulator accepts ranges that a kernel with big pages would refuse, so read them from its log.
+check_alignment_of_system_calls() {
+    local page=$1 address calls=0
+    qemu-aarch64 -p "$page" -strace -D "$release/calls" "$release/c-static" correct >/dev/null
+    while read -r address; do
+        ((address % page == 0)) || die "a system call got $address, with $page-byte pages"
+        calls=$((calls + 1))
+    done < <(grep -aoP '(mmap|munmap|mprotect|madvise)\(\K0x[0-9a-f]{16}(?=,)' "$release/calls")
+    ((calls > 100)) || die "the log shows only $calls calls"
+}
+
+# Some unit tests compile C themselves.
+mkdir -p "$built/cross-bin"
+ln -sf "$(command -v aarch64-linux-gnu-gcc)" "$built/cross-bin/gcc"
+skipped=(--skip heap::tests)
+[ "${1:-}" != --all ] || skipped=()
+
+for page in 4096 16384 65536; do
+    echo "$page-byte pages"
+    qemu=(qemu-aarch64 -p "$page")
+    PATH=$built/cross-bin:$PATH expect 0 "test secret::mac::tests::matches_rfc_4493 ... ok" \
+        "${qemu[@]}" "$unit_tests" "${skipped[@]}"
+    check_c $page "${qemu[@]}" "${preload[@]}" "$release/c"
+    check_cpp "${qemu[@]}" "${preload[@]}" "$release/cpp"
+    check_rust "${qemu[@]}" "$release/program"
+    check_alignment_of_system_calls $page
+done
+
+echo "static linking, and the choice of instructions"
+check_c 4096 qemu-aarch64 "$release/c-static"
+
+# Prints how many AES instructions the emulator met. Its log shows their encoding, not always their name.
+aes_instructions() {
+    RAVELIN_OPTIONS=$1 expect_report "heap overflow" qemu-aarch64 -d in_asm -D "$release/code" "$release/c-static" overflow 24
+    grep -cE '\baese\b|4e284[89ab]' "$release/code" || true
+}
+[ "$(aes_instructions portable=false)" -gt 0 ] || die "the AES instructions were not used"
+[ "$(aes_instructions portable=true)" = 0 ] || die "the portable path used AES instructions"
