@@ -4,8 +4,12 @@
 //! Each unsafe function asks of its caller what C asks.
 #![allow(clippy::missing_safety_doc, reason = "stated once, above")]
 
+mod info;
+
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
+
+pub use info::{Info, mallinfo, mallinfo2, malloc_info, malloc_stats, mallopt};
 
 use crate::block::{C_ALIGN, Claim, Kind, Request};
 use crate::global;
@@ -117,6 +121,11 @@ pub fn malloc_trim(_padding: usize) -> c_int {
     crate::trim().into()
 }
 
+/// The constructor of whatever exports these functions.
+pub extern "C" fn on_load() {
+    global::serve_libc();
+}
+
 /// Defines C's allocation symbols in the crate that uses it.
 #[doc(hidden)]
 #[macro_export]
@@ -124,6 +133,12 @@ macro_rules! export_malloc {
     () => {
         const _: () = {
             use ::core::ffi::{c_int, c_void};
+            use $crate::raw::malloc::Info;
+
+            #[used]
+            #[unsafe(link_section = ".init_array.00000")]
+            static ON_LOAD: extern "C" fn() = $crate::raw::malloc::on_load;
+
             $crate::export_malloc! {
                 malloc = malloc(size: usize) -> *mut c_void;
                 calloc = calloc(count: usize, size: usize) -> *mut c_void;
@@ -139,6 +154,24 @@ macro_rules! export_malloc {
                 pvalloc = pvalloc(size: usize) -> *mut c_void;
                 malloc_usable_size = malloc_usable_size(pointer: *mut c_void) -> usize;
                 malloc_trim = malloc_trim(padding: usize) -> c_int;
+                mallopt = mallopt(parameter: c_int, value: c_int) -> c_int;
+                mallinfo = mallinfo() -> Info<c_int>;
+                mallinfo2 = mallinfo2() -> Info<usize>;
+                malloc_info = malloc_info(options: c_int, file: *mut c_void) -> c_int;
+                malloc_stats = malloc_stats() -> ();
+                cfree = free(pointer: *mut c_void) -> ();
+            }
+            #[cfg(target_env = "gnu")]
+            $crate::export_malloc! {
+                __libc_malloc = malloc(size: usize) -> *mut c_void;
+                __libc_calloc = calloc(count: usize, size: usize) -> *mut c_void;
+                __libc_realloc = realloc(pointer: *mut c_void, size: usize) -> *mut c_void;
+                __libc_free = free(pointer: *mut c_void) -> ();
+                __libc_memalign = memalign(align: usize, size: usize) -> *mut c_void;
+                __libc_valloc = valloc(size: usize) -> *mut c_void;
+                __libc_pvalloc = pvalloc(size: usize) -> *mut c_void;
+                __libc_mallopt = mallopt(parameter: c_int, value: c_int) -> c_int;
+                __libc_mallinfo = mallinfo() -> Info<c_int>;
             }
         };
     };

@@ -39,7 +39,9 @@ impl Config {
             &mut *config
         };
         config.classes.fill(&config.settings);
-        pages.hint(Hint::OmitFromCoreDumps);
+        if !pages.hint(Hint::OmitFromCoreDumps) {
+            guards.count_skipped();
+        }
         // SAFETY: only shared references exist from here on.
         if unsafe { pages.protect(Access::Read) }.is_err() {
             guards.count_skipped();

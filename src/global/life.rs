@@ -9,10 +9,13 @@ use crate::heap::Heap;
 use crate::options::Settings;
 use crate::report::Stderr;
 use crate::sys::lock::Fork;
+use crate::sys::stdio::{self, Stage};
 use crate::sys::{futex, link, process, thread};
 
 static HEAP: AtomicPtr<Heap> = AtomicPtr::new(core::ptr::null_mut());
 static STARTING: AtomicBool = AtomicBool::new(false);
+static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
+static SERVES_LIBC: AtomicBool = AtomicBool::new(false);
 
 /// The heap, if anything has used it yet.
 #[inline(always)]
@@ -27,25 +30,52 @@ pub(crate) fn heap() -> Option<&'static Heap> {
     started().or_else(start)
 }
 
+/// Starts a heap that is also the process's `malloc`, before the program can set limits or filters.
+///
+/// Handlers that are registered later prepare for `fork` earlier. So when this runs first, the heap is
+/// locked last, and no other handler can wait for a thread that waits for the heap.
+pub(crate) fn serve_libc() {
+    SERVES_LIBC.store(true, Release);
+    heap();
+}
+
 /// May run inside the dynamic loader, before any constructor.
 #[cold]
 #[inline(never)]
 fn start() -> Option<&'static Heap> {
+    // Outside the lock, because it may allocate.
+    if !WATCHES_FORKS.swap(true, Acquire) {
+        process::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+    }
     while STARTING.swap(true, Acquire) {
         futex::yield_now();
     }
-    let is_first = started().is_none();
-    if is_first && let Some(heap) = Heap::new(Settings::of_process(&mut Stderr::new())) {
+    if started().is_none() {
+        build();
+        wipe_stack();
+    }
+    STARTING.store(false, Release);
+    started()
+}
+
+#[inline(never)]
+fn build() {
+    if let Some(heap) = Heap::new(Settings::of_process(&mut Stderr::new())) {
         thread::on_exit(thread_exits);
         HEAP.store(core::ptr::from_ref(heap).cast_mut(), Release);
     }
-    let heap = started();
-    STARTING.store(false, Release);
-    if is_first && heap.is_some() {
-        // Last, because it may allocate.
-        process::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/// Overwrites the copies of the key that [`build`] left, which a core dump or a stale read would show.
+#[inline(never)]
+fn wipe_stack() {
+    core::hint::black_box(&mut [0u8; 8 << 10]);
+}
+
+fn hold_streams(stage: Stage) {
+    if SERVES_LIBC.load(Acquire) {
+        stdio::hold_list(stage);
     }
-    heap
 }
 
 extern "C" fn thread_exits(value: *mut c_void) {
@@ -53,17 +83,22 @@ extern "C" fn thread_exits(value: *mut c_void) {
 }
 
 extern "C" fn before_fork() {
-    started().into_iter().for_each(|heap| heap.hold_locks(Fork::Before));
+    hold_streams(Stage::Before);
+    // Waits for a thread that is starting the heap.
+    heap().into_iter().for_each(|heap| heap.hold_locks(Fork::Before));
 }
 
 extern "C" fn after_fork_in_parent() {
-    let Some(heap) = started() else { return };
-    // Uses up a seed, so that the next child starts from another.
-    heap.space.random();
-    heap.hold_locks(Fork::After);
+    if let Some(heap) = started() {
+        // Uses up a seed, so that the next child starts from another.
+        heap.space.random();
+        heap.hold_locks(Fork::After);
+    }
+    hold_streams(Stage::InParent);
 }
 
 extern "C" fn after_fork_in_child() {
+    hold_streams(Stage::InChild);
     let Some(heap) = started() else { return };
     heap.space.diverge();
     // SAFETY: the reference ends with this statement.

@@ -41,13 +41,13 @@ pub(super) unsafe fn existing_cache() -> Option<&'static mut Cache> {
 /// Counts a call, and returns the cache if the thread has earned one. May call `calloc`.
 pub(super) unsafe fn cache(heap: &Heap) -> Option<&'static mut Cache> {
     match thread::get() {
-        0 => {
-            thread::set(1);
-            if !thread::watch_exit(1) {
+        calls @ ..NEWCOMER_CALLS => {
+            thread::set(calls + 1);
+            // Twice, since the first call may come from a `pthread_setspecific` that then drops our value.
+            if calls % (NEWCOMER_CALLS / 2) == 0 && !thread::watch_exit(calls + 1) {
                 thread::set(EXITED);
             }
         }
-        calls @ ..NEWCOMER_CALLS => thread::set(calls + 1),
         NEWCOMER_CALLS => {
             let address = core::ptr::from_mut(heap.caches.attach()?) as usize;
             thread::set(if heap.has_fast_path() { !address } else { address });

@@ -8,7 +8,7 @@ mod slow;
 
 pub use fast::{allocate, free, reallocate, reallocate_with};
 pub use hook::{Report, set_violation_hook};
-pub(crate) use life::{heap, started};
+pub(crate) use life::{heap, serve_libc, started};
 
 use crate::block::Sighting;
 use crate::heap::Heap;
