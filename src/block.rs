@@ -39,17 +39,17 @@ impl Form {
 
     #[inline(always)]
     const fn new(kind: Kind, align: usize) -> Self {
-        Self((kind as u32) << 8 | align.trailing_zeros())
+        Self(align.trailing_zeros() << 8 | kind as u32)
     }
 
     #[inline(always)]
     const fn align_log2(self) -> u32 {
-        self.0 & 63
+        self.0 >> 8 & 63
     }
 
     #[inline(always)]
     const fn kind(self) -> Kind {
-        Kind::from_bits(self.0 >> 8)
+        Kind::from_bits(self.0)
     }
 }
 

@@ -13,8 +13,10 @@ use crate::sys::process;
 /// Less idle memory than this is not worth a system call.
 const TRIFLE: usize = 1 << 20;
 
+const REGRET_HALF_LIFE_MS: u64 = 1000;
+
 /// Memory that lies idle for this long loses half of its pages.
-const HALF_LIFE_MS: u64 = 1000;
+const IDLE_HALF_LIFE_MS: u64 = 8000;
 
 #[derive(Default)]
 pub(crate) struct Retention {
@@ -29,7 +31,8 @@ pub(crate) struct Retention {
 struct History {
     purged: usize,
     warmed_at_purge: usize,
-    aged_at_ms: u64,
+    regret_aged_at_ms: u64,
+    idle_aged_at_ms: u64,
     /// The fewest idle bytes seen since then.
     least_idle: usize,
 }
@@ -45,7 +48,7 @@ impl Retention {
         }
         let purged = idle.saturating_sub(TRIFLE.max(footprint / 32));
         // Rising with each purge bounds all of them together by a multiple of the final peak.
-        self.watermark.store(watermark.max(footprint - purged) + TRIFLE / 2 + purged / 4, Relaxed);
+        self.watermark.store(watermark.max(footprint - purged) + TRIFLE / 2 + purged / 2, Relaxed);
         caches.purge_unused()?;
         caches.bags.purge_down_to(idle - purged)
     }
@@ -74,15 +77,18 @@ impl Retention {
         let Some(mut history) = self.history.try_lock() else { return Ok(()) };
         history.least_idle = history.least_idle.min(idle);
         let Some(now) = process::now_ms() else { return Ok(()) };
-        let halvings =
-            (now.saturating_sub(history.aged_at_ms) / HALF_LIFE_MS).min(u64::from(usize::BITS - 1));
+        let halvings = half_lives(&mut history.regret_aged_at_ms, now, REGRET_HALF_LIFE_MS);
+        if halvings > 0 {
+            history.purged >>= halvings;
+            self.regret.store(self.regret.load(Relaxed) >> halvings, Relaxed);
+        }
+        let halvings = half_lives(&mut history.idle_aged_at_ms, now, IDLE_HALF_LIFE_MS);
         if halvings == 0 {
-            return Ok(());
+            drop(history);
+            return self.after_free(caches);
         }
         let kept = (idle - history.least_idle + (history.least_idle >> halvings)).max(TRIFLE);
-        *history =
-            History { purged: history.purged >> halvings, aged_at_ms: now, least_idle: kept, ..*history };
-        self.regret.store(self.regret.load(Relaxed) >> halvings, Relaxed);
+        history.least_idle = kept;
         drop(history);
         caches.purge_unused()?;
         caches.bags.purge_down_to(kept)
@@ -91,4 +97,13 @@ impl Retention {
     pub(crate) fn hold_locks(&self, fork: Fork) {
         fork.hold(&self.history);
     }
+}
+
+/// How many half-lives have passed `since` a time. If any have, that time becomes now.
+fn half_lives(since: &mut u64, now: u64, half_life: u64) -> u64 {
+    let passed = now.saturating_sub(*since) / half_life;
+    if passed > 0 {
+        *since = now;
+    }
+    passed.min(u64::from(usize::BITS - 1))
 }

@@ -1,6 +1,7 @@
 //! A set of slot indices that yields its lowest first.
 
 use core::cell::Cell;
+use core::ops::Range;
 
 const BITS: usize = u64::BITS as usize;
 
@@ -32,14 +33,20 @@ impl Bitmap {
         self.words.get(index / BITS).is_some_and(|word| word.get() >> (index % BITS) & 1 != 0)
     }
 
-    /// Adds an index that is not in the set.
+    /// Adds indices that are not in the set, and returns how many.
     #[inline]
-    pub(super) fn insert(&self, index: usize) {
-        if let Some(word) = self.words.get(index / BITS) {
-            word.set(word.get() | 1 << (index % BITS));
-            self.count.set(self.count() + 1);
-            self.first.set(self.first.get().min(index / BITS));
+    pub(super) fn insert_all(&self, indices: impl IntoIterator<Item = usize>) -> usize {
+        let (words, mut first, mut added) = (self.words, self.first.get(), 0);
+        for index in indices {
+            if let Some(word) = words.get(index / BITS) {
+                word.set(word.get() | 1 << (index % BITS));
+                first = first.min(index / BITS);
+                added += 1;
+            }
         }
+        self.first.set(first);
+        self.count.set(self.count() + added);
+        added
     }
 
     pub(super) fn remove(&self, index: usize) {
@@ -58,23 +65,28 @@ impl Bitmap {
         self.first.set(0);
     }
 
-    /// Removes the lowest `most` indices, or all, and passes each to `take`.
+    /// Removes the lowest `most` indices, or all, and passes each to `take`. Returns the range that they span.
     #[inline]
-    pub(super) fn take_lowest(&self, most: usize, mut take: impl FnMut(usize)) {
+    pub(super) fn take_lowest(&self, most: usize, mut take: impl FnMut(usize)) -> Range<usize> {
         let mut left = most.min(self.count());
+        let lowest = self.find(self.first.get() * BITS, true).unwrap_or(0);
+        let mut highest = lowest;
         self.count.set(self.count() - left);
-        for (index, word) in self.words.iter().enumerate().skip(self.first.get()) {
+        for (index, word) in self.words.iter().enumerate().skip(lowest / BITS) {
             let mut bits = word.get();
             while bits != 0 && left != 0 {
-                take(index * BITS + bits.trailing_zeros() as usize);
+                highest = index * BITS + bits.trailing_zeros() as usize;
+                take(highest);
                 bits &= bits - 1;
                 left -= 1;
             }
             word.set(bits);
             if left == 0 {
-                return self.first.set(index);
+                self.first.set(index);
+                break;
             }
         }
+        lowest..highest + 1
     }
 
     /// The lowest index from `from` on that is in the set, or that is not.
@@ -87,7 +99,7 @@ impl Bitmap {
     }
 
     /// The first run of consecutive members from `from` on.
-    pub(super) fn next_run(&self, from: usize) -> Option<core::ops::Range<usize>> {
+    pub(super) fn next_run(&self, from: usize) -> Option<Range<usize>> {
         let start = self.find(from, true)?;
         Some(start..self.find(start, false).unwrap_or(self.words.len() * BITS))
     }

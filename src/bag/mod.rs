@@ -18,10 +18,12 @@ use shelf::Shelf;
 use sub_bag::{LEAD, SubBag};
 pub(crate) use warden::{STRIPE, Slot, Warden};
 
+use word::Word;
+
 use crate::config::{Class, ClassId};
 use crate::space::{Backing, GRANULE, Space};
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_down, align_up};
 
 /// Sub-bags grow with their class up to this size, or else to a few slots.
 const USUAL_SUB_BAG: usize = 256 << 10;
@@ -30,8 +32,11 @@ const SLOTS_IN_BIG_SUB_BAG: usize = 4;
 /// Blocks in slots up to this size touch nearly every page, so memory given early is not wasted.
 const DENSE_SLOT: usize = 8 << 10;
 
+/// The most memory that a big class fetches ahead of need, to save system calls.
+const MOST_AHEAD: usize = 64 << 10;
+
 /// A class of dense slots gets huge pages once it is this big, which bounds the share left unused.
-const HUGE_FROM: usize = 4 << 20;
+const HUGE_FROM: usize = 16 << 20;
 
 /// All zero bytes are an empty bag.
 #[repr(align(64))]
@@ -90,26 +95,31 @@ impl Bags {
         soon: bool,
     ) -> usize {
         let bag = self.bag(class);
-        let (mut missing, mut warm, mut fresh) = (slots.len(), 0, None);
+        let (mut missing, mut warm, mut fresh) = (slots.len(), 0, Pages::default());
         let mut stock = bag.stock.lock();
+        let (page, ahead) = (self.space.config.page, (stock.bytes / 16).min(MOST_AHEAD));
         while missing > 0 {
             let found = stock.shelf.best_for(lane).or_else(|| self.grow(class, &mut stock));
             let Some(sub_bag) = found.or_else(|| stock.shelf.any()) else { break };
             let is_warm = sub_bag.warm.count() > 0;
-            let (before, mut lowest, mut highest) = (missing, usize::MAX, 0);
-            if is_warm { &sub_bag.warm } else { &sub_bag.cold }.take_lowest(missing, |index| {
-                missing -= 1;
-                slots.get_mut(missing).into_iter().for_each(|place| _ = place.write(sub_bag.slot(index)));
-                (lowest, highest) = (lowest.min(index), index);
+            let (before, first) = (missing, sub_bag.slot(0));
+            let (slot_len, word_len) = (class.slot(), Word::bytes(class.narrow));
+            let mut places = slots.iter_mut().take(missing).rev();
+            let taken = if is_warm { &sub_bag.warm } else { &sub_bag.cold }.take_lowest(missing, |index| {
+                let slot =
+                    Slot { start: first.start + index * slot_len, word: first.word + index * word_len };
+                places.next().map(|place| place.write(slot));
             });
+            missing = places.len();
             stock.shelf.file(sub_bag, lane);
             if is_warm {
                 warm += before - missing;
-            } else if highest + 1 == lowest + (before - missing)
-                && sub_bag.extent.get().backing == Backing::Small
-            {
-                // Scattered cold slots share their pages with live ones, so only a run needs memory.
-                fresh = Some((sub_bag.slot(lowest).start, sub_bag.slot(highest + 1).start));
+            } else if soon && class.slot() <= DENSE_SLOT {
+                let pages =
+                    Pages::around(sub_bag.slot(taken.start).start, sub_bag.slot(taken.end).start, page);
+                let earlier =
+                    core::mem::replace(&mut fresh, sub_bag.to_populate(pages, align_down(ahead, page)));
+                populate(earlier);
             }
         }
         self.remove_warm(class, warm);
@@ -119,9 +129,7 @@ impl Bags {
         if cold > 0 {
             self.warmed.fetch_add(cold * class.slot(), Relaxed);
         }
-        if let Some((start, end)) = fresh.filter(|_| soon && class.slot() <= DENSE_SLOT) {
-            Pages::around(start, end, self.space.config.page).hint(Hint::PopulateForWriting);
-        }
+        populate(fresh);
         missing
     }
 
@@ -129,13 +137,18 @@ impl Bags {
     pub(crate) fn give_back(&self, class: &'static Class, slots: &[Slot]) {
         let bag = self.bag(class);
         let mut stock = bag.stock.lock();
-        for &slot in slots {
+        let mut rest = slots;
+        while let [first, ..] = rest {
             // SAFETY: a slot's sub-bag is in the map while the slot is out.
-            let sub_bag = unsafe { SubBag::of(self.space.map.owner(slot.start)) };
-            sub_bag.warm.insert(sub_bag.index_of(slot));
-            if sub_bag.warm.count() == 1 {
+            let sub_bag = unsafe { SubBag::of(self.space.map.owner(first.start)) };
+            let (words, shift) =
+                (sub_bag.word(0)..sub_bag.word(sub_bag.slots), Word::bytes(class.narrow).ilog2());
+            let same = rest.iter().take_while(|slot| words.contains(&slot.word));
+            let count = sub_bag.warm.insert_all(same.map(|slot| (slot.word - words.start) >> shift));
+            if sub_bag.warm.count() == count {
                 stock.shelf.file(sub_bag, sub_bag.lane.get());
             }
+            rest = rest.get(count.max(1)..).unwrap_or_default();
         }
         bag.warm.store(bag.warm.load(Relaxed) + slots.len(), Relaxed);
         self.space.ledger.add_idle(slots.len() * class.slot());
@@ -155,7 +168,7 @@ impl Bags {
     fn grow(&self, class: &'static Class, stock: &mut Stock) -> Option<&'static SubBag> {
         let (space, bag) = (self.space, self.bag(class));
         let (settings, mut random) = (&space.config.settings, space.random());
-        let huge = settings.huge_pages && space.config.page == 4096 && class.slot() <= DENSE_SLOT;
+        let huge = space.config.wants_huge_pages() && class.slot() <= DENSE_SLOT;
         let sub_bag = match stock.shelf.vacant() {
             Some(vacant) => vacant,
             None => {
@@ -195,5 +208,12 @@ impl Bags {
 
     pub(crate) fn hold_locks(&self, fork: Fork) {
         self.space.config.classes.all().iter().for_each(|class| fork.hold(&self.bag(class).stock));
+    }
+}
+
+/// One call is cheaper than a fault for each page, and than two where the first access is a check.
+fn populate(pages: Pages) {
+    if !pages.is_empty() {
+        pages.hint(Hint::PopulateForWriting);
     }
 }

@@ -53,6 +53,7 @@ impl Bags {
 impl Warden {
     /// Makes every warm slot cold, and releases the pages around them that hold only free slots.
     fn purge(self, sub_bag: &SubBag) -> Result<(), Violation> {
+        sub_bag.populated.take();
         let mut done = 0;
         while let Some(run) = sub_bag.warm.next_run(done) {
             if !self.is_narrow() {
@@ -69,7 +70,7 @@ impl Warden {
                     })?;
                 }
             }
-            sub_bag.warm.take_lowest(run.len(), |index| sub_bag.cold.insert(index));
+            sub_bag.warm.take_lowest(sub_bag.cold.insert_all(run.clone()), drop);
             done = run.end;
         }
         Ok(())

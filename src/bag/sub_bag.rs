@@ -8,6 +8,7 @@ use super::warden::Slot;
 use super::word::Word;
 use crate::config::Class;
 use crate::space::{Extent, Owner, Space};
+use crate::sys::pages::Pages;
 
 /// Zero bytes before the first slot, so that the byte before any block can be checked.
 pub(super) const LEAD: usize = 64;
@@ -30,6 +31,8 @@ pub(super) struct SubBag {
     pub(super) warm: Bitmap,
     /// The other free slots.
     pub(super) cold: Bitmap,
+    /// The pages that were fetched last, since the last purge.
+    pub(super) populated: Cell<Pages>,
     pub(super) lane: Cell<usize>,
     pub(super) place: Cell<Place>,
     pub(super) links: Links,
@@ -61,6 +64,7 @@ impl SubBag {
                 usable: Cell::new(0),
                 warm: Bitmap::at(header + bitmaps, slots),
                 cold: Bitmap::at(header + bitmaps + Bitmap::bytes_for(slots), slots),
+                populated: Cell::default(),
                 lane: Cell::new(0),
                 place: Cell::new(Place::Nowhere),
                 links: Links::default(),
@@ -99,14 +103,21 @@ impl SubBag {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn index_of(&self, slot: Slot) -> usize {
-        (slot.word - self.word(0)) >> Word::bytes(self.class.narrow).ilog2()
-    }
-
     /// The index of the slot around `address`, which is not before the first.
     pub(super) fn index_at(&self, address: usize) -> usize {
         self.class.slots_in(address - self.slot(0).start)
+    }
+
+    /// The pages to fetch so that `needed` have memory: none, or those and `ahead` bytes more.
+    pub(super) fn to_populate(&self, needed: Pages, ahead: usize) -> Pages {
+        let done = self.populated.get();
+        let start = if (done.start..=done.end).contains(&needed.start) { done.end } else { needed.start };
+        if start >= needed.end {
+            return Pages::default();
+        }
+        let end = (needed.end + ahead).min(self.extent.get().pages.end);
+        self.populated.set(Pages { start: needed.start, end });
+        Pages { start, end }
     }
 
     pub(super) fn is_free(&self, index: usize) -> bool {

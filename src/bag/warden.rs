@@ -33,9 +33,9 @@ pub(crate) struct Slot {
 
 impl Slot {
     #[inline(always)]
-    pub(crate) fn prefetch(self) {
-        cpu::prefetch(self.start);
-        cpu::prefetch(self.word);
+
+    pub(crate) const fn start(self) -> usize {
+        self.start
     }
 
     #[inline(always)]
@@ -50,7 +50,8 @@ pub(crate) struct Warden<C = Detected> {
     pub(super) cpu: C,
     pub(super) config: &'static Config,
     pub(crate) class: &'static Class,
-    narrow: bool,
+    /// Known to be plain. The fast path passes a constant, so the compiler drops every other case.
+    plain: bool,
 }
 
 impl Warden {
@@ -62,21 +63,49 @@ impl Warden {
 impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn new(cpu: C, config: &'static Config, class: &'static Class) -> Self {
-        Self { cpu, config, class, narrow: class.narrow }
+        Self { cpu, config, class, plain: false }
     }
 
-    /// Lets the compiler drop the code for wide classes.
-    ///
     /// # Safety
-    /// The class is narrow.
+    /// The class is plain.
     #[inline(always)]
-    pub(crate) unsafe fn assume_narrow(self) -> Self {
-        Self { narrow: true, ..self }
+    pub(crate) unsafe fn assume_plain(self) -> Self {
+        Self { plain: true, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.plain
     }
 
     #[inline(always)]
     pub(crate) fn is_narrow(self) -> bool {
-        self.narrow
+        self.plain || self.class.narrow
+    }
+
+    #[inline(always)]
+    fn has_canary(self) -> bool {
+        self.plain || self.class.canary
+    }
+
+    #[inline(always)]
+    fn wipes(self) -> bool {
+        self.plain || self.class.wipe
+    }
+
+    /// Fetches both ends of a slot and its word.
+    #[inline(always)]
+    pub(crate) fn prefetch(self, slot: Slot) {
+        cpu::prefetch(slot.start);
+        cpu::prefetch(slot.start + self.class.slot() - 1);
+        cpu::prefetch(slot.word);
+    }
+
+    /// Fetches whatever lies `distance` bytes from a slot.
+    #[inline(always)]
+    pub(crate) fn prefetch_at(self, slot: Slot, distance: isize) {
+        cpu::prefetch(slot.start.wrapping_add_signed(distance));
+        cpu::prefetch(slot.start.wrapping_add_signed(distance) + self.class.slot() - 1);
     }
 
     /// The slot around `address`, whose `owner` is a sub-bag of this class.
@@ -84,14 +113,14 @@ impl<C: Cpu> Warden<C> {
     pub(crate) fn locate(self, owner: Owner, address: usize) -> Option<Slot> {
         let first = owner.range_start(address) + LEAD;
         let index = self.class.slots_in(address.checked_sub(first)?);
-        let word = SubBag::word_address(owner.metadata(), index, self.narrow);
+        let word = SubBag::word_address(owner.metadata(), index, self.is_narrow());
         Some(Slot { start: first + index * self.class.slot(), word })
     }
 
     #[inline(always)]
     pub(crate) fn cell(self, slot: Slot) -> WordCell {
         // SAFETY: the slot is of this class, which decides the width.
-        unsafe { WordCell::at(slot.word, self.narrow) }
+        unsafe { WordCell::at(slot.word, self.is_narrow()) }
     }
 
     /// For a slot that is not blank, or that a bag gave out: others may reach past their sub-bag.
@@ -109,7 +138,7 @@ impl<C: Cpu> Warden<C> {
     /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
     #[inline(always)]
     pub(super) fn free_canary(self, slot: Slot, word: Word) -> Option<(Canary, usize)> {
-        if self.narrow || !self.class.free_canary || word.state() != State::FREED {
+        if self.is_narrow() || !self.class.free_canary || word.state() != State::FREED {
             return None;
         }
         let tag = self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]);
@@ -133,7 +162,7 @@ impl<C: Cpu> Warden<C> {
     /// One step of a patrol: checks the stripe of a free slot that starts at offset `from`.
     #[inline(always)]
     pub(crate) fn stripe_is_clean(self, slot: Slot, from: usize) -> bool {
-        if self.narrow {
+        if self.is_narrow() {
             // SAFETY: narrow slots are short.
             return unsafe { self.cpu.short_are_zero([slot.start], self.class.slot()) };
         }
@@ -142,20 +171,20 @@ impl<C: Cpu> Warden<C> {
         word.state() != State::FREED || self.is_clean_between(slot, word, from, from + STRIPE)
     }
 
-    /// Two steps of a patrol at once.
-    ///
-    /// # Safety
-    /// The class is narrow.
+    /// Checks several free slots at once, if the class is known to be plain.
     #[inline(always)]
-    pub(crate) unsafe fn narrow_pair_is_clean(self, [one, other]: [Slot; 2]) -> bool {
-        // SAFETY: narrow slots are short.
-        unsafe { self.cpu.short_are_zero([one.start, other.start], self.class.slot()) }
+    pub(crate) fn plain_are_clean(self, [a, b, c]: [Slot; 3]) -> bool {
+        // SAFETY: plain slots are short.
+        self.plain && unsafe { self.cpu.short_are_zero([a.start, b.start, c.start], self.class.slot()) }
     }
 
+    /// The last check of a free slot.
     #[inline(always)]
-    fn is_fit_for_reuse(self, slot: Slot, word: Word, request: Request) -> bool {
-        let len = self.class.slot();
-        if self.narrow {
+    pub(crate) fn is_fit_for_reuse(self, slot: Slot, request: Request) -> bool {
+        let (word, len) = (self.cell(slot).load(), self.class.slot());
+        if !self.wipes() {
+            return true;
+        } else if self.is_narrow() {
             return self.stripe_is_clean(slot, 0);
         }
         let scan = match word.state() {
@@ -168,18 +197,14 @@ impl<C: Cpu> Warden<C> {
         self.is_clean_between(slot, word, 0, if scan { len } else { 0 })
     }
 
-    /// Puts a block at a random offset in a free slot, unless the slot is damaged.
+    /// Puts a block at a random offset in a free slot, and returns its address.
     ///
-    /// The slot is the caller's alone, and the class was chosen for the request.
+    /// The slot is the caller's alone and has been checked, and the class was chosen for the request.
     #[inline(always)]
-    pub(crate) fn occupy(self, slot: Slot, request: Request, dice: Dice) -> Option<usize> {
+    pub(crate) fn occupy(self, slot: Slot, request: Request, dice: Dice) -> usize {
         let cell = self.cell(slot);
         let old = cell.load();
-        if self.class.wipe {
-            if !self.is_fit_for_reuse(slot, old, request) {
-                return None;
-            }
-        } else if request.is_zeroed() && old.state() != State::BLANK {
+        if !self.wipes() && request.is_zeroed() && old.state() != State::BLANK {
             self.wipe(slot, self.bytes(slot));
         }
         // Every slot is aligned for ordinary requests, which the fast path knows that it has.
@@ -194,7 +219,7 @@ impl<C: Cpu> Warden<C> {
         cpu::order_stores();
         self.erase_free_canary(slot, old);
         self.publish(slot, word, slot.start + offset + request.size);
-        Some(slot.start + offset)
+        slot.start + offset
     }
 
     #[inline(always)]
@@ -207,7 +232,7 @@ impl<C: Cpu> Warden<C> {
 
     #[inline(always)]
     fn publish(self, slot: Slot, word: Word, end: usize) {
-        if self.class.canary {
+        if self.has_canary() {
             // SAFETY: offset and size leave room for the canary in the slot.
             unsafe { self.canary(slot, word).write(end) };
         }
@@ -231,20 +256,20 @@ impl<C: Cpu> Warden<C> {
         // and the last byte of either is always zero.
         unsafe {
             self.canary(slot, word).first_change(block.end()).is_none()
-                && (!self.class.wipe || ((block.start - 1) as *const u8).read_volatile() == 0)
+                && (!self.wipes() || ((block.start - 1) as *const u8).read_volatile() == 0)
         }
     }
 
     /// Checks everything around a live block.
     #[inline(always)]
     pub(crate) fn is_intact(self, slot: Slot, word: Word) -> bool {
-        if !self.class.canary {
+        if !self.has_canary() {
             return true;
         }
         let (bytes, from, to) = (self.bytes(slot), word.offset(), word.offset() + word.size() + Canary::LEN);
-        let padding_is_zero = if !self.class.wipe {
+        let padding_is_zero = if !self.wipes() {
             true
-        } else if self.narrow {
+        } else if self.is_narrow() {
             // SAFETY: narrow slots are short.
             unsafe { self.cpu.short_is_zero_outside(slot.start, bytes.len(), from, to) }
         } else {
@@ -262,10 +287,10 @@ impl<C: Cpu> Warden<C> {
         }
         cpu::order_stores();
         let freed = word.with_state(State::FREED);
-        if self.class.wipe {
+        if self.wipes() {
             // The check for the canary also found the padding zero.
             let used = bytes.from(word.offset()).before(word.size() + Canary::LEN);
-            self.wipe(slot, if self.class.canary { used } else { bytes });
+            self.wipe(slot, if self.has_canary() { used } else { bytes });
             if let Some((canary, at)) = self.free_canary(slot, freed) {
                 // SAFETY: the canary lies in the slot.
                 unsafe { canary.write(slot.start + at) };
@@ -278,7 +303,7 @@ impl<C: Cpu> Warden<C> {
     /// Wipes at least `part` of a slot that is the caller's.
     #[inline(always)]
     fn wipe(self, slot: Slot, part: Region) {
-        if self.narrow {
+        if self.is_narrow() {
             // SAFETY: narrow slots are short.
             unsafe { self.cpu.short_wipe(slot.start, self.class.slot()) }
         } else if part.len() < SPARSE {
@@ -303,8 +328,8 @@ impl<C: Cpu> Warden<C> {
     pub(crate) fn resize(self, slot: Slot, word: Word, request: Request) -> bool {
         let from_block = self.bytes(slot).from(word.offset());
         let (old_end, new_end) = (word.size() + Canary::LEN, request.size + Canary::LEN);
-        let padding_is_zero = !self.class.wipe || self.cpu.is_zero(from_block.before(new_end).from(old_end));
-        let intact = !self.class.canary || padding_is_zero && self.edges_are_intact(slot, word);
+        let padding_is_zero = !self.wipes() || self.cpu.is_zero(from_block.before(new_end).from(old_end));
+        let intact = !self.has_canary() || padding_is_zero && self.edges_are_intact(slot, word);
         if !intact || !self.cell(slot).seize(word) {
             return false;
         }

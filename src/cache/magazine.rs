@@ -22,15 +22,19 @@ use crate::sys::cpu::Cpu;
 pub(super) struct Magazine {
     /// Null, or room for `ceiling` slots of which the first `top` are valid.
     slots: *mut Slot,
-    top: u32,
+    top: u16,
     /// Both are zero while the magazine is empty, so that it can neither give nor take.
     floor: u16,
     ceiling: u16,
     /// The place of the ring's oldest slot.
     oldest: u16,
-    /// The slot that the patrol checked last, and the offset of the stripe that it checks on this lap.
+    /// Where the patrol stands, and the stripe that it checks on this lap.
     patrolled: u16,
-    stripe: u32,
+    stripe: u16,
+    /// How far ahead of a free, in 16-byte units, the next frees are likely to fall.
+    lookahead: i16,
+    /// The low bits of the mean address of the batch that was flushed last.
+    flushed_near: u32,
     /// A quick check failed, and the slow path has yet to find out why.
     suspect: bool,
     /// Counts uses, for whoever owns the magazine.
@@ -61,29 +65,30 @@ impl Magazine {
         if self.is_empty() { &[] } else { unsafe { core::slice::from_raw_parts(self.slots, self.top()) } }
     }
 
-    /// Checks the next stripe in turn. The magazine is not empty.
+    /// Checks the next stripe in turn, among the candidates and the ring. The magazine is not empty.
     #[inline(always)]
     fn patrol_step<C: Cpu>(&mut self, warden: Warden<C>) -> bool {
-        let next = usize::from(self.patrolled) + 1;
-        let next = if next < self.top() { next } else { 0 };
-        self.patrolled = next as u16;
-        if !warden.is_narrow() && next == 0 {
-            let stripe = self.stripe as usize + STRIPE;
-            self.stripe = if stripe < warden.class.slot() { stripe as u32 } else { 0 };
+        self.patrolled = if self.patrolled + 1 < self.floor { self.patrolled + 1 } else { 0 };
+        if self.patrolled == 0 {
+            self.stripe =
+                if usize::from(self.stripe + 1) * STRIPE < warden.class.slot() { self.stripe + 1 } else { 0 };
         }
-        // SAFETY: the index is below `top`.
-        warden.stripe_is_clean(unsafe { *self.slots.add(next) }, self.stripe as usize)
+        // SAFETY: the index is below `floor`.
+        warden.stripe_is_clean(
+            unsafe { *self.slots.add(self.patrolled.into()) },
+            usize::from(self.stripe) * STRIPE,
+        )
     }
 
     /// One allocation's share of the patrol. Closures would not be compiled for the fast path's instructions.
     #[inline(always)]
-    fn neighbours_are_clean<C: Cpu>(&mut self, warden: Warden<C>) -> bool {
-        if warden.is_narrow() && warden.class.neighbours == 2 {
-            let next = usize::from(self.patrolled) + 2;
-            let next = if next < self.top() { next } else { 0 };
-            self.patrolled = next as u16;
-            // SAFETY: there is a candidate and a spare, so two slots lie below `top`.
-            return unsafe { warden.narrow_pair_is_clean(*self.slots.add(next.min(self.top() - 2)).cast()) };
+    fn neighbours_are_clean<C: Cpu>(&mut self, warden: Warden<C>, chosen: Slot) -> bool {
+        if warden.is_plain() {
+            let now = usize::from(self.patrolled);
+            self.patrolled = if now + 2 < usize::from(self.floor) { now + 2 } else { 0 } as u16;
+            // SAFETY: the index is below `floor`, and there is a spare above that.
+            let [one, other]: [Slot; 2] = unsafe { *self.slots.add(now).cast() };
+            return warden.plain_are_clean([chosen, one, other]);
         }
         for _ in 0..warden.class.neighbours {
             if !self.patrol_step(warden) {
@@ -101,27 +106,28 @@ impl Magazine {
         request: Request,
         random: &mut Random,
     ) -> Option<usize> {
-        if self.top() <= usize::from(self.floor) {
+        let (slots, top) = (self.slots, self.top());
+        if top <= usize::from(self.floor) {
             return None;
         }
+
         let (which, offset) = random.roll();
-        // SAFETY: the candidates lie below `floor`.
-        let chosen = unsafe { self.slots.add(which.below(warden.class.candidates.into())) };
-        let clean = self.neighbours_are_clean(warden);
+        // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
+        let (place, spare) =
+            unsafe { (slots.add(which.below(warden.class.candidates.into())), slots.add(top - 1)) };
         // SAFETY: as above.
-        let Some(address) = (if clean { warden.occupy(unsafe { *chosen }, request, offset) } else { None })
-        else {
+        let (chosen, spare) = unsafe { (*place, *spare) };
+        if !self.neighbours_are_clean(warden, chosen)
+            || !warden.is_plain() && !warden.is_fit_for_reuse(chosen, request)
+        {
             self.suspect = true;
             return None;
-        };
-        self.top -= 1;
-        // SAFETY: this was the last valid slot.
-        unsafe {
-            let spare = *self.slots.add(self.top());
-            spare.prefetch();
-            *chosen = spare;
         }
-        Some(address)
+        self.top = top as u16 - 1;
+        warden.prefetch(spare);
+        // SAFETY: as above.
+        unsafe { *place = spare };
+        Some(warden.occupy(chosen, request, offset))
     }
 
     /// Queues a slot that has just been vacated.
@@ -129,13 +135,15 @@ impl Magazine {
     /// # Safety
     /// The magazine [has room](Self::has_room).
     #[inline(always)]
-    pub(super) unsafe fn queue(&mut self, class: &Class, slot: Slot) {
+    pub(super) unsafe fn queue<C: Cpu>(&mut self, warden: Warden<C>, slot: Slot) {
+        let class = warden.class;
+        warden.prefetch_at(slot, self.lookahead as isize * 16);
         let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
         self.top += 1;
         self.oldest = if oldest + 1 < self.floor { oldest + 1 } else { class.candidates };
         // SAFETY: `oldest` and `top` are below `ceiling`.
         unsafe {
-            let place = slots.add(if class.delay == 0 { top } else { oldest.into() });
+            let place = slots.add(if !warden.is_plain() && class.delay == 0 { top } else { oldest.into() });
             place.cast::<MaybeUninit<Slot>>().copy_to(slots.add(top).cast(), 1);
             place.write(slot);
         }
@@ -170,12 +178,25 @@ impl Magazine {
         if !self.has_room() {
             let (floor, batch) = (usize::from(self.floor), usize::from(supply.class.batch));
             supply.give_back(self.held().get(floor..floor + batch).unwrap_or_default(), batch);
-            self.top -= batch as u32;
+            self.follow_sweep(supply.class, floor..floor + batch);
+            self.top -= batch as u16;
             // SAFETY: the spares were two batches, and the newer one moves down.
             unsafe { self.slots.add(floor).copy_from_nonoverlapping(self.slots.add(floor + batch), batch) };
         }
         // SAFETY: either branch above leaves room.
-        unsafe { self.queue(supply.class, slot) };
+        unsafe { self.queue(supply.warden(), slot) };
+    }
+
+    /// Programs often free in the order of allocation, or its reverse. Random choice hides that order
+    /// from the processor's prefetcher, but not from the mean address of a batch.
+    fn follow_sweep(&mut self, class: &Class, flushed: core::ops::Range<usize>) {
+        let flushed = self.held().get(flushed).unwrap_or_default();
+        let mean = (flushed.iter().map(|slot| slot.start()).sum::<usize>() / flushed.len().max(1)) as u32;
+        let progress = mean.wrapping_sub(core::mem::replace(&mut self.flushed_near, mean)) as i32;
+        let reach = (usize::from(class.candidates) * class.slot() * 2 / 16).min(i16::MAX as usize) as i16;
+        if progress.unsigned_abs() as usize <= 8 * usize::from(class.batch) * class.slot() {
+            self.lookahead = reach * progress.signum() as i16;
+        }
     }
 
     /// Gets a batch of spares, or as many as there are.
@@ -205,6 +226,7 @@ impl Magazine {
                 supply.bags.space.metadata_bytes(usize::from(ceiling) * size_of::<Slot>())? as *mut Slot;
         }
         (self.floor, self.ceiling, self.oldest) = (floor, ceiling, class.candidates);
+
         // Narrow slots are read even while blank, and a write after that would fault a second time.
         let wanted = usize::from(floor) + spares;
         if self.append(supply, wanted, class.narrow) < wanted {
@@ -222,8 +244,10 @@ impl Magazine {
             core::slice::from_raw_parts_mut(self.slots.add(self.top()).cast::<MaybeUninit<Slot>>(), count)
         };
         let missing = supply.bags.take(supply.class, supply.lane, room, soon).min(count);
-        room.rotate_left(missing);
-        self.top += (count - missing) as u32;
+        if missing > 0 {
+            room.rotate_left(missing);
+        }
+        self.top += (count - missing) as u16;
         count - missing
     }
 
@@ -239,6 +263,8 @@ impl Magazine {
         oldest: 0,
         patrolled: 0,
         stripe: 0,
+        lookahead: 0,
+        flushed_near: 0,
         suspect: false,
         uses: 0,
     };
@@ -255,7 +281,7 @@ impl Magazine {
     pub(super) fn drop_spares(&mut self, supply: Supply<'_>) {
         if let Some(spares @ [_, ..]) = self.held().get(self.floor.into()..) {
             supply.give_back(spares, spares.len());
-            self.top = self.floor.into();
+            self.top = self.floor;
         }
     }
 
@@ -276,10 +302,18 @@ impl Magazine {
         self.drain(supply);
     }
 
-    /// Checks a few stripes, for a class that may not be allocating any more.
-    pub(super) fn patrol(&mut self, supply: Supply<'_>, steps: usize) -> Result<(), Violation> {
-        let clean = self.is_empty() || (0..steps).all(|_| self.patrol_step(supply.warden()));
-        if clean { Ok(()) } else { self.investigate(supply) }
+    /// Checks `steps` stripes, the spares' too, for a class that may not be allocating any more.
+    pub(super) fn patrol(&mut self, supply: Supply<'_>, visit: usize, steps: usize) -> Result<(), Violation> {
+        let (held, stripes) = (self.held(), supply.class.slot().div_ceil(STRIPE));
+        let steps = steps.min(held.len());
+        let Some(lap) = (visit * steps).checked_div(held.len()) else { return Ok(()) };
+        let on_lap = |lap: usize| held.iter().zip(core::iter::repeat(lap % stripes * STRIPE));
+        let mut in_turn = on_lap(lap).skip(visit * steps % held.len()).chain(on_lap(lap + 1)).take(steps);
+        if in_turn.all(|(&slot, from)| supply.warden().stripe_is_clean(slot, from)) {
+            Ok(())
+        } else {
+            self.investigate(supply)
+        }
     }
 
     /// Releases the pages inside the slots, which stay in place.

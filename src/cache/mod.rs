@@ -148,11 +148,14 @@ impl Caches {
         let classes = self.classes().iter().enumerate();
         let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
         if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {
+            cache.rounds += usize::from(index <= cache.patrolled);
             cache.patrolled = index;
             let (supply, steps) =
                 (self.supply(class, cache.lane), if class.neighbours == 0 { 0 } else { STEPS });
-            cache.magazines[class.id.index()].patrol(supply, steps)?;
-            self.shared(class).try_lock().map_or(Ok(()), |mut shared| shared.patrol(supply, steps))?;
+            cache.magazines[class.id.index()].patrol(supply, cache.rounds, steps)?;
+            self.shared(class)
+                .try_lock()
+                .map_or(Ok(()), |mut shared| shared.patrol(supply, cache.rounds, steps))?;
             self.bags.patrol(class)?;
         }
         Ok(true)

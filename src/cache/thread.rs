@@ -11,7 +11,7 @@ use crate::space::{Map, Owner, Space};
 use crate::sys::cpu::Cpu;
 
 /// Allocations between a thread's turns of housekeeping, each of which replaces its generator.
-pub(crate) const TURN: i32 = 512;
+pub(crate) const TURN: i32 = 1024;
 
 #[repr(C)]
 pub(crate) struct Cache {
@@ -23,6 +23,8 @@ pub(crate) struct Cache {
     pub(super) lane: usize,
     /// The index of the class that was patrolled last.
     pub(super) patrolled: usize,
+    /// How often the patrol has been through all classes.
+    pub(super) rounds: usize,
     pub(super) next_idle: Option<&'static mut Cache>,
     pub(super) magazines: [Magazine; ClassId::COUNT],
 }
@@ -54,10 +56,10 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub(crate) fn allocate_narrow(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
-        let id = self.config.classes.narrow_for(request)?;
-        // SAFETY: `narrow_for` gives narrow classes only.
-        let warden = unsafe { Warden::new(cpu, self.config, self.config.classes.get(id)).assume_narrow() };
+    pub(crate) fn allocate_plain(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
+        let id = self.config.classes.plain_for(request)?;
+        // SAFETY: `plain_for` gives plain classes only.
+        let warden = unsafe { Warden::new(cpu, self.config, self.config.classes.get(id)).assume_plain() };
         self.allocate_from(warden, id, request)
     }
 
@@ -84,7 +86,7 @@ impl Cache {
         let word = warden.judge(slot, address, claim)?;
         // SAFETY: there is room.
         (warden.is_intact(slot, word) && warden.vacate(slot, word))
-            .then(|| unsafe { magazine.queue(warden.class, slot) })
+            .then(|| unsafe { magazine.queue(warden, slot) })
     }
 
     #[inline(always)]
@@ -94,13 +96,13 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub(crate) fn free_narrow(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
+    pub(crate) fn free_plain(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
         let (warden, owner) = self.warden_at(cpu, address);
-        if !warden.is_narrow() {
+        if !warden.class.plain {
             return None;
         }
         // SAFETY: just checked.
-        self.free_to(unsafe { warden.assume_narrow() }, owner, address, claim)
+        self.free_to(unsafe { warden.assume_plain() }, owner, address, claim)
     }
 
     #[inline(always)]

@@ -18,6 +18,8 @@ const COARSE_STEPS: usize = 4;
 const BATCH_BYTES: usize = 16 << 10;
 const LARGEST_BATCH: usize = 64;
 
+const CHEAP_CANDIDATE_BYTES: usize = 24 << 10;
+
 /// Over-aligned blocks have few offsets, so their entropy must come from candidates: at most this much.
 const ALIGNED_CANDIDATE_BYTES: usize = 2 << 20;
 const SMALLEST_ALIGNED_SLOT: usize = 64;
@@ -54,6 +56,8 @@ pub(crate) struct Class {
     pub(crate) id: ClassId,
     /// Slots are short and hold no free canary, so 32 bits describe one and straight-line code checks it.
     pub(crate) narrow: bool,
+    /// Narrow, and with the defences as they are by default, so that the fast path tests no switch.
+    pub(crate) plain: bool,
     pub(crate) canary: bool,
     pub(crate) wipe: bool,
     pub(crate) free_canary: bool,
@@ -66,6 +70,7 @@ impl Class {
     fn new(id: ClassId, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Self {
         let candidates = candidates.max(settings.candidates);
         let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
+        let narrow = slot <= LONGEST_SHORT && !free_canary;
         Self {
             reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
             slot: slot as u32,
@@ -75,7 +80,12 @@ impl Class {
             batch: (BATCH_BYTES / slot).clamp(1, LARGEST_BATCH) as u8,
             neighbours: if settings.wipe { settings.neighbours as u8 } else { 0 },
             id,
-            narrow: slot <= LONGEST_SHORT && !free_canary,
+            narrow,
+            plain: narrow
+                && settings.canary
+                && settings.wipe
+                && settings.neighbours == 2
+                && settings.delay > 0,
             canary: settings.canary,
             wipe: settings.wipe,
             free_canary,
@@ -109,8 +119,8 @@ impl Class {
 /// All zero bytes are an empty table.
 #[repr(C)]
 pub(crate) struct Classes {
-    /// Requests below this size have a narrow class.
-    narrow_below: usize,
+    /// Requests below this size have a plain class.
+    plain_below: usize,
     /// Ordinary classes come first, from 1. Those for over-aligned blocks follow.
     first_aligned: usize,
     end: usize,
@@ -152,8 +162,10 @@ impl Classes {
             let capacity = (point + SKEW).min(settings.large_above);
             // Rounding slack counts toward the reserve, which is met at the middle of the class.
             let reserved = ((smallest + capacity) / 2 + Canary::LEN) * 100 / (100 - settings.offset_reserve);
-            let least =
-                (capacity + Canary::LEN).next_multiple_of(C_ALIGN) + (settings.min_offsets - 1) * C_ALIGN;
+            // An offset costs 16 bytes and a candidate a whole slot, so big slots get their entropy from offsets.
+            let cheap_candidates = (CHEAP_CANDIDATE_BYTES / capacity).max(settings.candidates);
+            let offsets = (1usize << settings.entropy).div_ceil(cheap_candidates).max(settings.min_offsets);
+            let least = (capacity + Canary::LEN).next_multiple_of(C_ALIGN) + (offsets - 1) * C_ALIGN;
             let slot = ((reserved + C_ALIGN / 2) / C_ALIGN * C_ALIGN).max(least).max(SHORTEST);
             if slot >> SLOT_BITS != 0 {
                 break;
@@ -166,8 +178,8 @@ impl Classes {
                 .skip(units(smallest))
                 .for_each(|id| *id = class.id);
             smallest = capacity + 1;
-            if class.narrow {
-                self.narrow_below = smallest;
+            if class.plain {
+                self.plain_below = smallest;
             }
             point = next_on_grid(point, if point < TABLED { settings.class_steps } else { COARSE_STEPS });
         }
@@ -190,11 +202,11 @@ impl Classes {
         self.table.get(1..self.end).unwrap_or_default()
     }
 
-    /// The class for the commonest requests, which is narrow.
+    /// The class for the commonest requests, which is plain.
     #[inline(always)]
-    pub(crate) fn narrow_for(&self, request: Request) -> Option<ClassId> {
-        (request.size < self.narrow_below && !request.is_over_aligned())
-            // SAFETY: narrow classes end far below `TABLED`.
+    pub(crate) fn plain_for(&self, request: Request) -> Option<ClassId> {
+        (request.size < self.plain_below && !request.is_over_aligned())
+            // SAFETY: plain classes end far below `TABLED`.
             .then(|| unsafe { *self.by_size.get_unchecked(units(request.size)) })
     }
 

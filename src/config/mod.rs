@@ -46,4 +46,9 @@ impl Config {
         }
         Some(config)
     }
+
+    /// With bigger base pages, huge ones are too big to fill.
+    pub(crate) fn wants_huge_pages(&self) -> bool {
+        self.settings.huge_pages && self.page == 4096
+    }
 }

@@ -31,7 +31,7 @@ fn every_class_gives_the_promised_offsets_and_entropy() {
                     offsets * usize::from(class.candidates) >= 1 << settings.entropy,
                     "{size} aligned to {align}"
                 );
-                assert!(classes.narrow_for(request).is_none_or(|id| id == class.id && class.narrow));
+                assert!(classes.plain_for(request).is_none_or(|id| id == class.id && class.plain));
             }
         }
     }

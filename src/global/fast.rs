@@ -14,7 +14,8 @@ pub fn allocate(request: Request) -> *mut u8 {
     // SAFETY: the cache is passed on, and is not used again once the slow path starts.
     unsafe {
         match local::fast_cache() {
-            Some(cache) => allocate_narrow(request, cache),
+            Some(cache) if request.is_over_aligned() => allocate_any(request, cache),
+            Some(cache) => allocate_plain(request, cache),
             None => slow::allocate(request),
         }
     }
@@ -29,7 +30,7 @@ pub unsafe fn free(pointer: *mut u8, claim: Claim) {
     // SAFETY: as in `allocate`; the caller answers for the block.
     unsafe {
         match local::fast_cache() {
-            Some(cache) => free_narrow(pointer as usize, claim, cache),
+            Some(cache) => free_plain(pointer as usize, claim, cache),
             None => slow::free(pointer as usize, claim),
         }
     }
@@ -77,10 +78,11 @@ pub unsafe fn reallocate_with(
 
 native_code! {
     #[inline(never)]
-    unsafe fn allocate_narrow(request: Request, cache: *mut Cache) -> *mut u8 {
+    unsafe fn allocate_plain(request: Request, cache: *mut Cache) -> *mut u8 {
         // SAFETY: see the module's note.
         unsafe {
-            match (*cache).allocate_narrow(Native::assume(), request) {
+            core::hint::assert_unchecked(!request.is_over_aligned());
+ match (*cache).allocate_plain(Native::assume(), request) {
                 Some(address) => address as *mut u8,
                 None => allocate_any(request, cache),
             }
@@ -97,10 +99,10 @@ native_code! {
     }
 
     #[inline(never)]
-    unsafe fn free_narrow(address: usize, claim: Claim, cache: *mut Cache) {
+    unsafe fn free_plain(address: usize, claim: Claim, cache: *mut Cache) {
         // SAFETY: see the module's note.
         unsafe {
-            if (*cache).free_narrow(Native::assume(), address, claim).is_none() {
+            if (*cache).free_plain(Native::assume(), address, claim).is_none() {
                 free_any(address, claim, cache);
             }
         }

@@ -59,7 +59,7 @@ impl Model {
         let quick = self
             .cache
             .as_mut()
-            .and_then(|cache| cache.allocate_narrow(cpu, request).or_else(|| cache.allocate(cpu, request)));
+            .and_then(|cache| cache.allocate_plain(cpu, request).or_else(|| cache.allocate(cpu, request)));
         quick.unwrap_or_else(|| heap.allocate(self.cache.as_deref_mut(), request).unwrap())
     }
 
@@ -68,7 +68,7 @@ impl Model {
         let quick = self
             .cache
             .as_mut()
-            .and_then(|cache| cache.free_narrow(cpu, start, claim).or_else(|| cache.free(cpu, start, claim)));
+            .and_then(|cache| cache.free_plain(cpu, start, claim).or_else(|| cache.free(cpu, start, claim)));
         quick.unwrap_or_else(|| heap.free(self.cache.as_deref_mut(), start, claim).unwrap());
         assert!(!matches!(heap.sight(start), Sighting::Live(_)));
     }

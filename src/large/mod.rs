@@ -16,7 +16,7 @@ use crate::secret::Canary;
 use crate::space::{GRANULE, Owner, Space};
 use crate::sys::cpu::Cpu;
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_down, align_up};
 use crate::sys::region::Region;
 
 /// The most address space that is spent on giving a very strictly aligned block a random place.
@@ -67,20 +67,24 @@ impl Large {
         let places = (1 << config.settings.entropy)
             .max(page >> request.align_log2())
             .min(MOST_PLAY >> request.align_log2());
-        let offset = page.max(align) + random.below(places) * align;
+        let mut offset = page.max(align) + random.below(places) * align;
         let needed = align_up(offset + request.size + Canary::LEN, page) + page;
         let map = |len| space.map_pages(align_up(len, GRANULE), align.max(GRANULE));
+        // Programs count on the untouched parts of zeroed blocks taking no memory.
+        let huge = config.wants_huge_pages() && !request.is_zeroed() && request.size >= HUGE_PAGE;
         // Room that doubles makes growth by small steps take linear time.
-        let mapping =
-            request.is_growing().then(|| map(needed + request.size)).flatten().or_else(|| map(needed))?;
+        let extra = if huge { HUGE_PAGE } else { 0 } + if request.is_growing() { request.size } else { 0 };
+        let roomy = (extra > 0).then(|| map(needed + extra)).flatten();
+        let mapping = roomy.or_else(|| map(needed))?;
+        if huge && roomy.is_some() {
+            // Ending just past a huge page leaves the small ones at the front, where partial use falls.
+            let last_page = align_down(mapping.start + offset + request.size, page);
+            offset += align_down(align_up(last_page, HUGE_PAGE) - last_page, align);
+            mapping.hint(Hint::Huge);
+        }
 
         let block = Block { start: mapping.start + offset, size: request.size };
         let pages = pages_of(block, page);
-        // Programs count on the untouched parts of zeroed blocks taking no memory.
-        if config.settings.huge_pages && page == 4096 && !request.is_zeroed() && request.size >= 2 * HUGE_PAGE
-        {
-            mapping.hint(Hint::Huge);
-        }
         record.mapping.set(mapping);
         // SAFETY: the block's pages and the one on each side are part of the new mapping.
         unsafe {

@@ -9,9 +9,8 @@ const SMALLEST_CHUNK: usize = 4 << 20;
 const LARGEST_CHUNK: usize = 256 << 20;
 
 /// The kind of page behind a range. Each has its own chunks, because advice splits mappings.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Backing {
-    #[default]
     Small,
     Huge,
 }
@@ -29,7 +28,7 @@ impl Backing {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Extent {
     pub(crate) pages: Pages,
-    pub(crate) backing: Backing,
+
     /// The length of the guard after the pages, which may be zero.
     guard_len: usize,
     guard: Guard,
@@ -49,7 +48,7 @@ impl Space {
             // SAFETY: just carved, and not part of `pages`.
             _ => unsafe { self.guards.install(Pages::at(pages.end, guard_len)) },
         };
-        Some(Extent { pages, backing, guard_len, guard })
+        Some(Extent { pages, guard_len, guard })
     }
 
     fn carve(&self, len: usize, backing: Backing) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! The zero scan and the wipe, written once over 32-byte vectors.
 //!
-//! Short ranges are covered by four overlapping vectors, so that their length decides no branch.
+//! Short ranges are covered by overlapping vectors, so that their length decides few branches.
 
 use crate::sys::region::Region;
 
@@ -48,20 +48,36 @@ unsafe fn scatter<V: Vector>(value: V, at: usize, len: usize) {
     }
 }
 
+/// Runs `$body` with the `$offset` of each vector that covers a short range. It is a macro because a
+/// closure would not be compiled for the caller's instructions.
+macro_rules! for_short_cover {
+    ($offset:ident in $len:expr => $body:expr) => {
+        let last = $len - WIDTH;
+        if $len <= 3 * WIDTH {
+            for $offset in [0, last / 2, last] {
+                $body
+            }
+        } else {
+            for $offset in [0, WIDTH, 2 * WIDTH, last - 2 * WIDTH, last - WIDTH, last] {
+                $body
+            }
+            if $len > 6 * WIDTH {
+                for $offset in [3 * WIDTH, 4 * WIDTH] {
+                    $body
+                }
+            }
+        }
+    };
+}
+
 #[inline(always)]
 pub(super) unsafe fn short_are_zero<V: Vector, const N: usize>(starts: [usize; N], len: usize) -> bool {
     // SAFETY: every read lies within `len` bytes of a start, which the caller vouches for.
     unsafe {
         let mut seen = V::zero();
-        if len <= STRIDE {
-            for at in starts {
-                seen = seen.or(gather(at, len));
-            }
-        } else {
-            for at in starts {
-                seen = seen.or(gather(at, STRIDE)).or(gather(at + len - STRIDE, STRIDE));
-            }
-        }
+        for_short_cover!(offset in len => for at in starts {
+            seen = seen.or(V::load(at + offset));
+        });
         seen.is_zero()
     }
 }
@@ -72,24 +88,11 @@ pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, fro
     let (before, after) = (edges + LONGEST_SHORT - from, edges + 2 * LONGEST_SHORT - to);
     // SAFETY: offsets stay below `len`, and with `from` and `to` at most 256 the masks stay in `EDGES`.
     unsafe {
-        if len <= STRIDE {
-            return gather_masked::<V>(at, [before, after], len).is_zero();
-        }
-        let skip = len - STRIDE;
-        let first = gather_masked::<V>(at, [before, after], STRIDE);
-        first.or(gather_masked(at + skip, [before + skip, after + skip], STRIDE)).is_zero()
-    }
-}
-
-#[inline(always)]
-unsafe fn gather_masked<V: Vector>(at: usize, [before, after]: [usize; 2], len: usize) -> V {
-    // SAFETY: each vector lies within the caller's `len` bytes of the range, or of a mask.
-    unsafe {
         let mut seen = V::zero();
-        for offset in cover(len) {
+        for_short_cover!(offset in len => {
             seen = seen.or(V::load(at + offset).and(V::load(before + offset).or(V::load(after + offset))));
-        }
-        seen
+        });
+        seen.is_zero()
     }
 }
 
@@ -97,12 +100,7 @@ unsafe fn gather_masked<V: Vector>(at: usize, [before, after]: [usize; 2], len: 
 pub(super) unsafe fn short_wipe<V: Vector>(at: usize, len: usize) {
     // SAFETY: every write lies within the caller's `len` bytes.
     unsafe {
-        if len <= STRIDE {
-            scatter(V::zero(), at, len);
-        } else {
-            scatter(V::zero(), at, STRIDE);
-            scatter(V::zero(), at + len - STRIDE, STRIDE);
-        }
+        for_short_cover!(offset in len => V::zero().store(at + offset));
     }
 }
 
