@@ -36,6 +36,8 @@ impl Form {
     const ZEROED: u32 = 1 << 16;
     const GROWING: u32 = 1 << 17;
     const SIZED: u32 = 1 << 18;
+    /// Part of a `realloc`, which only a report cares about.
+    const MOVING: u32 = 1 << 19;
 
     #[inline(always)]
     const fn new(kind: Kind, align: usize) -> Self {
@@ -83,6 +85,15 @@ impl Request {
     /// For a block that has outgrown its place, and may well do so again.
     pub(crate) const fn growing(self) -> Self {
         Self { size: self.size, form: Form(self.form.0 | Form::GROWING) }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn moving(self) -> Self {
+        Self { size: self.size, form: Form(self.form.0 | Form::MOVING) }
+    }
+
+    pub(crate) const fn is_moving(self) -> bool {
+        self.form.0 & Form::MOVING != 0
     }
 
     pub(crate) const fn is_growing(self) -> bool {
@@ -151,6 +162,15 @@ impl Claim {
     #[inline(always)]
     pub(crate) const fn align(self) -> usize {
         1 << self.form.align_log2()
+    }
+
+    #[inline(always)]
+    pub(crate) const fn moving(self) -> Self {
+        Self { size: self.size, form: Form(self.form.0 | Form::MOVING) }
+    }
+
+    pub(crate) const fn is_moving(self) -> bool {
+        self.form.0 & Form::MOVING != 0
     }
 
     /// Whether the size and the alignment, where stated, are true of `block`.

@@ -27,6 +27,7 @@ extern crate std;
 mod bag;
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
+mod bounds;
 mod cache;
 mod config;
 mod global;

@@ -64,12 +64,12 @@ pub unsafe fn reallocate_with(
         Some(Resize::MustMove { old_size }) => old_size,
         None => return core::ptr::null_mut(),
     };
-    let moved = allocate(if request.size > old_size { request.growing() } else { request });
+    let moved = allocate(if request.size > old_size { request.growing() } else { request }.moving());
     if !moved.is_null() {
         // SAFETY: both blocks are the caller's, and have at least this many bytes.
         unsafe {
             slow::transfer(address, moved as usize, old_size.min(request.size));
-            free(pointer, claim);
+            free(pointer, claim.moving());
         }
     }
     moved

@@ -4,7 +4,7 @@ use core::ptr::null_mut;
 
 use super::{heap, local, raise, started};
 use crate::block::{Claim, Request, Resize};
-use crate::report::{Failure, Violation};
+use crate::report::{Failure, Violation, operation};
 use crate::sys::process;
 
 #[cold]
@@ -15,7 +15,7 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
         match heap.allocate(unsafe { local::cache(heap) }, request) {
             Ok(address) => return address as *mut u8,
             // The damaged slot is retired, so a program that goes on gets another.
-            Err(Failure::Violation(violation)) => raise(&violation, "malloc()"),
+            Err(Failure::Violation(violation)) => raise(&violation, operation::allocating(request)),
             Err(Failure::OutOfMemory | Failure::OverLimit) => break,
         }
     }
@@ -34,7 +34,7 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {
-        raise(&violation, "free()");
+        raise(&violation, operation::freeing(claim));
     }
 }
 
