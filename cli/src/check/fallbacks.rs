@@ -1,0 +1,36 @@
+//! Which of the allocator's mechanisms this machine and these options allow.
+
+use crate::sys::machine;
+
+/// The mechanism in use: the preferred one, or as an error its fallback.
+type State = Result<&'static str, &'static str>;
+
+/// `option` gives the value in force of the named option.
+pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 4] {
+    let guards = match (option("guard_markers"), machine::has_guard_markers()) {
+        ("off", _) => Err("mprotect, within a budget of mappings (guard_markers=off)"),
+        (_, false) => Err("mprotect, within a budget of mappings (markers need Linux 6.13)"),
+        _ => Ok("page-table markers"),
+    };
+    let instructions = match (option("portable"), machine::has_fast_instructions()) {
+        ("on", _) => Err("portable code, which is slower (portable=on)"),
+        (_, false) => Err("portable code, which is slower (the CPU lacks AES or wide vectors)"),
+        _ => Ok("AES and vector instructions"),
+    };
+    let key = match (option("seed"), machine::has_getrandom()) {
+        ("0", true) => Ok("from getrandom"),
+        ("0", false) => Err("from the bytes that libc also uses (getrandom is refused)"),
+        _ => Err("from a fixed seed, so canaries and addresses are predictable"),
+    };
+    let huge_pages = match (option("huge_pages"), machine::has_huge_pages()) {
+        ("off", _) => Ok("not asked for"),
+        (_, false) => Err("small pages, which are slower (the kernel has huge pages off)"),
+        _ => Ok("available"),
+    };
+    [
+        ("guard pages", guards),
+        ("canaries and wipes", instructions),
+        ("secret key", key),
+        ("huge pages", huge_pages),
+    ]
+}

@@ -1,0 +1,75 @@
+//! `ravelin check`.
+
+mod bugs;
+mod fallbacks;
+
+use std::io::{self, Write};
+use std::process::Output;
+
+use bugs::{BUGS, Bug};
+
+use crate::arguments::Choices;
+use crate::failure::Failure;
+use crate::preload::{ORIGIN, Preload};
+use crate::sys::{heap, signals};
+
+pub fn check(choices: &Choices) -> Result<i32, Failure> {
+    let preload = Preload::new(choices, &[])?;
+    let table = preload.try_out()?;
+    let option = |name: &str| {
+        let mut words = table.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default()
+    };
+    let mut out = io::stdout().lock();
+    writeln!(out, "library: {}\nprofile: {}\n\nHeap bugs", preload.library.display(), option("profile"))?;
+
+    let (mut stopped, mut below_default) = (0, false);
+    for bug in &BUGS {
+        let verdict = judge(bug, &preload.probe(bug.name)?.output()?);
+        stopped += usize::from(verdict.is_ok());
+        below_default |= verdict.is_err() && bug.needs.is_none();
+        let verdict = verdict.map_or_else(|missed| missed, |how| format!("stopped: {how}"));
+        writeln!(out, "  {:<29} {verdict}", bug.name)?;
+    }
+
+    writeln!(out, "\nThis machine")?;
+    let mechanisms = fallbacks::survey(option);
+    for (name, state) in &mechanisms {
+        let state = state.map_or_else(|fallback| format!("FALLBACK: {fallback}"), str::to_owned);
+        writeln!(out, "  {name:<29} {state}")?;
+    }
+    let fallbacks = mechanisms.iter().filter(|(_, state)| state.is_err()).count();
+    writeln!(out, "\n{stopped} of {} bugs stopped; fallbacks in use: {fallbacks}", BUGS.len())?;
+    Ok(below_default.into())
+}
+
+/// How the bug was stopped, or else what happened.
+fn judge(bug: &Bug, output: &Output) -> Result<String, String> {
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    // A report has frames. The table that the option `help` prints is no report.
+    let first_lines = stderr.lines().filter_map(|line| line.strip_prefix("ravelin: ")?.split_once(": "));
+    match first_lines.map(|(kind, _)| kind).next().filter(|_| stderr.contains("    #0 ")) {
+        Some(kind) if output.status.success() => Ok(format!("reported as {kind}, and the program went on")),
+        Some(kind) => Ok(format!("reported as {kind}")),
+        None if signals::is_fault(output.status) => Ok("the access faulted".to_owned()),
+        None if !output.status.success() => {
+            Err(format!("NOT TESTED: the child ended with {}", output.status))
+        }
+        None if !stdout.is_empty() => Ok(stdout.trim_end().to_owned()),
+        None => Err(bug.needs.map_or("MISSED".to_owned(), |needs| format!("not stopped: needs {needs}"))),
+    }
+}
+
+/// Runs in the child, on the library.
+pub fn probe(name: &str) -> Result<i32, Failure> {
+    signals::dump_no_core();
+    let said = match BUGS.iter().find(|bug| bug.name == name) {
+        Some(bug) => (bug.commit)().map(str::as_bytes),
+        None if name == ORIGIN => heap::origin(),
+        None => return Err(Failure::own(format!("no probe is named `{name}`"))),
+    };
+    if let Some(text) = said {
+        io::stdout().write_all(&[text, b"\n"].concat())?;
+    }
+    Ok(0)
+}

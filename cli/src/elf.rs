@@ -1,0 +1,74 @@
+//! What an ELF file says about how it is loaded, and about its functions.
+
+use std::fs::File;
+use std::path::Path;
+
+use object::elf::{DT_NEEDED, EM_AARCH64, EM_X86_64, FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, Sym};
+use object::{LittleEndian as LE, ReadCache};
+
+const MACHINE: u16 = if cfg!(target_arch = "x86_64") { EM_X86_64 } else { EM_AARCH64 };
+
+pub const MAGIC: &[u8] = b"\x7fELF";
+
+/// Whether a file that starts with `head` is 64-bit, little-endian and for this processor.
+pub fn is_native(head: &[u8]) -> bool {
+    head.get(4..6) == Some(&[2, 1]) && head.get(18..20) == Some(&MACHINE.to_le_bytes())
+}
+
+#[derive(Default)]
+pub struct Linkage {
+    /// The dynamic loader. A static program has none.
+    pub loader: Option<String>,
+    pub needed: Vec<String>,
+    pub defines_malloc: bool,
+}
+
+impl Linkage {
+    pub fn read(file: File) -> object::Result<Self> {
+        let data = &ReadCache::new(file);
+        let header = FileHeader64::<LE>::parse(data)?;
+        let mut linkage = Self::default();
+        for segment in header.program_headers(LE, data)? {
+            linkage.loader = segment.interpreter(LE, data)?.map(text).or(linkage.loader);
+        }
+        let sections = header.sections(LE, data)?;
+        if let Some((entries, strings)) = sections.dynamic(LE, data)? {
+            let strings = sections.strings(LE, data, strings)?;
+            for entry in entries.iter().filter(|entry| entry.tag32(LE) == Some(DT_NEEDED)) {
+                linkage.needed.extend(entry.val32(LE).and_then(|at| strings.get(at).ok()).map(text));
+            }
+        }
+        // The dynamic table decides. The full one shows a `malloc` that the program keeps to itself.
+        for kind in [SHT_DYNSYM, SHT_SYMTAB] {
+            let table = sections.symbols(LE, data, kind)?;
+            let mut symbols = table.iter();
+            if let Some(malloc) = symbols.find(|symbol| symbol.name(LE, table.strings()) == Ok(b"malloc")) {
+                linkage.defines_malloc = !malloc.is_undefined(LE);
+                break;
+            }
+        }
+        Ok(linkage)
+    }
+
+    pub fn uses_glibc(&self) -> bool {
+        self.needed.iter().any(|name| name == "libc.so.6")
+    }
+}
+
+/// The symbol of the function that holds `address`.
+pub fn function_at(path: &Path, address: u64) -> Option<String> {
+    let data = &ReadCache::new(File::open(path).ok()?);
+    let sections = FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()?;
+    [SHT_SYMTAB, SHT_DYNSYM].into_iter().find_map(|kind| {
+        let table = sections.symbols(LE, data, kind).ok()?;
+        let symbol = table.iter().find(|symbol| {
+            symbol.st_type() == STT_FUNC && address.wrapping_sub(symbol.st_value(LE)) < symbol.st_size(LE)
+        })?;
+        symbol.name(LE, table.strings()).ok().map(text)
+    })
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

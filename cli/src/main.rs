@@ -1,0 +1,44 @@
+//! The `ravelin` command. It does not run on Ravelin itself: it preloads the library into others.
+// Rust's own start-up ignores SIGPIPE and reopens closed standard streams, and programs would inherit that.
+#![no_main]
+
+mod arguments;
+mod check;
+mod elf;
+mod failure;
+mod preload;
+mod run;
+mod symbols;
+mod sys;
+
+use std::ffi::c_int;
+use std::io::{self, Write};
+
+use arguments::Action;
+use failure::Failure;
+use preload::Preload;
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> c_int {
+    act().unwrap_or_else(|failure| {
+        let _ = writeln!(io::stderr(), "ravelin: {}", failure.message);
+        failure.status
+    })
+}
+
+fn act() -> Result<c_int, Failure> {
+    match arguments::parse()? {
+        Action::Help => print(include_str!("help.txt")),
+        Action::Version => print(concat!("ravelin ", env!("CARGO_PKG_VERSION"), "\n")),
+        Action::Run(request) => run::run(&request),
+        Action::Check(choices) => check::check(&choices),
+        Action::Options(choices) => print(&Preload::new(&choices, &[])?.try_out()?),
+        Action::Symbolize(file) => symbols::symbolize(file.as_deref()),
+        Action::Probe(name) => check::probe(&name),
+    }
+}
+
+fn print(text: &str) -> Result<c_int, Failure> {
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(0)
+}

@@ -1,0 +1,85 @@
+//! Stays as the program's parent: passes on signals and the exit status, and names the frames of reports.
+//!
+//! The program keeps this process's standard streams and process group, so pipes and terminals see no
+//! difference. The library sends a copy of each report through a socket.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, ExitStatus};
+use std::thread;
+
+use crate::failure::Failure;
+use crate::symbols::Symbols;
+use crate::sys::files;
+use crate::sys::signals::{self, Change, Event};
+
+pub fn supervise(mut command: Command) -> Result<i32, Failure> {
+    let (ours, theirs) = {
+        let (ours, theirs) = UnixStream::pair()?;
+        (
+            UnixStream::from(files::move_up(ours.into(), false)?),
+            File::from(files::move_up(theirs.into(), true)?),
+        )
+    };
+    command.env("RAVELIN_RELAY", format!("{}:{}", theirs.as_raw_fd(), theirs.metadata()?.ino()));
+
+    signals::block_all();
+    signals::die_with_parent(&mut command);
+    let child =
+        command.spawn().map_err(|error| Failure::cannot_run(command.get_program().as_ref(), &error))?;
+    drop(theirs);
+    files::let_go_of_inherited();
+
+    let status = thread::scope(|scope| {
+        // Without a thread the reports are still on standard error, only without names.
+        let _ = thread::Builder::new().spawn_scoped(scope, || name_frames(&ours));
+        let status = wait(child.id());
+        // What was sent is still read, but a daemon that lives on does not hold this process up.
+        let _ = ours.shutdown(Shutdown::Read);
+        signals::unblock_interrupts();
+        status
+    });
+    Ok(signals::end_like(status))
+}
+
+fn wait(child: u32) -> ExitStatus {
+    let (mut told_to_stop, mut stopped) = (false, None);
+    loop {
+        match signals::next(child) {
+            Event::Child => {
+                while let Some(change) = signals::poll(child) {
+                    match change {
+                        Change::Ended(status) => return status,
+                        Change::Stopped(signal) => stopped = Some(signal),
+                        Change::Continued => stopped = None,
+                    }
+                }
+            }
+            Event::Signal { signal, for_child } => {
+                if for_child {
+                    signal.send_to(child);
+                }
+                told_to_stop |= signal.is_job_stop();
+            }
+        }
+        // The shell waits for this process to stop. But whoever stops only the program will wake only it.
+        if let Some(signal) = stopped.filter(|signal| told_to_stop || signal.is_job_stop()) {
+            (told_to_stop, stopped) = (false, None);
+            signal.take_default_action();
+        }
+    }
+}
+
+fn name_frames(reports: impl Read) {
+    let mut symbols = Symbols::default();
+    for line in BufReader::new(reports).split(b'\n').map_while(Result::ok) {
+        if let Some((frame, names)) = symbols.describe(&line) {
+            let heading = if frame.depth == 0 { "  the stack, by name:\n" } else { "" };
+            let _ = io::stderr().write_all(format!("{heading}    #{} {names}\n", frame.depth).as_bytes());
+        }
+    }
+}
