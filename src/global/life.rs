@@ -9,7 +9,7 @@ use crate::heap::Heap;
 use crate::options::Settings;
 use crate::report::Stderr;
 use crate::sys::lock::Fork;
-use crate::sys::{futex, link, process, thread};
+use crate::sys::{futex, link, process, relay, thread};
 
 static HEAP: AtomicPtr<Heap> = AtomicPtr::new(core::ptr::null_mut());
 static STARTING: AtomicBool = AtomicBool::new(false);
@@ -36,6 +36,7 @@ fn start() -> Option<&'static Heap> {
     }
     let is_first = started().is_none();
     if is_first && let Some(heap) = Heap::new(Settings::of_process(&mut Stderr::new())) {
+        relay::find();
         thread::on_exit(thread_exits);
         HEAP.store(core::ptr::from_ref(heap).cast_mut(), Release);
     }

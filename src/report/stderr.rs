@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::sys::process;
+use crate::sys::{process, relay};
 
 /// Collects text, so that a whole report usually takes one `write` and other threads cannot split it.
 pub(crate) struct Stderr {
@@ -16,7 +16,9 @@ impl Stderr {
     }
 
     pub(crate) fn flush(&mut self) {
-        process::write_stderr(self.buffer.get(..self.len).unwrap_or_default());
+        let text = self.buffer.get(..self.len).unwrap_or_default();
+        process::write_stderr(text);
+        relay::send(text);
         self.len = 0;
     }
 }
