@@ -1,7 +1,9 @@
 //! The symbols that all of Ravelin's C libraries export. Each library is a thin crate on top.
 #![no_std]
 
+mod cxx;
 mod hook;
+mod inspect;
 mod runtime;
 mod stats;
 
