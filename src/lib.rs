@@ -24,6 +24,8 @@ compile_error!("Ravelin supports Linux on x86-64 and little-endian aarch64, with
 #[cfg(any(test, fuzzing))]
 extern crate std;
 
+#[cfg(feature = "allocator-api2")]
+mod allocator_api;
 mod bag;
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
@@ -37,6 +39,7 @@ mod ledger;
 #[doc(hidden)]
 pub mod malloc;
 mod options;
+mod pool;
 #[doc(hidden)]
 pub mod raw;
 mod report;
@@ -56,6 +59,7 @@ pub use inspect::{object_size, trim, usable_size, verify};
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
+pub use pool::{OutOfMemory, Pool, Subpool};
 pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;

@@ -3,5 +3,6 @@
 pub use crate::block::{Block, Claim, Kind, Request, Sighting};
 pub use crate::global::{allocate, free, reallocate, reallocate_with, sight};
 pub use crate::malloc;
+pub use crate::pool::{Cleanup, Handle as PoolHandle, metadata};
 pub use crate::sys::link::ANCHOR;
 pub use crate::sys::process::{abort, write_stderr};

@@ -128,7 +128,12 @@ fn the_hook_runs_between_the_report_and_the_abort() {
             // Between them these take every lock of the heap.
             black_box((vec![0u8; 2000], vec![0u8; 100_000], vec![0u8; 2 * MIB], trim(), ravelin::verify()));
             let size = report.block.as_ref().unwrap().len();
-            eprintln!("hook: {} of {size} bytes in {}, count {}", report.bug, report.operation, stats().violations);
+            eprintln!(
+                "hook: {} of {size} bytes in {}, count {}",
+                report.bug,
+                report.operation,
+                stats().violations
+            );
         }));
         double_free();
     });

@@ -50,7 +50,11 @@ unsafe extern "C" fn grow(cursor: *mut Cursor) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn apr_pvsprintf(pool: *mut Pool, format: *const c_char, arguments: Arguments) -> *mut c_char {
+unsafe extern "C" fn apr_pvsprintf(
+    pool: *mut Pool,
+    format: *const c_char,
+    arguments: Arguments,
+) -> *mut c_char {
     let mut buffer = MaybeUninit::<[u8; ON_STACK]>::uninit();
     let start = buffer.as_mut_ptr().cast::<u8>();
     let cursor = Cursor { next: start, end: start.wrapping_add(ON_STACK) };

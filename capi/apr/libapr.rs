@@ -52,7 +52,9 @@ fn find(name: &str) -> *mut c_void {
         libc::dlsym(if library.is_null() { libc::RTLD_NEXT } else { library }, name.as_ptr().cast())
     };
     if address.is_null() {
-        ravelin::raw::write_stderr(b"ravelin: the program uses APR's pools, but libapr-1.so.0 is not loaded\n");
+        ravelin::raw::write_stderr(
+            b"ravelin: the program uses APR's pools, but libapr-1.so.0 is not loaded\n",
+        );
         ravelin::raw::abort();
     }
     address

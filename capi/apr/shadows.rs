@@ -22,7 +22,9 @@ pub(crate) struct Entry {
 impl Entry {
     #[inline]
     pub(crate) fn shadow_of(&self, pool: *mut Pool) -> Option<PoolHandle> {
-        NonZeroUsize::new(self.shadow.load(Relaxed)).filter(|_| self.owner.load(Relaxed) == pool).map(PoolHandle)
+        NonZeroUsize::new(self.shadow.load(Relaxed))
+            .filter(|_| self.owner.load(Relaxed) == pool)
+            .map(PoolHandle)
     }
 
     /// Fails if the entry has an owner, even this one.

@@ -28,6 +28,81 @@ size_t ravelin_object_size(const void *pointer);
 /* Gives free memory back to the system now. Returns 1 if there was any, and else 0. */
 int ravelin_trim(void);
 
+/* The live blocks in slots of one size. */
+struct ravelin_class_stats {
+    size_t slot_size;
+    size_t live_blocks;
+    size_t live_bytes;
+};
+
+/* Start from zeroes, and set `size` to the size of the struct. docs/services.md defines the figures. */
+struct ravelin_stats {
+    size_t size;                         /* on return, how many bytes this version of the library filled */
+    struct ravelin_class_stats *classes; /* NULL, or an array to fill by rising slot size */
+    size_t class_capacity;               /* the length of that array: 256 is always enough */
+    size_t class_count;                  /* slot sizes with a live block, even if the array is shorter */
+    size_t live_blocks;
+    size_t live_bytes;
+    size_t large_blocks;
+    size_t large_bytes;
+    size_t held_bytes;
+    size_t peak_bytes;
+    size_t resident_bytes;
+    size_t mapped_bytes;
+    size_t guards_placed;
+    size_t guards_skipped;
+    size_t guard_markers;
+    size_t violations;
+};
+
+/* Takes no lock. Returns 0, or EINVAL if `stats` is NULL or its size is not set. */
+int ravelin_get_stats(struct ravelin_stats *stats);
+
+/* A heap bug. It and its strings last until the hook returns. */
+struct ravelin_report {
+    size_t size;           /* of this struct: later versions may add fields */
+    const char *bug;       /* the words that start the report: "heap overflow", "double free", ... */
+    const char *message;   /* the rest of its first line */
+    const char *operation; /* what noticed the bug, such as "free()" */
+    const void *block;     /* the block concerned, which may be unmapped, or NULL */
+    size_t block_size;
+};
+
+typedef void (*ravelin_violation_hook)(const struct ravelin_report *report);
+
+/* Names the function to call after each report and before the abort, and returns the previous one.
+ * NULL is none. The hook may allocate, and may run in several threads at once. It must not throw or jump
+ * out. A heap bug inside it is reported without calling it again. */
+ravelin_violation_hook ravelin_set_violation_hook(ravelin_violation_hook hook);
+
+/* Objects that end together, each in a protected block of its own. Never give one to free or realloc.
+ *
+ * One thread at a time may use a pool, but any may create and destroy its children meanwhile.
+ * A function that returns a pointer fails with NULL, and sets errno to ENOMEM or EINVAL. */
+typedef struct ravelin_pool ravelin_pool;
+
+/* With a parent, the pool is destroyed when that is cleared, unless it has been before. */
+ravelin_pool *ravelin_pool_create(ravelin_pool *parent);
+
+/* Objects are aligned as those of malloc. */
+void *ravelin_pool_alloc(ravelin_pool *pool, size_t size);
+void *ravelin_pool_calloc(ravelin_pool *pool, size_t count, size_t size);
+char *ravelin_pool_strdup(ravelin_pool *pool, const char *text);
+
+/* Arranges one call at the next clear or destroy. The cleanup may use the pool and its objects, but must
+ * not throw or jump out. Returns 0, ENOMEM or EINVAL. */
+int ravelin_pool_add_cleanup(ravelin_pool *pool, void (*cleanup)(void *), void *argument);
+
+/* Cancels the newest such call. Returns 0, ENOENT or EINVAL. */
+int ravelin_pool_remove_cleanup(ravelin_pool *pool, void (*cleanup)(void *), void *argument);
+
+/* Destroys the children, runs the cleanups, and then checks, wipes and frees the objects, each from the
+ * newest on. Both functions ignore NULL. */
+void ravelin_pool_clear(ravelin_pool *pool);
+
+/* The same, and ends the pool. Any later use of it is reported. */
+void ravelin_pool_destroy(ravelin_pool *pool);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

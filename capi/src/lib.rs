@@ -4,6 +4,7 @@
 mod cxx;
 mod hook;
 mod inspect;
+mod pool;
 mod runtime;
 mod stats;
 

@@ -57,14 +57,22 @@ unsafe extern "C" fn ravelin_pool_strdup(pool: Pool, text: *const c_char) -> *mu
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ravelin_pool_add_cleanup(pool: Pool, function: Function, argument: *mut c_void) -> c_int {
+unsafe extern "C" fn ravelin_pool_add_cleanup(
+    pool: Pool,
+    function: Function,
+    argument: *mut c_void,
+) -> c_int {
     let Some((pool, function)) = pool.zip(function) else { return libc::EINVAL };
     // SAFETY: passed on to the C caller.
     unsafe { pool.add_cleanup(Cleanup(function, argument)) }.map_or(libc::ENOMEM, |()| 0)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ravelin_pool_remove_cleanup(pool: Pool, function: Function, argument: *mut c_void) -> c_int {
+unsafe extern "C" fn ravelin_pool_remove_cleanup(
+    pool: Pool,
+    function: Function,
+    argument: *mut c_void,
+) -> c_int {
     let Some((pool, function)) = pool.zip(function) else { return libc::EINVAL };
     // SAFETY: passed on to the C caller.
     unsafe { pool.remove_cleanup(Cleanup(function, argument)) }.map_or(libc::ENOENT, |()| 0)

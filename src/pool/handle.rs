@@ -81,7 +81,8 @@ impl Handle {
     fn open(self, operation: &str) -> Option<(&'static Space, &'static Record)> {
         let is_plausible = self.address().is_multiple_of(align_of::<Card>())
             && global::sight(self.address()) == Sighting::Foreign;
-        let pool = global::started().filter(|_| is_plausible).and_then(|heap| Some((heap.space, self.record()?)));
+        let pool =
+            global::started().filter(|_| is_plausible).and_then(|heap| Some((heap.space, self.record()?)));
         if pool.is_none() {
             global::raise(&Violation::InvalidPool { handle: self.0.get() }, operation);
         }
@@ -97,7 +98,8 @@ impl Handle {
 
     /// Makes `child`, which has no parent and is not an ancestor, the youngest child. Both pools are live.
     pub unsafe fn adopt(self, child: Self) {
-        let (Some(heap), Some(parent), Some(record)) = (global::started(), self.record(), child.record()) else {
+        let (Some(heap), Some(parent), Some(record)) = (global::started(), self.record(), child.record())
+        else {
             return;
         };
         let _links = heap.space.cards.lock();
@@ -192,11 +194,19 @@ impl Handle {
             let _links = space.cards.lock();
             let (older, younger) = (record.older.get(), record.younger.get());
             older.and_then(Self::record).inspect(|older| older.younger.set(younger));
-            younger.and_then(Self::record).map_or(&parent.youngest_child, |younger| &younger.older).set(older);
+            younger
+                .and_then(Self::record)
+                .map_or(&parent.youngest_child, |younger| &younger.older)
+                .set(older);
         }
         // SAFETY: nothing links to the record any more.
         unsafe { space.return_card(self.card()) };
     }
+}
+
+/// The address of `len` zero bytes outside the heap, for good: for tables that hold handles.
+pub fn metadata(len: usize) -> Option<usize> {
+    global::heap()?.space.metadata_bytes(len)
 }
 
 unsafe fn free(block: NonNull<u8>) {

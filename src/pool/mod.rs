@@ -12,7 +12,7 @@ use core::ffi::c_void;
 use core::fmt;
 use core::ptr::NonNull;
 
-pub use handle::{Cleanup, Handle};
+pub use handle::{Cleanup, Handle, metadata};
 pub use subpool::Subpool;
 
 use crate::block::{Kind, Request};
@@ -135,7 +135,9 @@ impl Pool {
         let mut place = self.alloc_layout(Layout::new::<T>())?.cast::<T>();
         // SAFETY: as in `alloc`. The value is in place before the cleanup can run, on any thread at any time.
         unsafe {
-            self.handle()?.add_cleanup(Cleanup(drop_object::<T>, place.as_ptr().cast())).ok_or(OutOfMemory)?;
+            self.handle()?
+                .add_cleanup(Cleanup(drop_object::<T>, place.as_ptr().cast()))
+                .ok_or(OutOfMemory)?;
             place.write(value);
             Ok(place.as_mut())
         }

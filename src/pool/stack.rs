@@ -39,7 +39,8 @@ impl<T: Copy + 'static, const N: usize> Stack<T, N> {
 
     #[inline]
     pub(super) fn push(&self, space: &Space, item: T) -> Option<()> {
-        let place = self.top.get().and_then(|top| Some((top.get(), top.get().items.get(top.get().len.get())?)));
+        let place =
+            self.top.get().and_then(|top| Some((top.get(), top.get().items.get(top.get().len.get())?)));
         let Some((top, place)) = place else { return self.push_on_new_card(space, item) };
         place.set(item);
         top.len.set(top.len.get() + 1);

@@ -15,6 +15,7 @@ pub(crate) enum Violation {
     DoubleFree { block: Block },
     InteriorFree { block: Block, pointer: usize },
     ForeignFree { pointer: usize },
+    InvalidPool { handle: usize },
     WrongSize { block: Block, claimed: usize },
     WrongAlignment { block: Block, claimed: usize },
     WrongKind { block: Block, made: Kind, claimed: Kind },
@@ -111,6 +112,7 @@ impl fmt::Display for Violation {
             Self::ForeignFree { pointer } => {
                 write!(out, "invalid free: {pointer:#x} is not a live block of this heap")
             }
+            Self::InvalidPool { handle } => write!(out, "invalid pool: {handle:#x} is not a live pool"),
             Self::WrongSize { block, claimed } => {
                 write!(out, "size mismatch: {block} was released as {claimed} bytes")
             }

@@ -1,6 +1,7 @@
 //! One heap's address space: the pool for sub-bags, the arena for metadata, and the map of owners.
 
 mod arena;
+mod cards;
 mod map;
 mod pool;
 
@@ -8,6 +9,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use arena::Arena;
+pub(crate) use cards::{CARD_BYTES, Card};
 pub(crate) use map::{GRANULE, Map, Owner};
 use pool::Pool;
 pub(crate) use pool::{Backing, Extent};
@@ -26,6 +28,7 @@ pub(crate) struct Space {
     pub(crate) map: Map,
     pub(crate) ledger: Ledger,
     pub(crate) guards: Guards,
+    pub(crate) cards: Mutex<cards::Cards>,
     seeds: Seeds,
     mapped: AtomicUsize,
     pool: Mutex<Pool>,
@@ -46,6 +49,7 @@ impl Space {
                 map: Map(&*place.add(1).cast()),
                 ledger: Ledger::new(config.settings.memory_limit),
                 guards,
+                cards: Mutex::default(),
                 seeds: Seeds::default(),
                 mapped: AtomicUsize::new(0),
                 pool: Mutex::default(),
@@ -125,6 +129,7 @@ impl Space {
     }
 
     pub(crate) fn hold_locks(&self, fork: Fork) {
+        fork.hold(&self.cards);
         fork.hold(&self.pool);
         fork.hold(&self.arena);
     }

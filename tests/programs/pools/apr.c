@@ -89,7 +89,7 @@ static void subprocess(void) {
 static void *work(apr_thread_t *thread, void *unused) {
     for (int round = 0; round < 5000; round++) {
         apr_pool_t *request = child_of(pool);
-        char *text = apr_itoa(child_of(child_of(request)), round);
+        char *text = apr_psprintf(child_of(child_of(request)), "%d", round);
         assert(malloc_usable_size(text) > 0 && apr_atoi64(text) == round);
         apr_pool_destroy(request);
     }
