@@ -5,5 +5,6 @@ pub use crate::bounds::permits;
 pub use crate::global::{allocate, free, reallocate, reallocate_with, sight};
 pub use crate::malloc;
 pub use crate::report::Direction;
+pub use crate::pool::{Cleanup, Handle as PoolHandle, metadata};
 pub use crate::sys::link::ANCHOR;
 pub use crate::sys::process::{abort, write_stderr};
