@@ -1,0 +1,145 @@
+//! Turns a fault on the heap into a report, and adds a trapped block's history to any report.
+
+use core::fmt::{self, Write};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{hook, started};
+use crate::block::Sighting;
+use crate::config::ClassId;
+use crate::heap::Heap;
+use crate::report::{self, Stderr, Target, Touch, Violation};
+use crate::secret::Canary;
+use crate::space::Owner;
+use crate::sys::fault::{self, Fault, Handlers, Judge};
+use crate::sys::frame::Frame;
+use crate::sys::pages::{Pages, align_down};
+use crate::sys::{process, thread};
+use crate::trap::{Trace, Trap};
+
+struct Explainer;
+
+/// Call after each slow allocation and before each slow free, with its block.
+#[inline(always)]
+pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
+    if heap.config.settings.explain_faults || heap.trap.is_some() {
+        keep_watch(heap, address, is_free);
+    }
+}
+
+/// The program may have installed its own handler by now, so each page that has just come to fault is a
+/// reason to look. Nothing is installed before that is of use: see [`is_too_early`].
+#[inline(never)]
+fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
+    let class = heap.space.map.owner(address).class();
+    let is_due = if Handlers::<Explainer>::were_installed() {
+        class == ClassId::LARGE || class == ClassId::TRAP && is_free
+    } else {
+        class == ClassId::LARGE || !is_too_early(is_free)
+    };
+    if is_due {
+        Handlers::<Explainer>::step_in_front();
+    }
+}
+
+/// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks, it
+/// asks libc where the stack is, and libc allocates and frees to find out.
+fn is_too_early(is_free: bool) -> bool {
+    const START_UP_ALLOCATIONS: usize = 32;
+    static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+    !is_free && ALLOCATIONS.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
+        || Trace::above(Frame::here()).frames().any(fault::is_in_stack_query)
+}
+
+pub(super) fn stop_watching() {
+    Handlers::<Explainer>::step_aside();
+}
+
+/// Nothing if the heap did not make `address` fault. A program may protect its own blocks.
+fn target_at(heap: &Heap, address: usize) -> Option<Target> {
+    let (owner, page) = (heap.space.map.owner(address), heap.config.page);
+    if !matches!(owner.class(), ClassId::LARGE | ClassId::TRAP) {
+        return (owner.metadata() == Owner::GUARD.metadata()).then_some(Target::Guard);
+    }
+    let live_at = |address| match heap.sight(address) {
+        Sighting::Live(block) => Some(block),
+        _ => None,
+    };
+    // Running off a live block's page often lands on the page of a freed one.
+    let overrun =
+        live_at(align_down(address, page) - 1).filter(|block| block.end() <= address && address % page < 64);
+    match heap.sight(address) {
+        Sighting::Live(block) => {
+            let pages = Pages::around(block.start, block.end() + Canary::LEN, page);
+            (address < pages.start || address >= pages.end).then_some(Target::Beside(block))
+        }
+        Sighting::Freed(block) => {
+            Some(overrun.filter(|_| address < block.start).map_or(Target::Freed(block), Target::Beside))
+        }
+        _ => Some(overrun.map_or(Target::Guard, Target::Beside)),
+    }
+}
+
+impl Judge for Explainer {
+    /// A use of a trapped block is a heap bug like any other. Every other fault would have happened
+    /// without this handler, and takes its course after the explanation.
+    fn resolves(fault: &Fault) -> bool {
+        /// A program's handler may chain back to this one.
+        static EXPLAINED: AtomicUsize = AtomicUsize::new(0);
+        let Some((heap, target)) = started().and_then(|heap| Some((heap, target_at(heap, fault.address)?)))
+        else {
+            return false;
+        };
+        let trap = heap.trap.filter(|_| heap.space.map.owner(fault.address).class() == ClassId::TRAP);
+        let aborts = trap.is_some() && heap.config.settings.abort;
+        if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
+            let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
+            let _ = write_report(&violation, fault.frame);
+            write_origin(heap, &violation);
+            heap.space.ledger.count_violation();
+            hook::call(&violation, "the access");
+        }
+        if aborts {
+            process::abort();
+        }
+        trap.is_some_and(|trap| trap.forgive(fault.address))
+    }
+}
+
+#[inline(never)]
+fn write_report(violation: &Violation, frame: Frame) -> fmt::Result {
+    let mut out = Stderr::new();
+    writeln!(out, "ravelin: {violation}\n  noticed at the access, thread {}", thread::id())?;
+    report::write_frame(&mut out, 0, frame.pc)?;
+    (1..)
+        .zip(Trace::above(frame).frames())
+        .try_for_each(|(depth, pc)| report::write_frame(&mut out, depth, pc - 1))
+}
+
+/// Ends a report with where its block came from, or with how to find that out.
+#[cold]
+#[inline(never)]
+pub(super) fn write_origin(heap: &Heap, violation: &Violation) {
+    let Some(block) = violation.block() else { return };
+    let mut out = Stderr::new();
+    if let Some((freed_at, made_at)) = heap.trap.and_then(|trap| trap.history(block.start)) {
+        let _ = freed_at.map(|trace| write_trace(&mut out, "freed", &trace));
+        let _ = write_trace(&mut out, "allocated", &made_at);
+    } else if !Trap::takes_all(&heap.config.settings)
+        && let Violation::WriteAfterFree { .. }
+        | Violation::Overflow { .. }
+        | Violation::Underflow { .. }
+        | Violation::DoubleFree { .. }
+        | Violation::Faulted(_) = violation
+    {
+        let _ = writeln!(out, "  to see where the block came from: RAVELIN_OPTIONS=profile=trap");
+    }
+}
+
+fn write_trace(out: &mut dyn Write, event: &str, trace: &Trace) -> fmt::Result {
+    if trace.frames().next().is_none() {
+        return writeln!(out, "  {event} at: not recorded");
+    }
+    writeln!(out, "  {event} at:")?;
+    trace.frames().enumerate().try_for_each(|(depth, pc)| report::write_frame(out, depth, pc - 1))
+}

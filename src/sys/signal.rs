@@ -1,0 +1,141 @@
+//! Signal handlers that stand in front of the program's own.
+
+use core::cell::UnsafeCell;
+use core::ffi::{c_int, c_void};
+use core::mem::{transmute, zeroed};
+
+use super::alias::process_id;
+use super::call::call;
+use super::thread;
+
+pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// What happens when a signal arrives.
+#[derive(Clone, Copy)]
+pub(super) struct Action(libc::sigaction);
+
+impl Action {
+    // SAFETY: all zero bytes are `SIG_DFL`, with no flags and an empty mask.
+    pub(super) const DEFAULT: Self = Self(unsafe { zeroed() });
+
+    pub(super) fn current(signal: c_int) -> Option<Self> {
+        Self::exchange(signal, core::ptr::null())
+    }
+
+    /// Returns the action that this one replaces.
+    pub(super) fn install(&self, signal: c_int) -> Option<Self> {
+        Self::exchange(signal, &self.0)
+    }
+
+    fn exchange(signal: c_int, new: *const libc::sigaction) -> Option<Self> {
+        let mut old = Self::DEFAULT;
+        // SAFETY: `new` is null or an action, and `errno` is this thread's.
+        unsafe {
+            let errno = *libc::__errno_location();
+            let result = libc::sigaction(signal, new, &mut old.0);
+            *libc::__errno_location() = errno;
+            (result == 0).then_some(old)
+        }
+    }
+
+    /// Runs `handler` with every signal blocked.
+    pub(super) fn undisturbed(handler: Handler) -> Self {
+        let mut action = Self::DEFAULT.with(handler);
+        // SAFETY: the set is valid to write.
+        unsafe { libc::sigfillset(&mut action.0.sa_mask) };
+        action
+    }
+
+    /// Runs `handler` on the stack and with the mask that this action's own handler expects.
+    pub(super) fn with(mut self, handler: Handler) -> Self {
+        if !self.has_handler() {
+            self.0.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
+        }
+        self.0.sa_flags = self.0.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO;
+        self.0.sa_sigaction = handler as usize;
+        self
+    }
+
+    pub(super) fn runs(&self, handler: Handler) -> bool {
+        self.0.sa_sigaction == handler as usize
+    }
+
+    pub(super) fn takes_info(&self) -> bool {
+        self.0.sa_flags & libc::SA_SIGINFO != 0
+    }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (self.0.sa_sigaction, self.0.sa_flags) == (other.0.sa_sigaction, other.0.sa_flags)
+    }
+
+    pub(super) fn ignores(&self) -> bool {
+        self.0.sa_sigaction == libc::SIG_IGN
+    }
+
+    fn has_handler(&self) -> bool {
+        self.0.sa_sigaction != libc::SIG_DFL && !self.ignores()
+    }
+
+    /// Calls the action's handler as the kernel would, and returns whether it has one.
+    ///
+    /// # Safety
+    /// The arguments are those of a running handler.
+    pub(super) unsafe fn forward(
+        &self,
+        signal: c_int,
+        info: *mut libc::siginfo_t,
+        context: *mut c_void,
+    ) -> bool {
+        if self.has_handler() {
+            if self.0.sa_flags & libc::SA_RESETHAND != 0 {
+                Self::DEFAULT.install(signal);
+            }
+            // SAFETY: the program installed this function. One of a single argument ignores the others.
+            unsafe { transmute::<usize, Handler>(self.0.sa_sigaction)(signal, info, context) };
+        }
+        self.has_handler()
+    }
+}
+
+/// An action that was replaced, kept where its replacement can find it.
+pub(super) struct Displaced(UnsafeCell<Action>);
+
+// SAFETY: see `set`.
+unsafe impl Sync for Displaced {}
+
+impl Displaced {
+    pub(super) const fn new() -> Self {
+        Self(UnsafeCell::new(Action::DEFAULT))
+    }
+
+    pub(super) fn get(&self) -> Action {
+        // SAFETY: see `set`.
+        unsafe { self.0.get().read_volatile() }
+    }
+
+    /// # Safety
+    /// One thread at a time sets the action, before it installs the handler that gets it.
+    pub(super) unsafe fn set(&self, action: Action) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.get().write_volatile(action) }
+    }
+}
+
+pub(super) fn send_to_self(signal: c_int) {
+    // SAFETY: the call touches no memory.
+    let _ = unsafe { call(libc::SYS_tgkill, [process_id(), thread::id(), signal as usize]) };
+}
+
+/// Runs `work` with no signal handler in between.
+pub(super) fn all_blocked<R>(work: impl FnOnce() -> R) -> R {
+    let swap = |mask: u64| {
+        let mut old = 0u64;
+        let arguments = [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8];
+        // SAFETY: both sets have the kernel's size.
+        unsafe { call(libc::SYS_rt_sigprocmask, arguments) }.ok().map(|_| old)
+    };
+    let old = swap(u64::MAX);
+    let result = work();
+    old.map(swap);
+    result
+}

@@ -1,0 +1,152 @@
+//! Stops every other thread for a moment, with all registers in memory. Gives up rather than hang.
+//!
+//! The signal is `SIGURG`: one that arrives late is ignored by default, and programs that handle it
+//! must already bear spurious ones.
+
+use core::arch::asm;
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use libc::SIGURG;
+
+use super::alias::process_id;
+use super::call::call;
+use super::procfs::{self, Hearing};
+use super::signal::{Action, Displaced, all_blocked};
+use super::{futex, thread};
+
+const MOST_THREADS: usize = 8192;
+
+/// The pause after each roll call is twice the last: 0.4 s in all, or 13 ms for a thread that blocks
+/// the signal, as one does briefly when it starts or exits.
+const FIRST_PAUSE_NS: usize = 50_000;
+const ROLL_CALLS: u32 = 13;
+const ROLL_CALLS_WHILE_BLOCKED: u32 = 8;
+
+static BUSY: AtomicBool = AtomicBool::new(false);
+/// Odd while threads are to stay stopped.
+static EPOCH: AtomicU32 = AtomicU32::new(0);
+static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
+static TICKETS: [AtomicU64; MOST_THREADS] = [const { AtomicU64::new(0) }; MOST_THREADS];
+static PROGRAMS_ACTION: Displaced = Displaced::new();
+
+/// Runs `work` while no other thread runs, unless one cannot be stopped. `work` must take no lock.
+pub(crate) fn while_stopped<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
+    if BUSY.swap(true, SeqCst) {
+        return None;
+    }
+    let result = all_blocked(|| {
+        let displaced = Action::current(SIGURG)?;
+        // SAFETY: this thread holds `BUSY`.
+        unsafe { PROGRAMS_ACTION.set(displaced) };
+        Action::undisturbed(park).install(SIGURG)?;
+        ARRIVALS.store(0, SeqCst);
+        let epoch = EPOCH.fetch_add(1, SeqCst).wrapping_add(1);
+        let result = gather(epoch).and_then(|()| with_registers_on_stack(work));
+        // The program may have installed a handler before it stopped.
+        displaced.install(SIGURG).filter(|found| !found.runs(park)).map(|found| found.install(SIGURG));
+        EPOCH.fetch_add(1, SeqCst);
+        let wake = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
+        // SAFETY: the kernel uses the address as a key only.
+        let _ = unsafe { call(libc::SYS_futex, [EPOCH.as_ptr() as usize, wake, i32::MAX as usize]) };
+        result
+    });
+    BUSY.store(false, SeqCst);
+    result
+}
+
+fn ticket(epoch: u32, thread: usize) -> u64 {
+    u64::from(epoch) << 32 | thread as u64
+}
+
+fn gather(epoch: u32) -> Option<()> {
+    let (own, mut times_blocked) = (thread::id(), 0);
+    for round in 0..=ROLL_CALLS {
+        // A thread that stops during the roll call may just have started one that is not listed.
+        let arrivals = ARRIVALS.load(SeqCst);
+        let stopped = TICKETS.get(..arrivals)?;
+        let (mut missing, mut blocked) = (false, false);
+        procfs::threads(|thread| {
+            let ticket = ticket(epoch, thread.id);
+            if thread.id == own || stopped.iter().any(|seen| seen.load(SeqCst) == ticket) {
+                return;
+            }
+            match thread.hearing(SIGURG) {
+                Hearing::Dead => return,
+                Hearing::Blocks => blocked = true,
+                Hearing::Listens => summon(thread.id),
+            }
+            missing = true;
+        })?;
+        times_blocked += u32::from(blocked);
+        if !missing {
+            return Some(());
+        } else if times_blocked > ROLL_CALLS_WHILE_BLOCKED || round == ROLL_CALLS {
+            break;
+        }
+        let pause = [0, FIRST_PAUSE_NS << round];
+        // SAFETY: the array has the layout of a 64-bit `timespec`.
+        let _ = unsafe { call(libc::SYS_nanosleep, [pause.as_ptr() as usize, 0]) };
+    }
+    None
+}
+
+/// The start of a `siginfo_t` that tells our signal from the program's.
+fn summons() -> [usize; 4] {
+    [SIGURG as usize, libc::SI_QUEUE as u32 as usize, process_id(), EPOCH.as_ptr() as usize]
+}
+
+fn summon(thread: usize) {
+    let mut info = [0; size_of::<libc::siginfo_t>() / size_of::<usize>()];
+    info[..4].copy_from_slice(&summons());
+    // SAFETY: the buffer is as long as a `siginfo_t`.
+    let _ = unsafe {
+        call(libc::SYS_rt_tgsigqueueinfo, [process_id(), thread, SIGURG as usize, info.as_ptr() as usize])
+    };
+}
+
+/// The kernel has put the thread's registers on its stack.
+extern "C" fn park(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    let epoch = EPOCH.load(SeqCst);
+    if epoch % 2 == 1 {
+        if let Some(place) = TICKETS.get(ARRIVALS.fetch_add(1, SeqCst)) {
+            place.store(ticket(epoch, thread::id()), SeqCst);
+        }
+        while EPOCH.load(SeqCst) == epoch {
+            futex::wait(&EPOCH, epoch);
+        }
+    }
+    // SAFETY: these are the arguments of a running handler.
+    unsafe {
+        if (*info).si_code != libc::SI_QUEUE || (*info).si_value().sival_ptr != EPOCH.as_ptr().cast() {
+            PROGRAMS_ACTION.get().forward(signal, info, context);
+        }
+    }
+}
+
+/// Copies the registers that this thread's callers may still be using.
+#[inline(never)]
+fn with_registers_on_stack<R>(work: impl FnOnce() -> R) -> R {
+    let mut saved = [0usize; 20];
+    // SAFETY: the stores stay within the array.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "mov [rax], rbx", "mov [rax + 8], rbp", "mov [rax + 16], r12",
+            "mov [rax + 24], r13", "mov [rax + 32], r14", "mov [rax + 40], r15",
+            in("rax") saved.as_mut_ptr(), options(nostack, preserves_flags),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "stp x19, x20, [x0]", "stp x21, x22, [x0, 16]", "stp x23, x24, [x0, 32]",
+            "stp x25, x26, [x0, 48]", "stp x27, x28, [x0, 64]", "str x29, [x0, 80]",
+            "stp d8, d9, [x0, 96]", "stp d10, d11, [x0, 112]", "stp d12, d13, [x0, 128]",
+            "stp d14, d15, [x0, 144]",
+            in("x0") saved.as_mut_ptr(), options(nostack, preserves_flags),
+        );
+    }
+    let result = work();
+    core::hint::black_box(&saved);
+    result
+}

@@ -1,0 +1,243 @@
+//! Finds a cell for a new block, and makes the views and slabs that this takes.
+
+use super::Keeper;
+use super::budget::Cost;
+use super::record::{Facts, OFFSETS, SIZES, Seal, State};
+use super::slab::{MOST_SLOTS, Slab};
+use super::stacks::Trace;
+use super::view::{Cell, View, first_change};
+use crate::block::Request;
+use crate::report::Violation;
+use crate::secret::Canary;
+use crate::space::GRANULE;
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
+
+/// One lane for each size of slot, and then one for each size of private cell.
+const SHARED_LANES: usize = MOST_SLOTS.ilog2() as usize + 1;
+pub(super) const LANES: usize = SHARED_LANES + (OFFSETS / 4096).ilog2() as usize + 1;
+
+/// A sampled block takes at most this fraction of the budget.
+const SAMPLES_THAT_FIT: usize = 16;
+
+/// The views that serve one size.
+#[derive(Default)]
+pub(super) struct Lane {
+    /// The cell to try next.
+    pub(super) cursor: Option<Cell>,
+    /// Views in which a sweep has made room.
+    pub(super) to_refill: Option<&'static View>,
+    pub(super) newest_slab: Option<&'static Slab>,
+    last_slab: Option<&'static Slab>,
+}
+
+impl Lane {
+    pub(super) fn slabs(&self) -> impl Iterator<Item = &'static Slab> + use<> {
+        core::iter::successors(self.newest_slab, |slab| slab.older)
+    }
+}
+
+/// How a request is to be housed.
+#[derive(Clone, Copy)]
+struct Plan {
+    request: Request,
+    /// Nothing for a view of its own.
+    lane: Option<usize>,
+    /// The bytes of the slot or the cell.
+    room: usize,
+    /// Padding before the block, which shows an underflow.
+    front: usize,
+    /// The bytes among which the block's offset is chosen.
+    play: usize,
+}
+
+impl Keeper {
+    fn plan(&self, request: Request, may_share: bool) -> Option<Plan> {
+        let (page, align, settings) = (self.page(), request.align(), &self.space.config.settings);
+        let largest = if self.samples { settings.trap_memory / SAMPLES_THAT_FIT } else { SIZES - 1 };
+        if request.size > largest.min(SIZES - 1) {
+            return None;
+        }
+        let needed = align + request.size + Canary::LEN;
+        let plan = |lane, room, front, span: usize| {
+            Some(Plan { request, lane, room, front, play: span - front - request.size - Canary::LEN })
+        };
+        if needed <= page && may_share {
+            let slot = needed.next_power_of_two().max(page / MOST_SLOTS);
+            plan(Some((page / slot).ilog2() as usize), slot, align, slot)
+        } else if needed <= OFFSETS && request.size <= settings.large_above {
+            let stride = needed.next_power_of_two().max(page);
+            plan(Some(SHARED_LANES + (stride / page).ilog2() as usize), stride, align, align_up(needed, page))
+        } else {
+            let front = align % page;
+            let stride = align_up(front + request.size + Canary::LEN, page);
+            plan(None, stride, front, stride)
+        }
+    }
+
+    /// Gives nothing if the block cannot be trapped.
+    pub(super) fn allocate(
+        &mut self,
+        request: Request,
+        may_share: bool,
+        trace: &Trace,
+    ) -> Result<Option<usize>, Violation> {
+        let Some(plan) = self.plan(request, may_share && self.can_share()) else { return Ok(None) };
+        if self.is_time_to_reclaim() {
+            self.reclaim()?;
+        }
+        let mut cell = self.find_cell(plan);
+        if cell.is_none() && self.is_worth_reclaiming_for(plan.room) {
+            self.reclaim()?;
+            cell = self.find_cell(plan);
+        }
+        cell.map(|cell| self.occupy(cell, plan, trace)).transpose()
+    }
+
+    fn occupy(&mut self, cell: Cell, plan: Plan, trace: &Trace) -> Result<usize, Violation> {
+        let (config, request) = (self.space.config, plan.request);
+        let (which, place) = self.random.roll();
+        let slab = cell.view.slab.get();
+        let offset = slab.map_or(0, |slab| slab.take(cell.index, which))
+            + plan.front
+            + place.below((plan.play >> request.align_log2()) + 1) * request.align();
+        let (state, seal, kind) = (State::Live, Seal::Open, request.kind());
+        let facts = Facts { state, seal, kind, pinned: false, offset, size: request.size };
+        let block = cell.block(facts);
+        // Being a read, this also makes the kernel map the pages around, for the blocks to come.
+        if let Some(at) = slab.and_then(|_| first_change(config, cell.home(block, config.page))) {
+            return Err(Violation::StrayWrite { at });
+        }
+        cell.record().note_allocation(self.stacks.keep(self.space, trace), self.random.below(1 << 32) as u32);
+        if config.settings.canary {
+            // SAFETY: the plan has room for the canary.
+            unsafe { cell.canary(config, block).write(block.end()) };
+        }
+        cell.record().set(facts);
+        self.budget.spend(self.surcharge(slab.is_some(), cell.view.stride()));
+        Ok(block.start)
+    }
+
+    /// A private cell counts against the budget where it holds a sample, or stands in for a slot.
+    pub(super) fn surcharge(&self, is_shared: bool, stride: usize) -> Cost {
+        Cost::bytes(if !is_shared && (self.samples || stride == self.page()) { stride } else { 0 })
+    }
+
+    fn find_cell(&mut self, plan: Plan) -> Option<Cell> {
+        let surcharge = self.surcharge(plan.lane.is_some_and(|lane| lane < SHARED_LANES), plan.room);
+        if !self.budget.admits(surcharge) {
+            return None;
+        }
+        let Some(lane) = plan.lane else { return self.own_view(plan)?.cell(0) };
+        loop {
+            while let Some(cell) = self.lanes[lane % LANES].cursor {
+                self.lanes[lane % LANES].cursor = cell.view.cell(cell.index + 1);
+                if let Facts { state: State::Vacant, seal: Seal::Open, .. } = cell.facts()
+                    && cell.view.slab.get().is_none_or(|slab| slab.has_room_in(cell.index))
+                {
+                    return Some(cell);
+                }
+            }
+            self.random = self.space.random();
+            let view = match self.lanes[lane % LANES].to_refill {
+                Some(view) => {
+                    self.lanes[lane % LANES].to_refill = view.next.take();
+                    self.unseal_vacant(view);
+                    view
+                }
+                None => self.lane_view(lane, plan.room)?,
+            };
+            self.lanes[lane % LANES].cursor = view.cell(0);
+        }
+    }
+
+    /// With 4 KiB pages, a view has one page table to itself, which goes when the view does.
+    fn view_len(&self) -> usize {
+        HUGE_PAGE.max(MOST_SLOTS * self.page())
+    }
+
+    fn lane_view(&mut self, lane: usize, room: usize) -> Option<&'static View> {
+        let len = self.view_len();
+        let (view, mapping) = self.new_view(len, len, Some(lane))?;
+        let stride = room.max(self.page());
+        view.describe(mapping, mapping.start, stride, len / stride);
+        if lane < SHARED_LANES {
+            // SAFETY: the mapping is new.
+            view.slab.set(
+                self.slab_for(lane, room).filter(|slab| unsafe { slab.memory.get().alias_at(mapping.start) }),
+            );
+            if view.slab.get().is_none() {
+                self.drop_view(view);
+                return None;
+            }
+        } else {
+            mapping.hint(Hint::NotHuge);
+        }
+        self.space.map.assign(mapping, view.owner());
+        Some(view)
+    }
+
+    fn slab_for(&mut self, lane: usize, slot: usize) -> Option<&'static Slab> {
+        let len = self.view_len();
+        let lane = &mut self.lanes[lane % LANES];
+        lane.last_slab = lane.last_slab.into_iter().chain(lane.slabs()).find(|slab| slab.is_worth_a_view());
+        if lane.last_slab.is_none() {
+            lane.newest_slab = Some(Slab::new(self.space, len, slot, lane.newest_slab)?);
+            lane.last_slab = lane.newest_slab;
+            self.budget.spend(Cost { mappings: 1, bytes: 0, addresses: len });
+        }
+        lane.last_slab
+    }
+
+    fn own_view(&mut self, plan: Plan) -> Option<&'static View> {
+        let (page, align) = (self.page(), plan.request.align());
+        let lead = page.max(align);
+        let (view, mapping) =
+            self.new_view(align_up(lead + plan.room + page, GRANULE), align.max(GRANULE), None)?;
+        let cell = Pages::at(mapping.start + lead, plan.room);
+        view.describe(mapping, cell.start, cell.len(), 1);
+        for start in [cell.start - page, cell.end] {
+            // SAFETY: the page is in the new mapping, outside the cell.
+            if unsafe { self.seal_pages(Pages::at(start, page), 2) } == Seal::Protection {
+                self.set_mappings(view, view.mappings.get() + 2);
+            }
+        }
+        self.space.map.assign(mapping, view.owner());
+        Some(view)
+    }
+
+    /// The page tables of one large block are no extra cost, and go when it is freed.
+    fn cost_of_view(&self, len: usize, in_lane: bool, mappings: usize) -> Cost {
+        let page_tables = if in_lane { len / self.page() * size_of::<usize>() } else { 0 };
+        Cost { mappings, bytes: size_of::<View>() + page_tables, addresses: len }
+    }
+
+    fn new_view(&mut self, len: usize, align: usize, lane: Option<usize>) -> Option<(&'static View, Pages)> {
+        let cost = self.cost_of_view(len, lane.is_some(), 1);
+        if !self.budget.admits(cost) {
+            return None;
+        }
+        if self.unused_view.is_none() {
+            // SAFETY: zeroes are a view that is not in use.
+            let view: &'static mut View = unsafe { self.space.zeroed() }?;
+            view.older = self.newest_view;
+            self.newest_view = Some(view);
+            self.unused_view = self.newest_view;
+        }
+        let (view, mapping) = (self.unused_view?, self.space.map_pages(len, align)?);
+        self.unused_view = view.next.take();
+        self.budget.spend(cost);
+        view.mappings.set(1);
+        view.lane.set(lane.map(|lane| lane as u8));
+        Some((view, mapping))
+    }
+
+    /// Gives back the addresses and page tables of a view whose cells are all vacant.
+    pub(super) fn drop_view(&mut self, view: &'static View) {
+        let mapping = view.mapping();
+        self.budget.refund(self.cost_of_view(mapping.len(), view.lane.get().is_some(), view.mappings.get()));
+        // SAFETY: no block is there.
+        unsafe { self.space.unmap_pages(mapping) };
+        view.forget();
+        view.next.set(self.unused_view.replace(view));
+    }
+}

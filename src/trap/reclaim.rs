@@ -1,0 +1,127 @@
+//! DangZero's reclaimer: a freed cell is used again only once nothing points to it.
+//!
+//! Marking needs the other threads stopped. Sweeping does not, as nobody can find an unmarked cell.
+
+use super::Keeper;
+use super::place::LANES;
+use super::record::{Facts, Seal, State};
+use super::view::{Cell, MOST_CELLS, View};
+use crate::options::Settings;
+use crate::report::Violation;
+use crate::sys::frame::load_word;
+use crate::sys::pages::Pages;
+use crate::sys::{procfs, world};
+
+/// Freed pages before the first reclaim: at most so many, and one for so many bytes of the budget.
+const WATERMARK: usize = 1 << 18;
+const BUDGET_PER_DEAD_PAGE: usize = 384;
+
+/// The watermark rises with the memory to scan, so that each free pays for this many bytes at most.
+const SCANNED_PER_DEAD_PAGE: usize = 128;
+
+/// A large block leaves no page tables behind, so it counts as this many pages at most.
+const HEAVIEST: usize = MOST_CELLS / 2;
+
+/// Pointers may carry tags above these bits.
+const ADDRESS_MASK: usize = (1 << 48) - 1;
+
+pub(super) fn least_watermark(settings: &Settings) -> usize {
+    (settings.trap_memory / BUDGET_PER_DEAD_PAGE).clamp(MOST_CELLS, WATERMARK)
+}
+
+impl Keeper {
+    pub(super) fn count_dead(&mut self, stride: usize) {
+        self.dead_pages += (stride / self.page()).min(HEAVIEST);
+    }
+
+    pub(super) fn is_time_to_reclaim(&self) -> bool {
+        self.dead_pages >= self.watermark
+    }
+
+    /// For when a cell of `room` bytes could not be had.
+    pub(super) fn is_worth_reclaiming_for(&self, room: usize) -> bool {
+        let enough = if room > HEAVIEST * self.page() { HEAVIEST } else { self.watermark / 8 };
+        self.dead_pages >= enough
+    }
+
+    /// Reclaims nothing if the scan cannot be complete, and tries again after as many frees.
+    #[cold]
+    pub(super) fn reclaim(&mut self) -> Result<(), Violation> {
+        self.dead_pages = 0;
+        if !self.samples {
+            let Some(scanned) = world::while_stopped(|| self.mark()) else { return Ok(()) };
+            let to_sweep = self.views().map(View::count).sum::<usize>() / 8;
+            self.watermark =
+                least_watermark(&self.space.config.settings).max(to_sweep + scanned / SCANNED_PER_DEAD_PAGE);
+        }
+        self.reclaims += 1;
+        self.sweep()
+    }
+
+    /// Pins each freed cell that any word points into, and returns the number of bytes read.
+    fn mark(&self) -> Option<usize> {
+        let mut scanned = 0;
+        let mut scan = |pages: Pages| {
+            scanned += pages.len();
+            for place in (pages.start..pages.end).step_by(size_of::<usize>()) {
+                // SAFETY: the page is readable, and no other thread runs that could unmap it.
+                let word = unsafe { load_word(place) };
+                if word != 0
+                    && let Some(cell) = Cell::find(self.space, word & ADDRESS_MASK)
+                    && let facts @ Facts { state: State::Freed, .. } = cell.facts()
+                {
+                    cell.record().set(Facts { pinned: true, ..facts });
+                }
+            }
+        };
+        self.slabs().for_each(|slab| slab.used_pages().for_each(|offset| scan(slab.page_at(offset))));
+        let is_open =
+            |address| Cell::find(self.space, address).is_none_or(|cell| cell.facts().seal == Seal::Open);
+        procfs::private_pages(self.page(), is_open, &mut scan)?;
+        Some(scanned)
+    }
+
+    /// Stops at the first damage, which leaves the rest to the next sweep.
+    fn sweep(&mut self) -> Result<(), Violation> {
+        for lane in &mut self.lanes {
+            (lane.cursor, lane.to_refill) = (None, None);
+        }
+        for view in self.views() {
+            let mut vacant = 0;
+            for cell in view.cells() {
+                vacant += usize::from(self.sweep_cell(cell)?);
+            }
+            if vacant == view.count() {
+                self.drop_view(view);
+            } else if let Some(lane) = view.lane.get().filter(|_| vacant * 8 >= view.count()) {
+                view.next.set(self.lanes[usize::from(lane) % LANES].to_refill.replace(view));
+            }
+        }
+        // Each lane keeps one slab warm.
+        self.lanes.iter().flat_map(|lane| lane.slabs().filter(|slab| slab.older.is_some())).for_each(
+            |slab| {
+                slab.release_if_empty();
+            },
+        );
+        Ok(())
+    }
+
+    /// Returns whether the cell is vacant now.
+    fn sweep_cell(&mut self, cell: Cell) -> Result<bool, Violation> {
+        let facts = cell.facts();
+        if facts.state != State::Freed || facts.pinned {
+            if facts.pinned {
+                cell.record().set(Facts { pinned: false, ..facts });
+            }
+            return Ok(facts.state == State::Vacant);
+        }
+        if facts.seal == Seal::Open {
+            self.check_or_retire(cell)?;
+            cell.view.slab.get().into_iter().for_each(|slab| slab.give_back(cell.index, facts.offset));
+        }
+        self.stacks.release(cell.record().made_at());
+        self.stacks.release(cell.record().freed_at());
+        cell.record().set(Facts { state: State::Vacant, ..facts });
+        Ok(true)
+    }
+}
