@@ -16,12 +16,15 @@ use crate::retention::Retention;
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
 use crate::sys::pages::{Pages, align_up};
+use crate::trap::Trap;
 
 pub(crate) struct Heap {
     pub(crate) config: &'static Config,
     pub(crate) space: &'static Space,
     pub(crate) caches: Caches,
     pub(crate) large: Large,
+    /// Under `profile=trap`, or with `trap_sample`.
+    pub(crate) trap: Option<&'static Trap>,
     retention: Retention,
 }
 
@@ -35,6 +38,7 @@ impl Heap {
             space,
             caches,
             large: Large::new(space),
+            trap: if Trap::is_wanted(&space.config.settings) { Some(Trap::new(space)?) } else { None },
             retention: Retention::default(),
         };
         Some(space.keep(heap)?)
@@ -42,12 +46,18 @@ impl Heap {
 
     /// Whether threads may try their caches before they come here.
     pub(crate) fn has_fast_path(&self) -> bool {
-        self.config.cpu.native().is_some()
+        !Trap::takes_all(&self.config.settings) && self.config.cpu.native().is_some()
     }
 
     pub(crate) fn allocate(&self, mut cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
         if !request.is_possible() {
             return Err(Failure::OutOfMemory);
+        }
+        if let Some(trap) = self.trap
+            && trap.wants(cache.as_deref_mut(), request, self.has_fast_path())
+            && let Some(address) = trap.allocate(request)?
+        {
+            return Ok(address);
         }
         self.keep_house(cache.as_deref_mut())?;
         match self.route(cache.as_deref_mut(), request) {
@@ -78,6 +88,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => return Err(Violation::ForeignFree { pointer: address }),
+            ClassId::TRAP => return self.trap.map_or(Ok(()), |trap| trap.free(address, claim)),
             ClassId::LARGE => self.large.free(owner, address, claim)?,
             _ => {
                 let warden = self.warden(owner);
@@ -98,6 +109,9 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => Err(Violation::ForeignFree { pointer: address }),
+            ClassId::TRAP => {
+                self.trap.ok_or(Violation::ForeignFree { pointer: address })?.try_resize(address, claim)
+            }
             ClassId::LARGE => self.large.try_resize(owner, address, claim, request),
             _ => self.warden(owner).try_resize(owner, address, claim, request),
         }
@@ -125,6 +139,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => Sighting::Foreign,
+            ClassId::TRAP => Trap::sight(owner, address),
             ClassId::LARGE => Large::sight(owner),
             _ => self.warden(owner).sight(owner, address),
         }
@@ -163,7 +178,7 @@ impl Heap {
     /// Gives free memory back now, and returns whether there was any.
     pub(crate) fn trim(&self, cache: Option<&mut Cache>) -> Result<bool, Violation> {
         self.caches.trim(cache)?;
-        let had_idle = self.space.ledger.idle() > 0;
+        let had_idle = self.trap.is_some_and(Trap::trim) | (self.space.ledger.idle() > 0);
         self.caches.bags.purge_down_to(0).map(|()| had_idle)
     }
 
@@ -171,10 +186,12 @@ impl Heap {
     pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
         self.caches.bags.verify(found);
         self.large.verify(found);
+        self.trap.into_iter().for_each(|trap| trap.verify(found));
     }
 
     /// Takes or releases every lock, outermost first.
     pub(crate) fn hold_locks(&self, fork: Fork) {
+        self.trap.into_iter().for_each(|trap| trap.hold_locks(fork));
         self.retention.hold_locks(fork);
         self.caches.hold_locks(fork);
         self.large.hold_locks(fork);

@@ -45,6 +45,7 @@ mod secret;
 mod space;
 mod stats;
 mod sys;
+mod trap;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};

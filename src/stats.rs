@@ -55,6 +55,12 @@ pub struct Stats {
     pub guard_markers: bool,
     /// Heap bugs reported.
     pub violations: usize,
+    /// Blocks trapped since the start, under [`Profile::Trap`](crate::Profile::Trap) or as samples.
+    pub trapped_blocks: usize,
+    /// Blocks that were to be trapped, but got the default protections for want of a budget.
+    pub trap_misses: usize,
+    /// How often the addresses of freed trapped blocks were reclaimed.
+    pub trap_reclaims: usize,
     classes: Classes,
 }
 
@@ -85,6 +91,12 @@ impl Stats {
             self.classes.add(ClassStats { slot_size: class.slot(), live_blocks, live_bytes });
             self.live_blocks += live_blocks;
             self.live_bytes += live_bytes;
+        }
+        if let Some(tally) = heap.trap.map(crate::trap::Trap::tally) {
+            self.live_blocks += tally.live_blocks;
+            self.live_bytes += tally.live_bytes;
+            (self.trapped_blocks, self.trap_misses, self.trap_reclaims) =
+                (tally.trapped, tally.missed, tally.reclaims);
         }
         self.held_bytes = ledger.held();
         // A thread that has just set a record may not have noted it yet.

@@ -30,6 +30,9 @@ struct Stats {
     guards_skipped: usize,
     guard_markers: usize,
     violations: usize,
+    trapped_blocks: usize,
+    trap_misses: usize,
+    trap_reclaims: usize,
 }
 
 /// The fields that the caller sets.
@@ -68,6 +71,9 @@ unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
         guards_skipped: stats.guards_skipped,
         guard_markers: stats.guard_markers.into(),
         violations: stats.violations,
+        trapped_blocks: stats.trapped_blocks,
+        trap_misses: stats.trap_misses,
+        trap_reclaims: stats.trap_reclaims,
     };
     // SAFETY: both structs have `size` bytes.
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size) };

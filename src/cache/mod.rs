@@ -3,12 +3,12 @@
 //! The shared one serves big slots, and a thread's first few blocks of a class, so that idle threads
 //! hold next to nothing.
 
+mod countdown;
 mod magazine;
 mod thread;
 
 use magazine::{Magazine, Supply};
 pub(crate) use thread::Cache;
-use thread::TURN;
 
 use crate::bag::{Bags, LANES, Slot};
 use crate::block::Request;
@@ -73,6 +73,7 @@ impl Caches {
         *threads += 1;
         cache.lane = lane;
         cache.end_turn();
+        cache.plan_sample(self.bags.space.config.settings.trap_sample);
         Some(cache)
     }
 
@@ -101,7 +102,7 @@ impl Caches {
     ) -> R {
         let mut random = None;
         if let Some(cache) = cache {
-            cache.countdown = (cache.countdown - SLOW_CALL).max(-1);
+            cache.shorten_turn(SLOW_CALL);
             let own = &mut cache.magazines[class.id.index()];
             if class.per_thread && own.is_empty() {
                 own.uses = own.uses.saturating_add(1);
@@ -143,7 +144,7 @@ impl Caches {
         if cache.countdown >= 0 {
             return Ok(false);
         }
-        cache.countdown = TURN;
+        cache.start_turn();
         cache.random = self.bags.space.random();
         let classes = self.classes().iter().enumerate();
         let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);

@@ -20,6 +20,8 @@ pub(crate) struct Cache {
     map: Map,
     /// Housekeeping is due once this is negative.
     pub(super) countdown: i32,
+    /// Allocations from then until the next sample.
+    pub(super) after_countdown: i64,
     pub(super) lane: usize,
     /// The index of the class that was patrolled last.
     pub(super) patrolled: usize,

@@ -76,6 +76,7 @@ extern "C" fn unload() {
     if let Some(heap) = started().filter(|heap| heap.config.settings.verify_at_exit) {
         super::verify_in(heap, "the check at exit");
     }
+    super::fault::stop_watching();
     thread::stop_watching_exits();
 }
 

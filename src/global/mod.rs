@@ -1,6 +1,7 @@
 //! The one heap that the whole process shares.
 
 mod fast;
+mod fault;
 mod hook;
 mod life;
 mod local;
@@ -20,6 +21,7 @@ use crate::sys::process;
 #[inline(never)]
 pub(crate) fn raise(violation: &Violation, operation: &str) {
     report::print(violation, operation);
+    started().into_iter().for_each(|heap| fault::write_origin(heap, violation));
     started().into_iter().for_each(|heap| heap.space.ledger.count_violation());
     hook::call(violation, operation);
     if started().is_none_or(|heap| heap.config.settings.abort) {

@@ -2,7 +2,7 @@
 
 use core::ptr::null_mut;
 
-use super::{heap, local, raise, started};
+use super::{fault, heap, local, raise, started};
 use crate::block::{Claim, Request, Resize};
 use crate::report::{Failure, Violation};
 use crate::sys::process;
@@ -13,7 +13,10 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
     while let Some(heap) = heap() {
         // SAFETY: the reference ends with the call.
         match heap.allocate(unsafe { local::cache(heap) }, request) {
-            Ok(address) => return address as *mut u8,
+            Ok(address) => {
+                fault::watch(heap, address, false);
+                return address as *mut u8;
+            }
             // The damaged slot is retired, so a program that goes on gets another.
             Err(Failure::Violation(violation)) => raise(&violation, "malloc()"),
             Err(Failure::OutOfMemory | Failure::OverLimit) => break,
@@ -28,6 +31,7 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
 #[cold]
 #[inline(never)]
 pub(super) unsafe fn free(address: usize, claim: Claim) {
+    started().into_iter().for_each(|heap| fault::watch(heap, address, true));
     let outcome = match heap() {
         // SAFETY: the reference ends with the call.
         Some(heap) => heap.free(unsafe { local::cache(heap) }, address, claim),

@@ -109,6 +109,15 @@ options! {
     check_kind: bool, Kind::Switch, Higher, false, Strict | Fuzz => true;
     /// Abort after a report. If off, the program goes on and the damaged slot is never used again.
     abort: bool, Kind::Switch, Higher, true;
+    /// Explain a fault on a guard page or a freed large block, before the program's own handler gets it.
+    /// Always on under `trap` and with `trap_sample`.
+    explain_faults: bool, Kind::Switch, Either, false;
+    /// Trap about one allocation in this many, so that a use after its free faults. Zero means none.
+    trap_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
+    /// Memory that trapping may add: page tables, records, call stacks, and the pages of samples.
+    trap_memory: usize, Kind::Size(256 * KIB, 1 << 40), Higher, 8 << 20, Trap => 1024 * MIB;
+    /// Memory mappings that trapping may add.
+    trap_mappings: usize, Kind::Count(0, 1 << 30), Higher, 32768;
     /// Check every canary and free slot when the program exits.
     verify_at_exit: bool, Kind::Switch, Higher, false;
 

@@ -2,11 +2,13 @@
 //! user data.
 
 mod stderr;
+mod touch;
 mod violation;
 
 use core::fmt::{self, Write};
 
 pub(crate) use stderr::Stderr;
+pub(crate) use touch::{Target, Touch};
 pub(crate) use violation::{Failure, Violation};
 
 use crate::sys::frame::Frame;

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use super::Touch;
 use crate::block::{Block, Claim, Kind, Sighting};
 use crate::options::Settings;
 
@@ -12,6 +13,7 @@ pub(crate) enum Violation {
     Underflow { block: Block, at: usize },
     WriteAfterFree { block: Block, at: usize },
     StrayWrite { at: usize },
+    Faulted(Touch),
     DoubleFree { block: Block },
     InteriorFree { block: Block, pointer: usize },
     ForeignFree { pointer: usize },
@@ -59,6 +61,7 @@ impl Violation {
             Self::WriteAfterFree { block, .. }
             | Self::DoubleFree { block }
             | Self::InteriorFree { block, .. } => Some(block),
+            Self::Faulted(touch) => touch.block(),
             _ => self.live_block(),
         }
     }
@@ -100,6 +103,7 @@ impl fmt::Display for Violation {
             Self::StrayWrite { at } => {
                 write!(out, "stray write: heap memory at {at:#x} holds no block, but was written")
             }
+            Self::Faulted(touch) => touch.fmt(out),
             Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),
             Self::InteriorFree { block, pointer } => {
                 let offset = pointer.wrapping_sub(block.start) as isize;

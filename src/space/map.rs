@@ -21,6 +21,8 @@ pub(crate) struct Owner(u64);
 
 impl Owner {
     pub(crate) const NONE: Self = Self(0);
+    /// A guard between sub-bags. Only the fault handler tells it from foreign memory.
+    pub(crate) const GUARD: Self = Self::new(ClassId::NONE, 1);
 
     pub(crate) const fn new(class: ClassId, metadata: usize) -> Self {
         Self((metadata as u64) << 16 | class.0 as u64)

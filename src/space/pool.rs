@@ -1,6 +1,6 @@
 //! The addresses that sub-bags of every class share, with guards at random between them.
 
-use super::{GRANULE, Space};
+use super::{GRANULE, Owner, Space};
 use crate::secret::Random;
 use crate::sys::guard::Guard;
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
@@ -49,6 +49,7 @@ impl Space {
             // SAFETY: just carved, and not part of `pages`.
             _ => unsafe { self.guards.install(Pages::at(pages.end, guard_len)) },
         };
+        self.map.assign(Pages::at(pages.end, guard_len), Owner::GUARD);
         Some(Extent { pages, backing, guard_len, guard })
     }
 
