@@ -49,6 +49,7 @@ mod secret;
 mod space;
 mod stats;
 mod sys;
+mod trap;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};

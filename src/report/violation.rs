@@ -3,6 +3,7 @@
 use core::fmt;
 
 use super::Access;
+use super::Touch;
 use crate::block::{Block, Claim, Kind, Sighting};
 use crate::options::Settings;
 
@@ -14,6 +15,7 @@ pub(crate) enum Violation {
     WriteAfterFree { block: Block, at: usize },
     StrayWrite { at: usize },
     Refused(Access),
+    Faulted(Touch),
     DoubleFree { block: Block },
     InteriorFree { block: Block, pointer: usize },
     ForeignFree { pointer: usize },
@@ -63,6 +65,7 @@ impl Violation {
             | Self::DoubleFree { block }
             | Self::InteriorFree { block, .. } => Some(block),
             Self::Refused(access) => access.block(),
+            Self::Faulted(touch) => touch.block(),
             _ => self.live_block(),
         }
     }
@@ -105,6 +108,7 @@ impl fmt::Display for Violation {
                 write!(out, "stray write: heap memory at {at:#x} holds no block, but was written")
             }
             Self::Refused(access) => access.fmt(out),
+            Self::Faulted(touch) => touch.fmt(out),
             Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),
             Self::InteriorFree { block, pointer } => {
                 let offset = pointer.wrapping_sub(block.start) as isize;
