@@ -24,9 +24,12 @@ compile_error!("Ravelin supports Linux on x86-64 and little-endian aarch64, with
 #[cfg(any(test, fuzzing))]
 extern crate std;
 
+#[cfg(feature = "allocator-api2")]
+mod allocator_api;
 mod bag;
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
+mod bounds;
 mod cache;
 mod config;
 mod global;
@@ -37,6 +40,7 @@ mod ledger;
 #[doc(hidden)]
 pub mod malloc;
 mod options;
+mod pool;
 #[doc(hidden)]
 pub mod raw;
 mod report;
@@ -45,6 +49,7 @@ mod secret;
 mod space;
 mod stats;
 mod sys;
+mod trap;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};
@@ -56,6 +61,7 @@ pub use inspect::{object_size, trim, usable_size, verify};
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
+pub use pool::{OutOfMemory, Pool, Subpool};
 pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;

@@ -1,7 +1,10 @@
 //! The symbols that all of Ravelin's C libraries export. Each library is a thin crate on top.
 #![no_std]
 
+mod cxx;
 mod hook;
+mod inspect;
+mod pool;
 mod runtime;
 mod stats;
 
