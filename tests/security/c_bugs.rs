@@ -4,6 +4,7 @@ use crate::table::*;
 
 const INTERIOR: &str = "invalid free: 0x* points at offset {number} of {block}, not at its start";
 const FOREIGN: &str = "invalid free: {address} is not a live block of this heap";
+const FORGED: &str = "heap overflow: {block} was written past its end\n  first changed byte: offset *";
 const ZEROED: &str =
     "write after free: {block} was written after it was freed\n  first changed byte: offset *";
 
@@ -40,6 +41,12 @@ bugs! {
         options: "verify_at_exit",
         missed_with: Some("verify_at_exit=off"),
         ..bug("overflow_then_exit", OVERFLOW)
+    };
+    a_canary_copied_from_another_block: by_canary("canary_copied", FORGED);
+    a_canary_from_the_slots_last_use: Bug { shapes: &[NARROW, WIDE, PAGES, ALIGNED], ..by_canary("canary_replayed", FORGED) };
+    a_canary_from_before_realloc: Bug {
+        shapes: &[NARROW, WIDE, SHARED, LARGE],
+        ..by_canary("canary_replayed_after_resizing", FORGED)
     };
     underflow_by_one_byte: by_canary("underflow", UNDERFLOW);
     write_past_the_canary: Bug {

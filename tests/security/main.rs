@@ -4,7 +4,14 @@ mod c_bugs;
 mod checked;
 mod child;
 mod cpp_bugs;
+mod metadata;
+mod odds;
 mod options;
+mod patterns;
+mod placement;
 mod reports;
 mod rust_bugs;
+#[path = "../../examples/odds/survey.rs"]
+#[allow(dead_code, reason = "the example uses the rest")]
+mod survey;
 mod table;

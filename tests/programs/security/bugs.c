@@ -74,6 +74,29 @@ static void overflow_then_verify(void) { flip(block(), size); ravelin_verify(); 
 static void overflow_then_exit(void) { flip(block(), size); }
 static void underflow(void) { free(flip(block(), -1)); }
 
+static void canary_copied(void) {
+    char *source = block(), *p = announce(block(), 0);
+    memcpy(p + size, source + size, CANARY);
+    free(p);
+}
+
+// Even the same size at the same address has a new canary.
+static void canary_replayed(void) {
+    char *old = announce(block(), 0), *p = old, canary[CANARY];
+    memcpy(canary, old + size, CANARY);
+    do free(p); while ((p = allocate(size)) != old);
+    memcpy(p + size, canary, CANARY);
+    free(p);
+}
+
+static void canary_replayed_after_resizing(void) {
+    char *p = announce(block(), 0), canary[CANARY];
+    memcpy(canary, p + size, CANARY);
+    if (realloc(realloc(p, size - 1), size) != p) _exit(2);
+    memcpy(p + size, canary, CANARY);
+    free(p);
+}
+
 // Shrinking in place leaves padding behind the canary.
 static void padding_after(void) {
     char *p = realloc(block_of(size + 16), size);
@@ -189,7 +212,8 @@ static const struct { const char *name; void (*commit)(void); } CASES[] = {
     CASE(write_then_calloc), CASE(read_freed), CASE(double_free), CASE(double_free_later), CASE(resize_freed),
     CASE(free_after_move), CASE(double_free_elsewhere), CASE(double_free_racing), CASE(free_inside),
     CASE(free_inside_freed), CASE(free_stack), CASE(free_static), CASE(free_unreadable), CASE(free_wild),
-    CASE(free_wrong_size), CASE(free_wrong_alignment), CASE(go_on),
+    CASE(free_wrong_size), CASE(free_wrong_alignment), CASE(go_on), CASE(canary_copied),
+    CASE(canary_replayed), CASE(canary_replayed_after_resizing),
 };
 
 int main(int argc, char **argv) {
