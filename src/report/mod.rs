@@ -4,6 +4,7 @@
 mod access;
 pub(crate) mod operation;
 mod stderr;
+mod touch;
 mod violation;
 
 use core::fmt::{self, Write};
@@ -12,6 +13,7 @@ use core::ops::Range;
 pub(crate) use access::Access;
 pub use access::Direction;
 pub(crate) use stderr::Stderr;
+pub(crate) use touch::{Target, Touch};
 pub(crate) use violation::{Failure, Violation};
 
 use crate::sys::frame::Frame;
