@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use super::Access;
+use super::Touch;
 use crate::block::{Block, Claim, Kind, Sighting};
 use crate::options::Settings;
 
@@ -12,9 +14,12 @@ pub(crate) enum Violation {
     Underflow { block: Block, at: usize },
     WriteAfterFree { block: Block, at: usize },
     StrayWrite { at: usize },
+    Refused(Access),
+    Faulted(Touch),
     DoubleFree { block: Block },
     InteriorFree { block: Block, pointer: usize },
     ForeignFree { pointer: usize },
+    InvalidPool { handle: usize },
     WrongSize { block: Block, claimed: usize },
     WrongAlignment { block: Block, claimed: usize },
     WrongKind { block: Block, made: Kind, claimed: Kind },
@@ -59,6 +64,8 @@ impl Violation {
             Self::WriteAfterFree { block, .. }
             | Self::DoubleFree { block }
             | Self::InteriorFree { block, .. } => Some(block),
+            Self::Refused(access) => access.block(),
+            Self::Faulted(touch) => touch.block(),
             _ => self.live_block(),
         }
     }
@@ -100,6 +107,8 @@ impl fmt::Display for Violation {
             Self::StrayWrite { at } => {
                 write!(out, "stray write: heap memory at {at:#x} holds no block, but was written")
             }
+            Self::Refused(access) => access.fmt(out),
+            Self::Faulted(touch) => touch.fmt(out),
             Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),
             Self::InteriorFree { block, pointer } => {
                 let offset = pointer.wrapping_sub(block.start) as isize;
@@ -111,6 +120,7 @@ impl fmt::Display for Violation {
             Self::ForeignFree { pointer } => {
                 write!(out, "invalid free: {pointer:#x} is not a live block of this heap")
             }
+            Self::InvalidPool { handle } => write!(out, "invalid pool: {handle:#x} is not a live pool"),
             Self::WrongSize { block, claimed } => {
                 write!(out, "size mismatch: {block} was released as {claimed} bytes")
             }
