@@ -58,7 +58,7 @@ fn it_starts_under_fakechroot_and_under_the_loader_as_a_command() {
     let program = compile(PROCESS, &[]);
     let headers = readelf("-l", program.clone());
     let loader = headers.split("interpreter: ").nth(1).and_then(|rest| rest.split(']').next()).unwrap();
-    assert_starts(on_ravelin("fakechroot", "").arg(&program).arg("starts"));
+    run(on_ravelin("fakechroot", "").arg(&program).arg("starts")).assert_clean();
     assert_starts(
         Command::new(loader).arg("--preload").args([release_file("libravelin.so"), program]).arg("starts"),
     );
