@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.13)
+project(outside C)
+
+find_package(ravelin 99 QUIET)
+if(ravelin_FOUND)
+  message(FATAL_ERROR "a version from the future was found")
+endif()
+find_package(ravelin 0.1 REQUIRED)
+find_package(ravelin REQUIRED)
+
+add_link_options(LINKER:--as-needed)
+foreach(flavour IN LISTS FLAVOURS)
+  add_executable(on_${flavour} indirect.c)
+  target_link_libraries(on_${flavour} PRIVATE ravelin::${flavour})
+endforeach()
