@@ -61,10 +61,10 @@ is_caught "$work/static"
 
 echo "the archive beside another Rust library"
 rustc --edition 2024 --crate-type staticlib $sources/other.rs -o "$work/other.a"
-for archive in "$lib/libravelin.a" target/release/libravelin.a; do
-    cc -fno-builtin $sources/with_rust.c "$archive" -lm "$work/other.a" -o "$work/mixed"
-    "$work/mixed" || die "$archive changed the program"
-done
+cc -fno-builtin $sources/with_rust.c "$lib/libravelin.a" -lm "$work/other.a" -o "$work/mixed"
+"$work/mixed" || die "the installed archive changed the program"
+cc -fno-builtin $sources/with_rust.c -lm target/release/libravelin.a "$work/other.a" -o "$work/mixed"
+"$work/mixed" || die "cargo's archive changed the program"
 
 echo "the command and its manual page"
 quietly "$prefix/bin/ravelin" check
