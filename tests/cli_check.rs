@@ -26,6 +26,13 @@ fn the_defaults_stop_what_they_promise() {
 }
 
 #[test]
+fn the_advice_is_right() {
+    let outcome = ravelin("check --profile strict --library checked");
+    assert_row(outcome.assert_clean(), "new released by free", "stopped: reported as kind mismatch");
+    assert_row(&outcome, "over-read by memcpy", "stopped: reported");
+}
+
+#[test]
 fn weakened_options_show_as_misses() {
     let outcome = ravelin("check --options canary=off,wipe=off,check_size=off");
     assert_eq!(outcome.status.code(), Some(1));

@@ -59,6 +59,8 @@ fn programs_with_their_own_malloc() {
     for flag in ["-s", "-fvisibility=hidden"] {
         assert_refused(&compile("tests/programs/cli/own_malloc.c", &[flag]), "has its own malloc");
     }
+    let sanitized = compile("examples/overflow.c", &["-w", "-fsanitize=address"]);
+    assert_refused(&sanitized, "needs the sanitizer's own malloc");
 }
 
 #[test]

@@ -49,6 +49,17 @@ fn a_nested_run_loads_one_library() {
 }
 
 #[test]
+fn a_library_that_is_preloaded_or_linked_is_not_displaced() {
+    let checked = release_file("libravelin_checked.so").canonicalize().unwrap();
+    let outcome = run(ravelin(&["run", "printenv", "LD_PRELOAD"]).env("LD_PRELOAD", &checked));
+    assert_eq!(outcome.assert_clean().stdout.trim_end(), checked.to_str().unwrap());
+
+    let linked = compile("examples/overflow.c", &["-w", "-Ltarget/release", "-lravelin_checked"]);
+    let outcome = run(ravelin(&["run"]).arg(linked).env("LD_LIBRARY_PATH", checked.parent().unwrap()));
+    outcome.assert_report("heap overflow").assert_says("noticed in strcpy");
+}
+
+#[test]
 fn arguments_and_status_pass_through() {
     let outcome = run(&mut ravelin(&["run", "sh", "-c", "echo \"$0|$1|$2\"; exit 7", "--help", "", "--"]));
     assert_eq!((outcome.stdout.as_str(), outcome.status.code()), ("--help||--\n", Some(7)));

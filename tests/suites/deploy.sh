@@ -68,6 +68,7 @@ start_service() {
     local dump variables
     dump=$(SYSTEMD_LOG_LEVEL=debug systemd-analyze verify --man=no --root="$root" server.service 2>&1) || die "$dump"
     mapfile -t variables < <(sed -n 's/^\s*Environment: //p' <<<"$dump")
+    # shellcheck disable=SC2016 # The inner shell expands it.
     inside /bin/sh -c 'for variable; do export "${variable?}"; done; exec /overflow' sh "${variables[@]}"
 }
 complaints=$(systemd-analyze verify --man=no --root="$root" server.service 2>&1) || die "$complaints"

@@ -46,9 +46,8 @@ pub fn check(choices: &Choices) -> Result<i32, Failure> {
 /// How the bug was stopped, or else what happened.
 fn judge(bug: &Bug, output: &Output) -> Result<String, String> {
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    // A report has frames. The table that the option `help` prints is no report.
-    let first_lines = stderr.lines().filter_map(|line| line.strip_prefix("ravelin: ")?.split_once(": "));
-    match first_lines.map(|(kind, _)| kind).next().filter(|_| stderr.contains("    #0 ")) {
+    // A report starts `ravelin: <bug>: `.
+    match stderr.lines().find_map(|line| Some(line.strip_prefix("ravelin: ")?.split_once(": ")?.0)) {
         Some(kind) if output.status.success() => Ok(format!("reported as {kind}, and the program went on")),
         Some(kind) => Ok(format!("reported as {kind}")),
         None if signals::is_fault(output.status) => Ok("the access faulted".to_owned()),

@@ -31,7 +31,10 @@ def type_and_expect(terminal: int, keys: bytes, wanted: bytes) -> bytes:
 def main() -> None:
     shell, terminal = pty.fork()
     if shell == 0:
-        os.environ.update(RAVELIN=sys.argv[1], PYTHON=sys.executable, PROGRAM=PROGRAM, PS1="ready> ", HISTFILE="")
+        for inherited in (signal.SIGINT, signal.SIGTSTP):
+            signal.signal(inherited, signal.SIG_DFL)
+        os.environ.update(RAVELIN=sys.argv[1], PYTHON=sys.executable, PROGRAM=PROGRAM)
+        os.environ.update(PS1="ready> ", HISTFILE="", LC_ALL="C")
         os.execvp("bash", ["bash", "--norc", "--noediting", "-i"])
     signal.alarm(300)
     type_and_expect(terminal, b"", b"ready> ")
