@@ -9,6 +9,7 @@ use crate::bag::{Bags, Warden};
 use crate::block::{Claim, Request, Resize, Sighting};
 use crate::cache::{Cache, Caches};
 use crate::config::{ClassId, Config};
+use crate::fuzz::Arena;
 use crate::large::Large;
 use crate::options::Settings;
 use crate::report::{Failure, Violation};
@@ -22,6 +23,8 @@ pub(crate) struct Heap {
     pub(crate) space: &'static Space,
     pub(crate) caches: Caches,
     pub(crate) large: Large,
+    /// Under `profile=fuzz`, where all blocks come from.
+    pub(crate) fuzz: Option<&'static Arena>,
     retention: Retention,
 }
 
@@ -35,6 +38,7 @@ impl Heap {
             space,
             caches,
             large: Large::new(space),
+            fuzz: Arena::new(space)?,
             retention: Retention::default(),
         };
         Some(space.keep(heap)?)
@@ -42,10 +46,13 @@ impl Heap {
 
     /// Whether threads may try their caches before they come here.
     pub(crate) fn has_fast_path(&self) -> bool {
-        self.config.cpu.native().is_some()
+        self.config.cpu.native().is_some() && self.fuzz.is_none()
     }
 
     pub(crate) fn allocate(&self, mut cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
+        if let Some(outcome) = self.fuzz.and_then(|fuzz| fuzz.allocate(request)) {
+            return outcome;
+        }
         if !request.is_possible() {
             return Err(Failure::OutOfMemory);
         }
@@ -78,6 +85,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => return Err(Violation::ForeignFree { pointer: address }),
+            ClassId::FUZZ => return self.fuzz.map_or(Ok(()), |fuzz| fuzz.free(address, claim)),
             ClassId::LARGE => self.large.free(owner, address, claim)?,
             _ => {
                 let warden = self.warden(owner);
@@ -98,6 +106,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => Err(Violation::ForeignFree { pointer: address }),
+            ClassId::FUZZ => Arena::try_resize(self.space, address, claim),
             ClassId::LARGE => self.large.try_resize(owner, address, claim, request),
             _ => self.warden(owner).try_resize(owner, address, claim, request),
         }
@@ -125,6 +134,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => Sighting::Foreign,
+            ClassId::FUZZ => Arena::sight(owner, address),
             ClassId::LARGE => Large::sight(owner),
             _ => self.warden(owner).sight(owner, address),
         }
@@ -163,7 +173,7 @@ impl Heap {
     /// Gives free memory back now, and returns whether there was any.
     pub(crate) fn trim(&self, cache: Option<&mut Cache>) -> Result<bool, Violation> {
         self.caches.trim(cache)?;
-        let had_idle = self.space.ledger.idle() > 0;
+        let had_idle = self.fuzz.is_some_and(Arena::trim) || self.space.ledger.idle() > 0;
         self.caches.bags.purge_down_to(0).map(|()| had_idle)
     }
 
@@ -171,10 +181,12 @@ impl Heap {
     pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
         self.caches.bags.verify(found);
         self.large.verify(found);
+        self.fuzz.into_iter().for_each(|fuzz| fuzz.verify(found));
     }
 
     /// Takes or releases every lock, outermost first.
     pub(crate) fn hold_locks(&self, fork: Fork) {
+        self.fuzz.into_iter().for_each(|fuzz| fuzz.hold_locks(fork));
         self.retention.hold_locks(fork);
         self.caches.hold_locks(fork);
         self.large.hold_locks(fork);

@@ -29,6 +29,7 @@ mod bag;
 mod block;
 mod cache;
 mod config;
+mod fuzz;
 mod global;
 mod heap;
 mod inspect;
@@ -50,6 +51,7 @@ mod unwind;
 use core::alloc::{GlobalAlloc, Layout};
 
 use block::{Claim, Kind, Request};
+pub use fuzz::fuzz_input;
 pub use global::{Report, set_violation_hook};
 pub use inspect::{object_size, trim, usable_size, verify};
 #[cfg(fuzzing)]

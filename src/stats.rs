@@ -86,9 +86,12 @@ impl Stats {
             self.live_blocks += live_blocks;
             self.live_bytes += live_bytes;
         }
-        self.held_bytes = ledger.held();
+        let fuzz = heap.fuzz.map(|fuzz| fuzz.census()).unwrap_or_default();
+        self.live_blocks += fuzz.blocks;
+        self.live_bytes += fuzz.bytes;
+        self.held_bytes = ledger.held() + fuzz.held;
         // A thread that has just set a record may not have noted it yet.
-        self.peak_bytes = ledger.peak().max(self.held_bytes);
+        self.peak_bytes = ledger.peak().max(fuzz.peak).max(self.held_bytes);
         self.resident_bytes = self.held_bytes + ledger.idle();
         self.mapped_bytes = space.mapped();
         self.guards_placed = space.guards.placed();

@@ -31,6 +31,7 @@ pub(crate) struct ClassId(pub(crate) u8);
 
 impl ClassId {
     pub(crate) const NONE: Self = Self(0);
+    pub(crate) const FUZZ: Self = Self(252);
     pub(crate) const LARGE: Self = Self(255);
     pub(crate) const COUNT: usize = 256;
 

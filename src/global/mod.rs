@@ -20,6 +20,7 @@ use crate::sys::process;
 #[inline(never)]
 pub(crate) fn raise(violation: &Violation, operation: &str) {
     report::print(violation, operation);
+    crate::fuzz::print_seed();
     started().into_iter().for_each(|heap| heap.space.ledger.count_violation());
     hook::call(violation, operation);
     if started().is_none_or(|heap| heap.config.settings.abort) {

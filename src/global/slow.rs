@@ -16,6 +16,11 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
             Ok(address) => return address as *mut u8,
             // The damaged slot is retired, so a program that goes on gets another.
             Err(Failure::Violation(violation)) => raise(&violation, "malloc()"),
+            Err(Failure::OverLimit) if heap.config.settings.report_limit => {
+                let limit = heap.config.settings.memory_limit;
+                raise(&Violation::Oversized { size: request.size, limit }, "malloc()");
+                break;
+            }
             Err(Failure::OutOfMemory | Failure::OverLimit) => break,
         }
     }

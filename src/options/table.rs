@@ -78,9 +78,9 @@ options! {
     /// Least number of free slots that each allocation chooses from.
     candidates: usize, Kind::Count(1, 4096), Higher, 2, Strict => 256;
     /// Frees of its size that a freed slot waits for before it can be chosen again.
-    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict | Fuzz => 256;
+    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict => 256;
     /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
-    delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict | Fuzz => 256 * KIB;
+    delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 256 * KIB;
     /// Share of a slot, on average, that is kept for placing the block at a random offset.
     offset_reserve: usize, Kind::Percent(0, 75), Higher, 25, Lean => 0, Strict => 50;
     /// Least number of offsets that a block can have in its slot.
@@ -96,13 +96,13 @@ options! {
     /// Wipe freed slots, and check that they stay zero.
     wipe: bool, Kind::Switch, Higher, true;
     /// Freed slots of this size and more also hold a canary, which shows a write of zeroes.
-    free_canary_from: usize, Kind::Size(0, 2 * MIB), Lower, 4 << 10, Strict | Fuzz => 0;
+    free_canary_from: usize, Kind::Size(0, 2 * MIB), Lower, 4 << 10, Strict => 0;
     /// Freed slots of this size and more are checked by their canary alone before reuse.
     scan_limit: usize, Kind::Size(0, 2 * MIB), Higher, 2 << 20, Lean => 4 * KIB;
     /// Blocks above this size get a mapping of their own between guard pages.
     large_above: usize, Kind::Size(4 * KIB, MIB), Lower, 1 << 20, Strict => 64 * KIB;
-    /// Address space that freed large blocks keep, so that stale pointers fault.
-    quarantine: usize, Kind::Size(0, 1 << 40), Higher, 256 << 20, Strict => 1024 * MIB;
+    /// Address space that freed large blocks keep, so that stale pointers fault. Under `fuzz`: all freed memory that waits.
+    quarantine: usize, Kind::Size(0, 1 << 40), Higher, 256 << 20, Strict => 1024 * MIB, Fuzz => 64 * MIB;
     /// Report a wrong size given to `delete`, `free_sized` or Rust's `dealloc`.
     check_size: bool, Kind::Switch, Higher, true;
     /// Report a block of `malloc`, `new`, `new[]` or Rust that is released as another kind.
@@ -110,10 +110,16 @@ options! {
     /// Abort after a report. If off, the program goes on and the damaged slot is never used again.
     abort: bool, Kind::Switch, Higher, true;
     /// Check every canary and free slot when the program exits.
-    verify_at_exit: bool, Kind::Switch, Higher, false;
+    verify_at_exit: bool, Kind::Switch, Higher, false, Fuzz => true;
 
     /// Fail allocations that would take the heap past this size. Zero means no limit.
-    memory_limit: usize, Kind::Size(0, 1 << 48), Unchanged, 0;
+    memory_limit: usize, Kind::Size(0, 1 << 48), Unchanged, 0, Fuzz => 1024 * MIB;
+    /// Report an allocation that `memory_limit` refuses, as if it were a heap bug.
+    report_limit: bool, Kind::Switch, Unchanged, false, Fuzz => true;
+    /// Under `fuzz`: report an input that leaves more blocks live each time that it runs.
+    fuzz_leaks: bool, Kind::Switch, Higher, false;
+    /// Under `fuzz`: the byte that fills new memory.
+    fuzz_fill: usize, Kind::Count(0, 255), Either, 0xfa;
     /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
     retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB;
     /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two.
@@ -129,7 +135,7 @@ options! {
     /// Use no AES or wide vector instructions for scans, wipes and the fast path.
     portable: bool, Kind::Switch, Either, false;
     /// Derive the key and every random choice from this number. Zero asks the kernel. For tests only.
-    seed: u64, Kind::Count(0, usize::MAX), Unchanged, 0;
+    seed: u64, Kind::Count(0, usize::MAX), Unchanged, 0, Fuzz => 1;
     /// When compiled in: let the environment strengthen the options, but not weaken them.
     locked: bool, Kind::Switch, Higher, false;
     /// Print this table, with the values in force, at start-up.

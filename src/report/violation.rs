@@ -18,6 +18,9 @@ pub(crate) enum Violation {
     WrongSize { block: Block, claimed: usize },
     WrongAlignment { block: Block, claimed: usize },
     WrongKind { block: Block, made: Kind, claimed: Kind },
+    Oversized { size: usize, limit: usize },
+    Leak { block: Block, growth: usize },
+    Hoard { limit: usize },
 }
 
 impl Violation {
@@ -58,6 +61,7 @@ impl Violation {
         match *self {
             Self::WriteAfterFree { block, .. }
             | Self::DoubleFree { block }
+            | Self::Leak { block, .. }
             | Self::InteriorFree { block, .. } => Some(block),
             _ => self.live_block(),
         }
@@ -82,6 +86,10 @@ impl Violation {
                 Some("to allow this: RAVELIN_OPTIONS=check_size=off")
             }
             Self::WrongKind { .. } => Some("to allow this: RAVELIN_OPTIONS=check_kind=off"),
+            Self::Oversized { .. } => {
+                Some("to make such an allocation fail instead: RAVELIN_OPTIONS=report_limit=off")
+            }
+            Self::Hoard { .. } => Some("to find an input that leaks: RAVELIN_OPTIONS=fuzz_leaks=on"),
             _ => None,
         }
     }
@@ -122,6 +130,15 @@ impl fmt::Display for Violation {
                 const RELEASERS: [&str; 4] = ["free", "delete", "delete[]", "Rust"];
                 let (made, claimed) = (MAKERS[made as usize], RELEASERS[claimed as usize]);
                 write!(out, "kind mismatch: {block} was made by {made} and released by {claimed}")
+            }
+            Self::Oversized { size, limit } => {
+                write!(out, "oversized allocation: {size} bytes more would pass the memory limit of {limit}")
+            }
+            Self::Leak { block, growth } => {
+                write!(out, "memory leak: the input left {block} behind\n  live blocks gained: {growth}")
+            }
+            Self::Hoard { limit } => {
+                write!(out, "memory leak: what all inputs left behind passes the memory limit of {limit}")
             }
         }
     }

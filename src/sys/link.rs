@@ -37,6 +37,12 @@ pub(crate) fn c_options() -> Option<&'static [u8]> {
     unsafe { variable.as_ref().filter(|text| !text.is_null()).map(|&text| CStr::from_ptr(text).to_bytes()) }
 }
 
+/// Whether the program is built with AddressSanitizer.
+#[inline]
+pub(crate) fn has_address_sanitizer() -> bool {
+    weak_address!("__asan_init") != 0
+}
+
 /// The address of the static that `configure!` made, or zero.
 pub(crate) fn rust_options() -> usize {
     let variable = weak_address!("{anchor}.options", anchor = sym ANCHOR) as *const usize;

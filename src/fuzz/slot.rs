@@ -1,0 +1,188 @@
+//! One slot's metadata, and the paint that shows a stray write.
+//!
+//! ```text
+//! live:   | paint | block | paint |
+//! freed:  | paint                 |
+//! ```
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicUsize};
+
+use super::chunk::Chunk;
+use crate::block::{Block, Kind, Sighting};
+use crate::report::Violation;
+use crate::sys::region::Region;
+
+/// The least paint on each side of a block.
+pub(super) const FENCE: usize = 32;
+
+const BLANK: u8 = 0;
+const FREED: u8 = 1;
+const LIVE: u8 = 4;
+
+/// All zero bytes are a slot that was never used. The atomics can be read at any time, and the cells
+/// belong to whoever holds the arena's lock.
+pub(super) struct Slot {
+    start: AtomicUsize,
+    size: AtomicUsize,
+    state: AtomicU8,
+    paint: Cell<u8>,
+    /// Its damage has been reported. It is not judged again, and never reused.
+    condemned: Cell<bool>,
+    /// The period in which it was last allocated or freed.
+    pub(super) period: Cell<u64>,
+    pub(super) chunk: Cell<Option<&'static Chunk>>,
+    pub(super) before: Cell<Option<&'static Slot>>,
+    pub(super) after: Cell<Option<&'static Slot>>,
+}
+
+// SAFETY: see the rule for the cells above.
+unsafe impl Sync for Slot {}
+
+impl Slot {
+    #[inline(always)]
+    pub(super) fn block(&self) -> Block {
+        Block { start: self.start.load(Relaxed), size: self.size.load(Relaxed) }
+    }
+
+    /// What made the block, if it is live.
+    #[inline(always)]
+    pub(super) fn kind(&self) -> Option<Kind> {
+        let state = self.state.load(Acquire);
+        (state & LIVE != 0).then(|| Kind::from_bits(state.into()))
+    }
+
+    #[inline(always)]
+    pub(super) fn sight(&self) -> Sighting {
+        match self.state.load(Acquire) {
+            BLANK => Sighting::Unused,
+            FREED => Sighting::Freed(self.block()),
+            _ => Sighting::Live(self.block()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_blank(&self) -> bool {
+        self.state.load(Relaxed) == BLANK
+    }
+
+    #[inline(always)]
+    pub(super) fn is_freed(&self) -> bool {
+        self.state.load(Relaxed) == FREED
+    }
+
+    #[inline(always)]
+    pub(super) fn is_condemned(&self) -> bool {
+        self.condemned.get()
+    }
+
+    /// For a slot whose memory has gone.
+    pub(super) fn mark_blank(&self) {
+        self.state.store(BLANK, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_freed(&self) {
+        self.state.store(FREED, Release);
+    }
+
+    /// Puts a block in the slot's `bytes`, which leave at least a fence on each side.
+    #[inline(always)]
+    pub(super) fn occupy(&self, bytes: Region, block: Block, kind: Kind, paint: u8) {
+        self.start.store(block.start, Relaxed);
+        self.size.store(block.size, Relaxed);
+        self.paint.set(paint);
+        self.state.store(LIVE | kind as u8, Release);
+        let (front, back) = self.fences(bytes);
+        apply(front, paint);
+        apply(back, paint);
+    }
+
+    /// Paints over a block that is being freed.
+    #[inline(always)]
+    pub(super) fn paint_over(&self, bytes: Region) {
+        // A fence's worth more keeps the shortest block long enough.
+        let block = self.block();
+        apply(bytes.from(block.start - bytes.start()).before(block.size + FENCE), self.paint.get());
+    }
+
+    #[inline(always)]
+    fn fences(&self, bytes: Region) -> (Region, Region) {
+        let block = self.block();
+        (bytes.before(block.start - bytes.start()), bytes.from(block.end() - bytes.start()))
+    }
+
+    /// Checks up to `reach` bytes on each side of a live block.
+    #[inline(always)]
+    pub(super) fn check_fences(&self, bytes: Region, reach: usize) -> Result<(), Violation> {
+        let (front, back) = self.fences(bytes);
+        let (front, back) = (front.from(front.len().saturating_sub(reach)), back.before(reach));
+        let paint = self.paint.get();
+        if self.is_condemned() || is_painted(front, paint) & is_painted(back, paint) {
+            return Ok(());
+        }
+        self.condemn(first_change(back, paint).or_else(|| first_change(front, paint)))
+            .map_or(Ok(()), |at| Err(Violation::of_damage_near(self.block(), at)))
+    }
+
+    /// Checks all of a freed slot.
+    #[inline(always)]
+    pub(super) fn check_freed(&self, bytes: Region) -> Result<(), Violation> {
+        if self.is_condemned() || is_painted(bytes, self.paint.get()) {
+            return Ok(());
+        }
+        self.condemn(first_change(bytes, self.paint.get()))
+            .map_or(Ok(()), |at| Err(Violation::WriteAfterFree { block: self.block(), at }))
+    }
+
+    /// Lets a damaged slot be used again.
+    pub(super) fn pardon(&self) {
+        self.condemned.set(false);
+    }
+
+    fn condemn(&self, damage: Option<usize>) -> Option<usize> {
+        self.condemned.set(damage.is_some());
+        damage
+    }
+}
+
+type Stroke = [u64; FENCE / 8];
+
+/// Covers a region that is at least a fence long. The last stroke overlaps the one before.
+#[inline(always)]
+fn for_each_stroke(bytes: Region, mut visit: impl FnMut(*mut Stroke)) {
+    let Some(last) = bytes.len().checked_sub(FENCE) else { return };
+    let mut offset = 0;
+    while offset < last {
+        visit((bytes.start() + offset) as *mut Stroke);
+        offset += FENCE;
+    }
+    visit((bytes.start() + last) as *mut Stroke);
+}
+
+#[inline(always)]
+fn apply(bytes: Region, paint: u8) {
+    // Keeps the loop from becoming a call of `memset`, which may be one that checks bounds.
+    let word = core::hint::black_box(u64::from_ne_bytes([paint; 8]));
+    // SAFETY: each stroke lies in the region.
+    for_each_stroke(bytes, |stroke| unsafe { stroke.write_unaligned([word; FENCE / 8]) });
+}
+
+#[inline(always)]
+fn is_painted(bytes: Region, paint: u8) -> bool {
+    let (word, mut changes) = (u64::from_ne_bytes([paint; 8]), Stroke::default());
+    for_each_stroke(bytes, |stroke| {
+        // SAFETY: each stroke lies in the region.
+        let seen = unsafe { stroke.read_unaligned() };
+        changes = core::array::from_fn(|lane| changes[lane] | seen[lane] ^ word);
+    });
+    changes.into_iter().fold(0, |all, lane| all | lane) == 0
+}
+
+#[cold]
+fn first_change(bytes: Region, paint: u8) -> Option<usize> {
+    // SAFETY: the address is inside the region.
+    (bytes.start()..bytes.start() + bytes.len())
+        .find(|&at| unsafe { (at as *const u8).read_volatile() } != paint)
+}

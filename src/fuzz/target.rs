@@ -1,0 +1,94 @@
+//! The wrapper for a `cargo fuzz` target.
+
+/// Stands in for `libfuzzer_sys::fuzz_target!`, and runs each input under [`Profile::Fuzz`](crate::Profile::Fuzz).
+///
+/// It takes the same forms, and your crate still depends on `libfuzzer-sys`. It makes Ravelin the global
+/// allocator, compiles the profile in, and wraps the body in [`fuzz_input`](crate::fuzz_input). Run the target
+/// with `cargo fuzz run --sanitizer none`.
+///
+/// ```
+/// # // Stands in for libfuzzer-sys, whose C++ takes a minute to build.
+/// # extern crate self as libfuzzer_sys;
+/// # macro_rules! one_input {
+/// #     (init: $init:expr, |$data:ident: &[u8]| -> $result:ty $body:block) => { fn run($data: &[u8]) $body };
+/// # }
+/// # pub(crate) use one_input as fuzz_target;
+/// ravelin::fuzz_target!(|data: &[u8]| {
+///     let fields: Vec<_> = data.split(|&byte| byte == b',').collect();
+///     assert_eq!(fields.join(&b','), data);
+/// });
+/// # fn main() { run(b"a,b") }
+/// ```
+///
+/// To compile other options in, start with `options: ravelin::Options::new().fuzz_leaks(true),`.
+#[macro_export]
+macro_rules! fuzz_target {
+    (options: $options:expr, $($rest:tt)+) => {
+        #[global_allocator]
+        static RAVELIN_ALLOCATOR: $crate::Ravelin = $crate::Ravelin;
+        $crate::configure!($options.profile($crate::Profile::Fuzz));
+        $crate::wrap_fuzz_target!($($rest)+);
+    };
+    ($($rest:tt)+) => {
+        $crate::fuzz_target!(options: $crate::Options::new(), $($rest)+);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! wrap_fuzz_target {
+    (init: $init:expr, |$data:ident: &[u8]| -> $result:ty $body:block) => {
+        ::libfuzzer_sys::fuzz_target!(init: $init, |$data: &[u8]| -> $result {
+            $crate::fuzz_input(|| -> $result { $body })
+        });
+    };
+    (init: $init:expr, |$data:ident $(: &[u8])?| $body:expr) => {
+        $crate::wrap_fuzz_target!(init: $init, |$data: &[u8]| -> () { $body });
+    };
+    // The value is decoded inside the input, so that its blocks are the input's, and a second run has its own.
+    (init: $init:expr, |$data:ident: $type:ty| -> $result:ty $body:block) => {
+        const _: () = {
+            use ::libfuzzer_sys::arbitrary as ravelin_arbitrary;
+
+            struct RavelinBytes<'a>(&'a [u8]);
+
+            impl<'a> ravelin_arbitrary::Arbitrary<'a> for RavelinBytes<'a> {
+                fn arbitrary(bytes: &mut ravelin_arbitrary::Unstructured<'a>) -> ravelin_arbitrary::Result<Self> {
+                    bytes.bytes(bytes.len()).map(Self)
+                }
+
+                fn size_hint(depth: usize) -> (usize, ::core::option::Option<usize>) {
+                    <$type as ravelin_arbitrary::Arbitrary>::size_hint(depth)
+                }
+            }
+
+            impl<'a> RavelinBytes<'a> {
+                fn decode<T: ravelin_arbitrary::Arbitrary<'a>>(&self) -> ravelin_arbitrary::Result<T> {
+                    T::arbitrary_take_rest(ravelin_arbitrary::Unstructured::new(self.0))
+                }
+            }
+
+            impl ::core::fmt::Debug for RavelinBytes<'_> {
+                fn fmt(&self, out: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                    match self.decode::<$type>() {
+                        Ok(value) => ::core::fmt::Debug::fmt(&value, out),
+                        Err(error) => ::core::fmt::Display::fmt(&error, out),
+                    }
+                }
+            }
+
+            ::libfuzzer_sys::fuzz_target!(init: $init, |bytes: RavelinBytes<'_>| -> ::libfuzzer_sys::Corpus {
+                let test = |$data: $type| -> $result { $body };
+                $crate::fuzz_input(|| {
+                    bytes.decode().map_or(::libfuzzer_sys::Corpus::Reject, |value| test(value).into())
+                })
+            });
+        };
+    };
+    (init: $init:expr, |$data:ident: $type:ty| $body:expr) => {
+        $crate::wrap_fuzz_target!(init: $init, |$data: $type| -> () { $body });
+    };
+    (|$($rest:tt)+) => {
+        $crate::wrap_fuzz_target!(init: (), |$($rest)+);
+    };
+}
