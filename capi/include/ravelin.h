@@ -28,6 +28,25 @@ size_t ravelin_object_size(const void *pointer);
 /* Gives free memory back to the system now. Returns 1 if there was any, and else 0. */
 int ravelin_trim(void);
 
+/* Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed. Returns what
+ * `test` does. Needs `profile=fuzz`. With the option `fuzz_leaks`, `test` may run twice.
+ * No exception or `longjmp` may leave `test`. */
+int ravelin_fuzz_input(int (*test)(const unsigned char *data, size_t size), const unsigned char *data,
+                       size_t size);
+
+/* Makes such a function the target of libFuzzer, and compiles `profile=fuzz` in. */
+#ifdef __cplusplus
+#define RAVELIN_C_LINKAGE_ extern "C"
+#else
+#define RAVELIN_C_LINKAGE_
+#endif
+#define RAVELIN_FUZZ_TARGET(test)                                                                  \
+    RAVELIN_C_LINKAGE_ int LLVMFuzzerTestOneInput(const unsigned char *, size_t);                  \
+    int LLVMFuzzerTestOneInput(const unsigned char *ravelin_data, size_t ravelin_size) {           \
+        return ravelin_fuzz_input(test, ravelin_data, ravelin_size);                               \
+    }                                                                                              \
+    const char *ravelin_options = "profile=fuzz"
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -149,35 +149,33 @@ impl Slot {
 
 type Stroke = [u64; FENCE / 8];
 
-/// Covers a region that is at least a fence long. The last stroke overlaps the one before.
+/// The strokes that cover a region, which is empty or at least a fence long. The last overlaps the one before.
 #[inline(always)]
-fn for_each_stroke(bytes: Region, mut visit: impl FnMut(*mut Stroke)) {
-    let Some(last) = bytes.len().checked_sub(FENCE) else { return };
-    let mut offset = 0;
-    while offset < last {
-        visit((bytes.start() + offset) as *mut Stroke);
-        offset += FENCE;
-    }
-    visit((bytes.start() + last) as *mut Stroke);
+fn strokes(bytes: Region) -> impl Iterator<Item = *mut Stroke> {
+    let last = bytes.len().wrapping_sub(FENCE);
+    let count = if bytes.len() < FENCE { 0 } else { bytes.len().div_ceil(FENCE) };
+    (0..count).map(move |index| (bytes.start() + last.min(index * FENCE)) as *mut Stroke)
 }
 
 #[inline(always)]
 fn apply(bytes: Region, paint: u8) {
     // Keeps the loop from becoming a call of `memset`, which may be one that checks bounds.
     let word = core::hint::black_box(u64::from_ne_bytes([paint; 8]));
-    // SAFETY: each stroke lies in the region.
-    for_each_stroke(bytes, |stroke| unsafe { stroke.write_unaligned([word; FENCE / 8]) });
+    for stroke in strokes(bytes) {
+        // SAFETY: the stroke lies in the region.
+        unsafe { stroke.write_unaligned([word; 4]) };
+    }
 }
 
 #[inline(always)]
 fn is_painted(bytes: Region, paint: u8) -> bool {
-    let (word, mut changes) = (u64::from_ne_bytes([paint; 8]), Stroke::default());
-    for_each_stroke(bytes, |stroke| {
-        // SAFETY: each stroke lies in the region.
-        let seen = unsafe { stroke.read_unaligned() };
-        changes = core::array::from_fn(|lane| changes[lane] | seen[lane] ^ word);
-    });
-    changes.into_iter().fold(0, |all, lane| all | lane) == 0
+    let (word, mut changes) = (u64::from_ne_bytes([paint; 8]), [0; 2]);
+    for stroke in strokes(bytes) {
+        // SAFETY: the stroke lies in the region.
+        let [a, b, c, d] = unsafe { stroke.read_unaligned() };
+        changes = [changes[0] | (a ^ word) | (c ^ word), changes[1] | (b ^ word) | (d ^ word)];
+    }
+    changes[0] | changes[1] == 0
 }
 
 #[cold]

@@ -1,0 +1,66 @@
+//! `profile=fuzz` in a real process. `tests/suites/fuzz.sh` puts real fuzzers on top.
+
+use std::process::Command;
+
+use ravelin_test_support::{Outcome, compile, release_file, run};
+
+const SIGSEGV: i32 = 11;
+
+fn inputs(options: &str, inputs: &str) -> Outcome {
+    let library = release_file("libravelin.so");
+    let folder = library.parent().unwrap().display();
+    let flags = [&format!("-L{folder}"), &format!("-Wl,-rpath,{folder}"), "-lravelin"];
+    let mut command = Command::new(compile("tests/programs/fuzz_inputs.c", &flags));
+    run(command.env_remove("LD_LIBRARY_PATH").env("RAVELIN_OPTIONS", options).args(inputs.split(' ')))
+}
+
+#[test]
+fn the_input_that_did_the_damage_is_the_one_that_aborts() {
+    for (culprit, bug) in [
+        ("overflow-kept", "heap overflow"),
+        ("stale-realloc", "write after free"),
+        ("stale-in-thread", "write after free"),
+    ] {
+        let outcome = inputs("", &format!("lazy churn {culprit} churn"));
+        outcome.assert_report(bug).assert_says("noticed in the sweep after the input");
+        assert_eq!(outcome.stdout, format!("lazy=0 churn=0 {culprit}"));
+    }
+    inputs("", "stale-big").assert_signal(SIGSEGV);
+}
+
+#[test]
+fn a_report_prints_the_seed() {
+    inputs("", "stale-realloc").assert_says("RAVELIN_OPTIONS=profile=fuzz,seed=1\n");
+    inputs("seed=77", "lazy free-kept free-kept").assert_report("double free").assert_says("seed=77\n");
+}
+
+#[test]
+fn an_oversized_allocation_is_a_finding() {
+    inputs("", "oversized").assert_report("oversized allocation: 1099511627776 bytes");
+    inputs("memory_limit=16m", "creep").assert_report("oversized allocation: 1000 bytes");
+    assert_eq!(inputs("report_limit=off", "oversized").assert_clean().stdout, "oversized=1 ");
+    assert_eq!(inputs("abort=off", "oversized").assert_says("oversized allocation").stdout, "oversized=1 ");
+}
+
+#[test]
+fn leaks_are_told_from_state() {
+    inputs("", "leak").assert_clean();
+    inputs("fuzz_leaks", "lazy replace threads-and-fork").assert_clean();
+    inputs("fuzz_leaks", "leak").assert_report("memory leak: the input left the 24-byte block");
+}
+
+#[test]
+fn threads_forks_and_signal_handlers_may_allocate() {
+    assert_eq!(inputs("", "threads-and-fork alarms").assert_clean().stdout, "threads-and-fork=0 alarms=0 ");
+}
+
+#[test]
+fn what_cannot_be_blamed_or_swept_gets_one_note() {
+    for (options, list, note) in [
+        ("", "lazy free-kept write-kept churn", "ravelin: note: write after free"),
+        ("profile=default", "churn churn", "ravelin: note: the profile is not `fuzz`"),
+    ] {
+        let outcome = inputs(options, list);
+        assert!(outcome.status.success() && outcome.stderr.matches(note).count() == 1, "{outcome:#?}");
+    }
+}

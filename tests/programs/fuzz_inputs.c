@@ -1,0 +1,80 @@
+/* Runs each argument as one input of a fuzzer, and prints it first. */
+#include <pthread.h>
+#include <ravelin.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char *kept;
+static volatile sig_atomic_t alarms;
+
+static void *churn(void *unused) {
+    for (int round = 0; round < 20000; round++) free(memset(malloc(round % 300), 1, round % 300));
+    return unused;
+}
+
+static void *write_after_free(void *block) {
+    free(block);
+    *(char *)block = 0;
+    return NULL;
+}
+
+static void allocate_in_handler(int signal) {
+    (void)signal;
+    free(malloc(100));
+    alarms++;
+}
+
+static int test(const unsigned char *data, size_t size) {
+#define IS(name) (size == strlen(name) && memcmp(data, name, size) == 0)
+    pthread_t threads[4];
+    if (IS("lazy") && !kept) kept = malloc(24);
+    if (IS("replace")) kept = realloc(kept, 24);
+    if (IS("leak")) kept = malloc(24);
+    if (IS("overflow-kept")) kept[24] = 0;
+    if (IS("free-kept")) free(kept);
+    if (IS("write-kept")) kept[0] = 0;
+    if (IS("oversized")) return malloc((size_t)1 << 40) == NULL;
+    if (IS("creep"))
+        while (malloc(1000)) {}
+    if (IS("stale-realloc")) {
+        char *old = malloc(24);
+        kept = realloc(old, 25);
+        old[0] = 0;
+    }
+    if (IS("stale-big")) write_after_free(malloc(5 << 20));
+    if (IS("stale-in-thread")) {
+        pthread_create(threads, NULL, write_after_free, malloc(24));
+        pthread_join(threads[0], NULL);
+    }
+    if (IS("threads-and-fork")) {
+        for (int index = 0; index < 4; index++) pthread_create(threads + index, NULL, churn, NULL);
+        int status = 1;
+        if (fork() == 0) _exit(churn(NULL) != NULL);
+        wait(&status);
+        for (int index = 0; index < 4; index++) pthread_join(threads[index], NULL);
+        return status;
+    }
+    if (IS("alarms")) {
+        signal(SIGALRM, allocate_in_handler);
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+        while (alarms < 100) churn(NULL);
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    }
+    if (IS("churn")) churn(NULL);
+    return 0;
+}
+
+RAVELIN_FUZZ_TARGET(test);
+
+int main(int count, char **inputs) {
+    setbuf(stdout, NULL);
+    for (int index = 1; index < count; index++) {
+        printf("%s", inputs[index]);
+        printf("=%d ", LLVMFuzzerTestOneInput((unsigned char *)inputs[index], strlen(inputs[index])));
+    }
+}

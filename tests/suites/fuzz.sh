@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Real fuzzers: short seeded runs against Ravelin itself, and the example harnesses with their planted bugs.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/../../scripts/lib.sh"
+# shellcheck source=fuzz/lib.sh
+source fuzz/lib.sh
+
+if command -v cargo-fuzz >/dev/null; then
+    cargo fuzz build --sanitizer none --target-dir target/fuzz
+else
+    # What `cargo fuzz` does, without the minutes that installing it takes.
+    flags="--cfg fuzzing -Cdebug-assertions -Ccodegen-units=1 -Cpasses=sancov-module"
+    for flag in level=4 inline-8bit-counters pc-table trace-compares; do
+        flags+=" -Cllvm-args=-sanitizer-coverage-$flag"
+    done
+    RUSTFLAGS=$flags cargo build --release --manifest-path fuzz/Cargo.toml --target "$host" --target-dir target/fuzz
+fi
+targets=$PWD/target/fuzz/$host/release
+
+scratch=$PWD/target/scratch/fuzz
+rm -rf "$scratch"
+mkdir -p "$scratch"
+cargo build --quiet --release
+link=(-g -O1 -fsanitize=fuzzer -Icapi/include -Ltarget/release "-Wl,-rpath,$PWD/target/release" -lravelin)
+clang-19 fuzz/examples/names.c "${link[@]}" -o "$scratch/names"
+clang++-19 -std=c++17 fuzz/examples/nesting.cpp "${link[@]}" -o "$scratch/nesting"
+cd "$scratch"
+
+# passes RUNS TARGET [FLAG...]
+passes() {
+    if ! "${@:2}" -seed=1 -runs="$1" >log 2>&1 || grep -q '^ravelin:' log; then
+        die "$2 found something: $(tail -40 log)"
+    fi
+    echo "ok: ${2##*/} passes $1 inputs"
+}
+
+# finds BUG TARGET: the fuzzer reports BUG, and the input that it saves gives the same report alone.
+finds() {
+    local found replayed
+    rm -f saved
+    # The limit is far beyond what any of the bugs needs.
+    ! "$2" -seed=1 -runs=50000000 -max_len=64 -exact_artifact_path=saved >log 2>&1 || die "$2 missed: $1"
+    found=$(grep -m1 "^ravelin: $1" log) || die "$2 did not report $1: $(tail -40 log)"
+    ! "$2" saved >log 2>&1 || die "the input that $2 saved does not reproduce: $1"
+    replayed=$(grep -m1 '^ravelin: ' log) || die "$2 gave no report alone: $(tail -40 log)"
+    [ "${found%% at 0x*}" = "${replayed%% at 0x*}" ] || die "found '$found', but replayed '$replayed'"
+    echo "ok: ${2##*/} finds and replays: $1"
+}
+
+passes 3000 "$targets/options"
+passes 100000 "$targets/unwind_tables"
+passes 50000 "$targets/store"
+passes 50000 "$targets/store_commands"
+
+PLANTED=overflow finds "heap overflow" "$targets/store"
+PLANTED=write-after-free finds "write after free" "$targets/store"
+PLANTED=double-free finds "double free" "$targets/store"
+PLANTED=oversized finds "oversized allocation" "$targets/store"
+PLANTED=leak finds "memory leak" "$targets/store_commands"
+# `cargo fuzz` shows a structured input this way.
+RUST_LIBFUZZER_DEBUG_PATH=shown "$targets/store_commands" saved >log 2>&1
+grep -q '^    "+' shown || die "the saved input is not shown as commands: $(cat shown)"
+
+finds "heap overflow" ./names
+finds "write after free" ./nesting
+
+# Coverage of the allocator would slow every harness down, and mislead its fuzzer.
+for function in allocate free turn; do
+    symbol=$(nm "$targets/store" | grep -o "__sanitizer_ravelin_.*_$function\$") || die "no symbol for $function"
+    objdump --disassemble="$symbol" "$targets/store" >code
+    grep -q 'ret' code || die "no code for $symbol"
+    ! grep -qE '__sancov|__sanitizer_cov' code || die "$symbol is instrumented"
+done
