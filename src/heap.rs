@@ -17,6 +17,7 @@ use crate::retention::Retention;
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
 use crate::sys::pages::{Pages, align_up};
+use crate::trap::Trap;
 
 pub(crate) struct Heap {
     pub(crate) config: &'static Config,
@@ -25,6 +26,8 @@ pub(crate) struct Heap {
     pub(crate) large: Large,
     /// Under `profile=fuzz`, where all blocks come from.
     pub(crate) fuzz: Option<&'static Arena>,
+    /// Under `profile=trap`, or with `trap_sample`.
+    pub(crate) trap: Option<&'static Trap>,
     retention: Retention,
 }
 
@@ -39,6 +42,7 @@ impl Heap {
             caches,
             large: Large::new(space),
             fuzz: Arena::new(space)?,
+            trap: if Trap::is_wanted(&space.config.settings) { Some(Trap::new(space)?) } else { None },
             retention: Retention::default(),
         };
         Some(space.keep(heap)?)
@@ -46,7 +50,7 @@ impl Heap {
 
     /// Whether threads may try their caches before they come here.
     pub(crate) fn has_fast_path(&self) -> bool {
-        self.config.cpu.native().is_some() && self.fuzz.is_none()
+        !Trap::takes_all(&self.config.settings) && self.config.cpu.native().is_some() && self.fuzz.is_none()
     }
 
     pub(crate) fn allocate(&self, mut cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
@@ -55,6 +59,12 @@ impl Heap {
         }
         if !request.is_possible() {
             return Err(Failure::OutOfMemory);
+        }
+        if let Some(trap) = self.trap
+            && trap.wants(cache.as_deref_mut(), request, self.has_fast_path())
+            && let Some(address) = trap.allocate(request)?
+        {
+            return Ok(address);
         }
         self.keep_house(cache.as_deref_mut())?;
         match self.route(cache.as_deref_mut(), request) {
@@ -86,6 +96,7 @@ impl Heap {
         match owner.class() {
             ClassId::NONE => return Err(Violation::ForeignFree { pointer: address }),
             ClassId::FUZZ => return self.fuzz.map_or(Ok(()), |fuzz| fuzz.free(address, claim)),
+            ClassId::TRAP => return self.trap.map_or(Ok(()), |trap| trap.free(address, claim)),
             ClassId::LARGE => self.large.free(owner, address, claim)?,
             _ => {
                 let warden = self.warden(owner);
@@ -107,6 +118,9 @@ impl Heap {
         match owner.class() {
             ClassId::NONE => Err(Violation::ForeignFree { pointer: address }),
             ClassId::FUZZ => Arena::try_resize(self.space, address, claim),
+            ClassId::TRAP => {
+                self.trap.ok_or(Violation::ForeignFree { pointer: address })?.try_resize(address, claim)
+            }
             ClassId::LARGE => self.large.try_resize(owner, address, claim, request),
             _ => self.warden(owner).try_resize(owner, address, claim, request),
         }
@@ -135,6 +149,7 @@ impl Heap {
         match owner.class() {
             ClassId::NONE => Sighting::Foreign,
             ClassId::FUZZ => Arena::sight(owner, address),
+            ClassId::TRAP => Trap::sight(owner, address),
             ClassId::LARGE => Large::sight(owner),
             _ => self.warden(owner).sight(owner, address),
         }
@@ -173,7 +188,8 @@ impl Heap {
     /// Gives free memory back now, and returns whether there was any.
     pub(crate) fn trim(&self, cache: Option<&mut Cache>) -> Result<bool, Violation> {
         self.caches.trim(cache)?;
-        let had_idle = self.fuzz.is_some_and(Arena::trim) || self.space.ledger.idle() > 0;
+        let had_idle = self.trap.is_some_and(Trap::trim) | (self.space.ledger.idle() > 0);
+        let had_idle = self.fuzz.is_some_and(Arena::trim) | had_idle;
         self.caches.bags.purge_down_to(0).map(|()| had_idle)
     }
 
@@ -182,11 +198,13 @@ impl Heap {
         self.caches.bags.verify(found);
         self.large.verify(found);
         self.fuzz.into_iter().for_each(|fuzz| fuzz.verify(found));
+        self.trap.into_iter().for_each(|trap| trap.verify(found));
     }
 
     /// Takes or releases every lock, outermost first.
     pub(crate) fn hold_locks(&self, fork: Fork) {
         self.fuzz.into_iter().for_each(|fuzz| fuzz.hold_locks(fork));
+        self.trap.into_iter().for_each(|trap| trap.hold_locks(fork));
         self.retention.hold_locks(fork);
         self.caches.hold_locks(fork);
         self.large.hold_locks(fork);

@@ -5,6 +5,7 @@ mod cxx;
 mod fuzz;
 mod hook;
 mod inspect;
+mod pool;
 mod runtime;
 mod stats;
 

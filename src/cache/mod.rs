@@ -3,12 +3,12 @@
 //! The shared one serves big slots, and a thread's first few blocks of a class, so that idle threads
 //! hold next to nothing.
 
+mod countdown;
 mod magazine;
 mod thread;
 
 use magazine::{Magazine, Supply};
 pub(crate) use thread::Cache;
-use thread::TURN;
 
 use crate::bag::{Bags, LANES, Slot};
 use crate::block::Request;
@@ -73,6 +73,7 @@ impl Caches {
         *threads += 1;
         cache.lane = lane;
         cache.end_turn();
+        cache.plan_sample(self.bags.space.config.settings.trap_sample);
         Some(cache)
     }
 
@@ -101,7 +102,7 @@ impl Caches {
     ) -> R {
         let mut random = None;
         if let Some(cache) = cache {
-            cache.countdown = (cache.countdown - SLOW_CALL).max(-1);
+            cache.shorten_turn(SLOW_CALL);
             let own = &mut cache.magazines[class.id.index()];
             if class.per_thread && own.is_empty() {
                 own.uses = own.uses.saturating_add(1);
@@ -143,16 +144,19 @@ impl Caches {
         if cache.countdown >= 0 {
             return Ok(false);
         }
-        cache.countdown = TURN;
+        cache.start_turn();
         cache.random = self.bags.space.random();
         let classes = self.classes().iter().enumerate();
         let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
         if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {
+            cache.rounds += usize::from(index <= cache.patrolled);
             cache.patrolled = index;
             let (supply, steps) =
                 (self.supply(class, cache.lane), if class.neighbours == 0 { 0 } else { STEPS });
-            cache.magazines[class.id.index()].patrol(supply, steps)?;
-            self.shared(class).try_lock().map_or(Ok(()), |mut shared| shared.patrol(supply, steps))?;
+            cache.magazines[class.id.index()].patrol(supply, cache.rounds, steps)?;
+            self.shared(class)
+                .try_lock()
+                .map_or(Ok(()), |mut shared| shared.patrol(supply, cache.rounds, steps))?;
             self.bags.patrol(class)?;
         }
         Ok(true)
