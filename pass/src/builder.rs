@@ -5,7 +5,7 @@ use std::ptr;
 
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
-use llvm_sys::{LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMThreadLocalMode};
+use llvm_sys::{LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMThreadLocalMode, LLVMVisibility};
 use ravelin_pass_graph::{Arithmetic, Context};
 
 use crate::ir::{Call, Instruction, Module};
@@ -47,10 +47,13 @@ impl Builder {
         Context { path, rid }
     }
 
-    pub fn store_context(&self, context: Context<Word>) {
-        for (address, word) in self.context_addresses().into_iter().zip([context.path, context.rid]) {
-            // SAFETY: a word, and the address of one.
-            unsafe { LLVMBuildStore(self.raw, word.0, address) };
+    pub fn store_context(&self, context: Context<Word>, which: Context<bool>) {
+        let [path, rid] = self.context_addresses();
+        for (address, word, wanted) in [(path, context.path, which.path), (rid, context.rid, which.rid)] {
+            if wanted {
+                // SAFETY: a word, and the address of one.
+                unsafe { LLVMBuildStore(self.raw, word.0, address) };
+            }
         }
     }
 
@@ -142,6 +145,10 @@ impl Builder {
             LLVMSetLinkage(global, LLVMLinkage::LLVMWeakAnyLinkage);
             // The general model would call `__tls_get_addr` at every step in a shared library.
             LLVMSetThreadLocalMode(global, LLVMThreadLocalMode::LLVMInitialExecTLSModel);
+            // Nothing can override an executable's definition. Saying so makes its offset a constant.
+            if !LLVMGetNamedFunction(self.module, c"main".as_ptr()).is_null() {
+                LLVMSetVisibility(global, LLVMVisibility::LLVMProtectedVisibility);
+            }
             global
         }
     }
@@ -160,6 +167,20 @@ impl Builder {
             let callee = LLVMGetIntrinsicDeclaration(self.module, id, types.as_mut_ptr(), types.len());
             let signature = LLVMGlobalGetValueType(callee);
             LLVMBuildCall2(self.raw, signature, callee, ptr::from_mut(&mut argument), 1, UNNAMED)
+        }
+    }
+
+    /// Makes code generation turn a `select` into a branch, and move its second arm out of the way.
+    fn expect_true(&self, select: LLVMValueRef) {
+        // SAFETY: a live instruction, strings with their lengths, and a node of three live operands.
+        unsafe {
+            let context = LLVMGetModuleContext(self.module);
+            let weight =
+                |weight| LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(context), weight, 0));
+            let mut weights =
+                [LLVMMDStringInContext2(context, c"branch_weights".as_ptr(), 14), weight(2000), weight(1)];
+            let node = LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights.as_mut_ptr(), 3));
+            LLVMSetMetadata(select, LLVMGetMDKindIDInContext(context, c"prof".as_ptr(), 4), node);
         }
     }
 
@@ -212,6 +233,8 @@ impl Arithmetic for Builder {
         // SAFETY: two words.
         let equal = unsafe { LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntEQ, a.0, b.0, UNNAMED) };
         // SAFETY: a condition and two words.
-        Word(unsafe { LLVMBuildSelect(self.raw, equal, then.0, otherwise.0, UNNAMED) })
+        let choice = unsafe { LLVMBuildSelect(self.raw, equal, then.0, otherwise.0, UNNAMED) };
+        self.expect_true(choice);
+        Word(choice)
     }
 }

@@ -10,7 +10,7 @@ use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMPointerSize};
-use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMTailCallKind};
+use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMOpcode, LLVMTailCallKind};
 
 #[derive(Clone, Copy)]
 pub struct Module(LLVMModuleRef);
@@ -149,8 +149,8 @@ impl Function {
         unsafe { list(self.0, LLVMGetFirstBasicBlock, LLVMGetNextBasicBlock) }.map(Block)
     }
 
-    pub fn instructions(self) -> impl Iterator<Item = Instruction> {
-        self.blocks().flat_map(Block::instructions)
+    pub fn entry(self) -> Block {
+        self.blocks().next().expect("only defined functions are instrumented")
     }
 
     pub fn calls(self) -> impl Iterator<Item = Call> {
@@ -168,6 +168,15 @@ impl Block {
         self.instructions().filter_map(|instruction| Call::new(instruction.0))
     }
 
+    /// The first instruction that others may be put before.
+    pub fn first_free_place(self) -> Instruction {
+        // SAFETY: a live instruction.
+        let opcode = |instruction: &Instruction| unsafe { LLVMGetInstructionOpcode(instruction.0) };
+        let must_lead =
+            |i: &Instruction| matches!(opcode(i), LLVMOpcode::LLVMPHI | LLVMOpcode::LLVMLandingPad);
+        self.instructions().find(|instruction| !must_lead(instruction)).expect("a block has a terminator")
+    }
+
     pub fn successors(self) -> impl Iterator<Item = Block> {
         // SAFETY: a live block; in a valid module each has a terminator.
         let last = unsafe { LLVMGetBasicBlockTerminator(self.0) };
@@ -179,6 +188,12 @@ impl Block {
 impl Instruction {
     pub fn raw(self) -> LLVMValueRef {
         self.0
+    }
+
+    /// `None` at the end of a block.
+    pub fn next(self) -> Option<Self> {
+        // SAFETY: a live instruction.
+        non_null(unsafe { LLVMGetNextInstruction(self.0) }).map(Self)
     }
 
     /// Whether this leaves the function, by returning or by passing an exception on.
@@ -219,6 +234,13 @@ impl Call {
     pub fn is_invoke(self) -> bool {
         // SAFETY: a live value.
         !unsafe { LLVMIsAInvokeInst(self.0) }.is_null()
+    }
+
+    /// Where an invoke returns to and where it unwinds to. Nothing for a plain call.
+    pub fn destinations(self) -> impl Iterator<Item = Block> {
+        // SAFETY: a live instruction.
+        let block = Block(unsafe { LLVMGetInstructionParent(self.0) });
+        self.is_invoke().then(|| block.successors()).into_iter().flatten()
     }
 
     /// Nothing may come between such a call and the return, and its signature must stay as it is.

@@ -36,17 +36,20 @@ fn arity(table: &[(&str, usize)], name: &str) -> Option<usize> {
 }
 
 /// Whether a function of another module is known not to allocate for its caller or run instrumented
-/// code. A wrong yes costs precision only: the callee's gate then finds an older context.
+/// code. A wrong yes costs precision only: a callback then finds its caller's context, not its call's.
 pub fn never_allocates(function: Function) -> bool {
     let name = function.name();
     if function.is_defined() || arity(&MALLOC_FAMILY, &name).or(arity(&OPERATORS_NEW, &name)).is_some() {
         return false;
     }
     let has = |attribute| function.attribute(attribute).is_some();
+    // The context is put back after each call that is instrumented, which is what `longjmp` needs.
+    if has("returns_twice") || name == "llvm.eh.sjlj.setjmp" {
+        return false;
+    }
     name == "free"
         || QUIET_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || has("nocallback")
-        || has("returns_twice")
         // LLVM gives both to the libc functions it knows, but not to those that call back, like `qsort`.
         || (has("nofree") && has("nounwind"))
         || function.attribute("memory").is_some_and(|effects| effects & WRITES_OTHER_MEMORY == 0)

@@ -1,6 +1,7 @@
 //! The two words that a running program carries, and all that it computes from them.
 
-/// `path` holds, from its low end: the tag of the function about to be entered, the loop mark, the nID.
+/// `path` holds, from its low end: a tag, the loop mark and the nID. The tag is zero except on the way
+/// from a call to its [`Gate`].
 const TAG_BITS: u32 = 16;
 const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
 const LOOP_MARK: u64 = 1 << TAG_BITS;
@@ -33,6 +34,7 @@ pub trait Arithmetic {
     fn or(&self, a: Self::Word, b: Self::Word) -> Self::Word;
     fn shift_left(&self, a: Self::Word, bits: u32) -> Self::Word;
     fn shift_right(&self, a: Self::Word, bits: u32) -> Self::Word;
+    /// `a` usually equals `b`.
     fn if_equal(&self, a: Self::Word, b: Self::Word, then: Self::Word, otherwise: Self::Word) -> Self::Word;
 }
 
@@ -74,26 +76,31 @@ impl Tag {
     }
 }
 
-/// Turns the context that a function was entered with into that of one of its calls.
+/// Turns a function's context into that of one of its calls.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     /// Added to the nID, modulo its width.
     pub(crate) weight: u64,
-    pub(crate) caller: Tag,
-    pub(crate) callee: Tag,
-    /// The call is in a loop or enters a recursion.
-    pub(crate) repeats: bool,
-    /// Set for a call within a recursion.
-    pub(crate) label: Option<u64>,
+    pub(crate) tag: Tag,
+    pub(crate) sets_loop_mark: bool,
+    /// Pushed into the rID. It is short so that it fits in an instruction.
+    pub(crate) label: Option<i32>,
 }
 
 impl Step {
+    pub fn changes_path(&self) -> bool {
+        self.weight != 0 || self.tag != Tag::NONE || self.sets_loop_mark
+    }
+
+    pub fn changes_rid(&self) -> bool {
+        self.label.is_some()
+    }
+
     pub fn apply<A: Arithmetic>(&self, a: &A, from: Context<A::Word>) -> Context<A::Word> {
-        let change = (self.weight << NID_SHIFT).wrapping_add(self.callee.0).wrapping_sub(self.caller.0);
-        let path = a.add(from.path, a.constant(change));
+        let path = a.add(from.path, a.constant((self.weight << NID_SHIFT) | self.tag.0));
         Context {
-            path: if self.repeats { a.or(path, a.constant(LOOP_MARK)) } else { path },
-            rid: self.label.map_or(from.rid, |label| from.rid_after(a, a.constant(label))),
+            path: if self.sets_loop_mark { a.or(path, a.constant(LOOP_MARK)) } else { path },
+            rid: self.label.map_or(from.rid, |label| from.rid_after(a, a.constant(label as u64))),
         }
     }
 }
@@ -106,6 +113,9 @@ impl Step {
 #[derive(Clone, Copy, Debug)]
 pub struct Gate {
     pub(crate) tag: Tag,
+    /// Added to the nID of a call that carries the tag.
+    pub(crate) weight: u64,
+    /// The nID and loop mark of any other call.
     pub(crate) first_nid: u64,
     pub(crate) repeats: bool,
 }
@@ -118,7 +128,8 @@ impl Gate {
         return_address: A::Word,
     ) -> Context<A::Word> {
         let mark = if self.repeats { LOOP_MARK } else { 0 };
-        let fresh_path = a.constant((self.first_nid << NID_SHIFT) | mark | self.tag.0);
+        let fresh_path = a.constant((self.first_nid << NID_SHIFT) | mark);
+        let known_path = a.add(found.path, a.constant((self.weight << NID_SHIFT).wrapping_sub(self.tag.0)));
 
         let caller = a.add(a.multiply(found.path, a.constant(MULTIPLIERS[0])), return_address);
         let caller = a.multiply(caller, a.constant(MULTIPLIERS[1]));
@@ -127,7 +138,7 @@ impl Gate {
 
         let (tag, expected) = (a.and(found.path, a.constant(TAG_MASK)), a.constant(self.tag.0));
         Context {
-            path: a.if_equal(tag, expected, found.path, fresh_path),
+            path: a.if_equal(tag, expected, known_path, fresh_path),
             rid: a.if_equal(tag, expected, found.rid, fresh_rid),
         }
     }

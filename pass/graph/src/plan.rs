@@ -115,6 +115,10 @@ struct Planner<'a> {
     graph: Graph,
     components: Components,
     weights: Weights,
+    /// How many edges lead to each node.
+    callers: Vec<usize>,
+    /// Whether a call to each node may land in a recursion.
+    recurs: Vec<bool>,
 }
 
 impl<'a> Planner<'a> {
@@ -122,7 +126,15 @@ impl<'a> Planner<'a> {
         let graph = Graph::new(functions);
         let components = Components::new(&graph.successors);
         let weights = Weights::new(&graph.successors, &components, graph.sink);
-        Self { functions, module_seed, graph, components, weights }
+        let mut callers = vec![0; graph.successors.len()];
+        graph.successors.iter().flatten().for_each(|&callee| callers[callee] += 1);
+        let mut recurs = components.on_a_cycle.clone();
+        for (function, edge) in graph.hub_edge.iter().enumerate() {
+            if let Some((hub, _)) = *edge {
+                recurs[hub] |= recurs[function];
+            }
+        }
+        Self { functions, module_seed, graph, components, weights, callers, recurs }
     }
 
     fn function(&self, index: usize) -> Option<FunctionPlan> {
@@ -132,30 +144,32 @@ impl<'a> Planner<'a> {
     }
 
     fn gate(&self, function: usize) -> Option<Gate> {
-        let weight = self.weights.edges[self.graph.root][self.graph.root_edge[function]?];
         Some(Gate {
+            first_nid: self.weights.edges[self.graph.root][self.graph.root_edge[function]?],
             tag: self.tag(function),
-            first_nid: weight.wrapping_sub(self.hub_weight(function)),
-            repeats: self.functions[function].visibility != Visibility::Main
-                || self.components.on_a_cycle[function],
+            weight: self.hub_weight(function),
+            repeats: self.functions[function].visibility != Visibility::Main || self.recurs[function],
         })
     }
 
     fn step(&self, caller: usize, call: usize) -> Option<Step> {
         let callee = self.graph.successors[caller][call];
         let recursive = self.components.of[caller] == self.components.of[callee];
-        let weight = self.weights.edges[caller][call] + self.hub_weight(caller);
+        // The only way into a function says nothing that the function's own calls do not.
+        let only_way = callee < self.functions.len() && self.callers[callee] == 1;
+        let site = self.module_seed ^ ((caller as u64) << 32) ^ call as u64;
+        let repeats = self.functions[caller].calls[call].in_loop || self.recurs[callee];
         (self.weights.paths[callee] > 0).then(|| Step {
-            weight: weight.wrapping_sub(self.hub_weight(callee)),
-            caller: self.tag(caller),
-            callee: self.tag(callee),
-            repeats: self.functions[caller].calls[call].in_loop || self.components.on_a_cycle[callee],
-            label: recursive.then(|| scramble(self.module_seed ^ ((caller as u64) << 32) ^ call as u64)),
+            weight: self.weights.edges[caller][call].wrapping_sub(self.hub_weight(callee)),
+            tag: self.tag(callee),
+            // Inside a recursion, the mark is set already.
+            sets_loop_mark: repeats && !self.recurs[caller],
+            label: (recursive && !only_way).then(|| scramble(site) as i32),
         })
     }
 
     /// The weight of the edge from a function's hub. An indirect call cannot add it, not knowing its
-    /// target. So the target adds it to each of its own steps, and all other ways in subtract it.
+    /// target. So the target's gate adds it, and direct calls subtract it first.
     fn hub_weight(&self, node: usize) -> u64 {
         let edge = self.graph.hub_edge.get(node).copied().flatten();
         edge.map_or(0, |(hub, position)| self.weights.edges[hub][position])

@@ -62,7 +62,10 @@ impl Program {
     }
 
     fn call(&self, frame: Frame, call: usize) -> Option<Context<u64>> {
-        Some(self.plans[frame.function].as_ref()?.steps[call]?.apply(&Evaluate, frame.context))
+        let step = self.plans[frame.function].as_ref()?.steps[call]?;
+        let (old, new) = (frame.context, step.apply(&Evaluate, frame.context));
+        assert!((step.changes_path() || new.path == old.path) && (step.changes_rid() || new.rid == old.rid));
+        Some(new)
     }
 
     /// The context at the end of a path of direct calls from function 0.
@@ -151,8 +154,9 @@ fn recursion_in_the_thesis_example_changes_the_rid_alone() {
     let program = thesis_example();
     let after = |rounds: usize| program.follow(&[vec![0; 2 + 3 * rounds], vec![1]].concat());
     assert!((0..100).all(|rounds| after(rounds).nid(&Evaluate) == 0));
-    // Zero to three rounds of three calls differ. From then on the window is full and looks the same.
-    assert_eq!((0..100).map(|rounds| token(after(rounds))).collect::<HashSet<_>>().len(), 4);
+    // Of each round only the call to c counts, since f and g have one caller each.
+    let tokens: HashSet<u64> = (0..100).map(|rounds| token(after(rounds))).collect();
+    assert_eq!(tokens.len(), 1 + RECURSION_WINDOW as usize);
 }
 
 #[test]
