@@ -229,12 +229,15 @@ impl Arithmetic for Builder {
         self.binary(LLVMOpcode::LLVMLShr, a, self.constant(bits.into()))
     }
 
-    fn if_equal(&self, a: Word, b: Word, then: Word, otherwise: Word) -> Word {
+    fn if_equal(&self, a: Word, b: Word, then: Context<Word>, otherwise: Context<Word>) -> Context<Word> {
         // SAFETY: two words.
         let equal = unsafe { LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntEQ, a.0, b.0, UNNAMED) };
-        // SAFETY: a condition and two words.
-        let choice = unsafe { LLVMBuildSelect(self.raw, equal, then.0, otherwise.0, UNNAMED) };
-        self.expect_true(choice);
-        Word(choice)
+        let select = |then: Word, otherwise: Word| {
+            // SAFETY: a condition and two words.
+            let choice = unsafe { LLVMBuildSelect(self.raw, equal, then.0, otherwise.0, UNNAMED) };
+            self.expect_true(choice);
+            Word(choice)
+        };
+        Context { path: select(then.path, otherwise.path), rid: select(then.rid, otherwise.rid) }
     }
 }

@@ -5,10 +5,10 @@
 
 use std::collections::HashSet;
 
-use ravelin_pass_graph::{Context, FunctionPlan, Step, plan};
+use ravelin_pass_graph::{Context, FunctionPlan, Gate, Step, plan};
 
-use crate::builder::{Builder, Word};
-use crate::ir::{Block, Call, Function, Instruction, Module};
+use crate::builder::Builder;
+use crate::ir::{Block, Call, Function, Module};
 use crate::library::Allocators;
 use crate::survey::Survey;
 
@@ -43,52 +43,45 @@ impl Writer {
     fn function(&self, function: Function, calls: &[Call], plan: &FunctionPlan) {
         // What LLVM inferred about the function's effects is about to become false.
         function.remove_attribute("memory");
-        let own = self.entrance(function, plan);
 
         // An invoke ends its block, and an exception skips the tidying of the frames that it unwinds.
         let mut after_invokes: HashSet<Block> = HashSet::new();
         for (&call, step) in calls.iter().zip(&plan.steps) {
             if let Some(step) = step {
                 after_invokes.extend(call.destinations());
-                self.call(call, step);
+                self.call(call, plan.gate, step);
             }
         }
-        for block in function.blocks().filter(|block| after_invokes.contains(block)) {
-            self.builder.move_before(block.first_free_place());
-            self.builder.store_context(own, BOTH_WORDS);
+        if !after_invokes.is_empty() {
+            self.builder.move_before(function.entry().first_free_place());
+            let found = self.builder.load_context();
+            for block in function.blocks().filter(|block| after_invokes.contains(block)) {
+                self.builder.move_before(block.first_free_place());
+                self.builder.store_context(found, BOTH_WORDS);
+            }
         }
     }
 
-    /// Gives the function's own context. Code generation drops the loads if nothing uses it.
-    fn entrance(&self, function: Function, plan: &FunctionPlan) -> Context<Word> {
-        let builder = &self.builder;
-        builder.move_before(function.entry().first_free_place());
-        let found = builder.load_context();
-        let Some(gate) = plan.gate else { return found };
-
-        let own = gate.apply(builder, found, builder.return_address());
-        builder.store_context(own, BOTH_WORDS);
-        for exit in exits(function) {
-            builder.move_before(exit);
-            builder.store_context(found, BOTH_WORDS);
-        }
-        own
-    }
-
-    fn call(&self, call: Call, step: &Step) {
+    /// The gate is applied here and not on entry, since the hottest callbacks seldom get this far.
+    /// Code generation drops whatever goes unused.
+    fn call(&self, call: Call, gate: Option<Gate>, step: &Step) {
         let builder = &self.builder;
         builder.move_before(call.instruction());
-        let own = builder.load_context();
+        let found = builder.load_context();
+        let own = gate.map_or(found, |gate| gate.apply(builder, found, builder.return_address()));
         let context = step.apply(builder, own);
 
         let token_call = self.allocators.token_call(call);
         if token_call.as_ref().is_none_or(|token_call| token_call.calls_back) {
-            let changed = Context { path: step.changes_path(), rid: step.changes_rid() };
+            let changed = match gate {
+                Some(_) => BOTH_WORDS,
+                None => Context { path: step.changes_path(), rid: step.changes_rid() },
+            };
             builder.store_context(context, changed);
             if let Some(next) = call.instruction().next().filter(|_| !call.is_musttail()) {
                 let tidy = call.callee().is_some_and(|callee| self.tidy.contains(&callee));
                 builder.move_before(next);
-                builder.store_context(own, if tidy { changed } else { BOTH_WORDS });
+                builder.store_context(found, if tidy { changed } else { BOTH_WORDS });
             }
         }
         if let Some(token_call) = token_call {
@@ -97,9 +90,4 @@ impl Writer {
             unsafe { builder.replace_call(call, &token_call.name, context.token(builder, self.seed)) };
         }
     }
-}
-
-fn exits(function: Function) -> impl Iterator<Item = Instruction> {
-    let blocks = function.blocks().filter(|block| !block.calls().any(Call::is_musttail));
-    blocks.filter_map(|block| block.instructions().last()).filter(|last| last.is_exit())
 }

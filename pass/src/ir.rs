@@ -195,12 +195,6 @@ impl Instruction {
         // SAFETY: a live instruction.
         non_null(unsafe { LLVMGetNextInstruction(self.0) }).map(Self)
     }
-
-    /// Whether this leaves the function, by returning or by passing an exception on.
-    pub fn is_exit(self) -> bool {
-        // SAFETY: a live value.
-        unsafe { !LLVMIsAReturnInst(self.0).is_null() || !LLVMIsAResumeInst(self.0).is_null() }
-    }
 }
 
 impl Call {

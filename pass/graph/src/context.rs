@@ -1,7 +1,7 @@
 //! The two words that a running program carries, and all that it computes from them.
 
-/// `path` holds, from its low end: a tag, the loop mark and the nID. The tag is zero except on the way
-/// from a call to its [`Gate`].
+/// `path` holds, from its low end: a tag, the loop mark and the nID. The tag is zero unless the callee
+/// has a [`Gate`].
 const TAG_BITS: u32 = 16;
 const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
 const LOOP_MARK: u64 = 1 << TAG_BITS;
@@ -35,7 +35,13 @@ pub trait Arithmetic {
     fn shift_left(&self, a: Self::Word, bits: u32) -> Self::Word;
     fn shift_right(&self, a: Self::Word, bits: u32) -> Self::Word;
     /// `a` usually equals `b`.
-    fn if_equal(&self, a: Self::Word, b: Self::Word, then: Self::Word, otherwise: Self::Word) -> Self::Word;
+    fn if_equal(
+        &self,
+        a: Self::Word,
+        b: Self::Word,
+        then: Context<Self::Word>,
+        otherwise: Context<Self::Word>,
+    ) -> Context<Self::Word>;
 }
 
 /// Where a thread is in the call graph. A new thread starts with zeros.
@@ -105,7 +111,7 @@ impl Step {
     }
 }
 
-/// The entrance of a function that code outside the call graph may call.
+/// Turns the context that a function finds into its own, if code outside the call graph may call it.
 ///
 /// Such a call may close a cycle that the graph lacks, and adding weights around it would make
 /// contexts without end. So the nID starts afresh, and the old one moves into the rID's window,
@@ -136,10 +142,8 @@ impl Gate {
         // The label's low bits stay longest in the window, and a product's low bits are its worst.
         let fresh_rid = found.rid_after(a, a.add(caller, a.shift_right(caller, 32)));
 
-        let (tag, expected) = (a.and(found.path, a.constant(TAG_MASK)), a.constant(self.tag.0));
-        Context {
-            path: a.if_equal(tag, expected, known_path, fresh_path),
-            rid: a.if_equal(tag, expected, found.rid, fresh_rid),
-        }
+        let tag = a.and(found.path, a.constant(TAG_MASK));
+        let known = Context { path: known_path, rid: found.rid };
+        a.if_equal(tag, a.constant(self.tag.0), known, Context { path: fresh_path, rid: fresh_rid })
     }
 }

@@ -34,7 +34,7 @@ impl Arithmetic for Evaluate {
     fn shift_right(&self, a: u64, bits: u32) -> u64 {
         a >> bits
     }
-    fn if_equal(&self, a: u64, b: u64, then: u64, otherwise: u64) -> u64 {
+    fn if_equal(&self, a: u64, b: u64, then: Context<u64>, otherwise: Context<u64>) -> Context<u64> {
         if a == b { then } else { otherwise }
     }
 }
