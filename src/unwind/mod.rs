@@ -33,6 +33,7 @@ use core::ops::Range;
 
 use crate::sys::frame::{Frame, code_address};
 use crate::sys::module::{self, UnwindSegment};
+use cache::absorb;
 use rule::Rule;
 use stack::Stack;
 use tables::Stamp;
@@ -46,7 +47,7 @@ pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
     let mut rules = Rules::default();
     let mut stack = Stack::new(&start, &rules);
     let (mut pc, mut link) = (start.pc, start.link());
-    while let Some(saved) = stack.step(pc, rules.at(pc), link.take()) {
+    while let Some(saved) = stack.step(pc, rules.at(pc).0, link.take()) {
         let return_address = code_address(saved);
         if return_address == 0 || !visit(return_address) {
             return;
@@ -54,6 +55,26 @@ pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
         // A call that never returns may be its function's last instruction.
         pc = return_address - 1;
     }
+}
+
+/// A hash of the innermost `depth` return addresses above `start`.
+///
+/// Code that can be unloaded also adds its table entries, so that what is later loaded in its place
+/// gives other hashes. Hold no lock of the allocator.
+#[inline(always)]
+pub(crate) fn fingerprint(start: Frame, depth: usize) -> u64 {
+    let mut rules = Rules::default();
+    let mut stack = Stack::new(&start, &rules);
+    let (mut pc, mut link, mut hash) = (start.pc, start.link(), 0);
+    for _ in 0..depth {
+        let (rule, stamp) = rules.at(pc);
+        let Some(saved @ 1..) = stack.step(pc, rule, link.take()).map(code_address) else {
+            return absorb(hash, stamp.0);
+        };
+        hash = absorb(hash, saved as u64 ^ stamp.0);
+        pc = saved - 1;
+    }
+    hash
 }
 
 /// The source of rules for one walk. It keeps the last module, as callers tend to share one.
@@ -64,11 +85,11 @@ struct Rules {
 
 impl Rules {
     #[inline(always)]
-    fn at(&mut self, pc: usize) -> Rule {
+    fn at(&mut self, pc: usize) -> (Rule, Stamp) {
         match cache::get(pc) {
-            Some((rule, Stamp::PERMANENT)) => rule,
-            Some((rule, stamp)) if self.is_current(pc, stamp) => rule,
-            _ => learn(pc).unwrap_or(Rule::END),
+            Some((rule, Stamp::PERMANENT)) => (rule, Stamp::PERMANENT),
+            Some((rule, stamp)) if self.is_current(pc, stamp) => (rule, stamp),
+            _ => learn(pc).unwrap_or((Rule::END, Stamp::PERMANENT)),
         }
     }
 
@@ -84,13 +105,13 @@ impl Rules {
 
 #[cold]
 #[inline(never)]
-fn learn(pc: usize) -> Option<Rule> {
+fn learn(pc: usize) -> Option<(Rule, Stamp)> {
     let module = module::containing(pc)?;
     let found = module.unwind_segment().and_then(|segment| tables::look_up(&segment, pc));
     let rule = found.map_or(Rule::END, |(rule, _)| rule);
     let stamp = if module.is_permanent() { Stamp::PERMANENT } else { found?.1 };
     cache::put(pc, rule, stamp);
-    Some(rule)
+    Some((rule, stamp))
 }
 
 /// Parses `bytes` as a segment at address 0 that starts with `.eh_frame_hdr`, and as one whose

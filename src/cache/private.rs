@@ -1,0 +1,118 @@
+//! A magazine that draws from a private lane, so that no other magazine ever holds its slots.
+
+use super::magazine::{Magazine, Supply};
+use super::{Cache, PURGEABLE_SLOT, SLOW_CALL};
+use crate::bag::{Bags, PrivateLane, Slot, Warden};
+use crate::block::Request;
+use crate::config::Class;
+use crate::report::{Failure, Violation};
+use crate::secret::Random;
+use crate::sys::cpu::Cpu;
+
+/// The lane's address is this value's too, so a block's address leads here.
+#[repr(C)]
+pub(crate) struct PrivateMagazine {
+    lane: PrivateLane,
+    magazine: core::cell::UnsafeCell<Magazine>,
+}
+
+/// The right to use a [`PrivateMagazine`], with its class.
+pub(crate) struct Loaded<'a> {
+    magazine: &'a mut Magazine,
+    supply: Supply<'a>,
+}
+
+impl PrivateMagazine {
+    /// # Safety
+    /// `place` holds zero bytes, and is this value's for good.
+    pub(crate) unsafe fn open(place: *mut Self, bags: &Bags, class: &Class, label: usize) {
+        // SAFETY: passed on to the caller. Zero bytes are an empty magazine.
+        unsafe { bags.open_lane(class, &raw mut (*place).lane, label) };
+    }
+
+    /// # Safety
+    /// `class` is the one it was opened for, and nothing else uses the magazine while the result lives.
+    #[inline(always)]
+    pub(crate) unsafe fn load<'a>(&'static self, bags: &'a Bags, class: &'static Class) -> Loaded<'a> {
+        // SAFETY: passed on to the caller.
+        let magazine = unsafe { &mut *self.magazine.get() };
+        Loaded { magazine, supply: Supply { bags, class, lane: self.lane.number() } }
+    }
+}
+
+impl Loaded<'_> {
+    /// Allocates on the thread's turn, unless anything is unusual.
+    #[inline(always)]
+    pub(crate) fn try_allocate<C: Cpu>(
+        self,
+        cache: &mut Cache,
+        warden: Warden<C>,
+        request: Request,
+    ) -> Option<usize> {
+        cache.countdown -= 1;
+        if cache.countdown < 0 {
+            return None;
+        }
+        if !warden.is_narrow() {
+            self.magazine.uses = 1;
+        }
+        self.magazine.allocate(warden, request, &mut cache.random)
+    }
+
+    pub(crate) fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {
+        self.magazine.uses = 1;
+        self.magazine.serve(self.supply, request, random)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_room(&self) -> bool {
+        self.magazine.has_room()
+    }
+
+    /// Queues a slot of the lane that has just been vacated.
+    ///
+    /// # Safety
+    /// The magazine [has room](Self::has_room).
+    #[inline(always)]
+    pub(crate) unsafe fn queue(self, slot: Slot) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.magazine.queue(self.supply.class, slot) }
+    }
+
+    /// The same, with whatever flushing that takes.
+    pub(crate) fn accept(self, slot: Slot) {
+        self.magazine.accept(self.supply, slot);
+    }
+
+    pub(crate) fn patrol(&mut self) -> Result<(), Violation> {
+        self.magazine.patrol(self.supply, if self.supply.class.neighbours == 0 { 0 } else { super::STEPS })
+    }
+
+    /// Whether its slots are big enough to be purged where they are.
+    pub(crate) fn is_purgeable(&self) -> bool {
+        self.supply.class.slot() >= PURGEABLE_SLOT
+    }
+
+    /// Whether a purgeable magazine has allocated since the last call.
+    pub(crate) fn was_used(&mut self) -> bool {
+        core::mem::take(&mut self.magazine.uses) != 0
+    }
+
+    /// Gives up what it can spare, without shortening any delay.
+    pub(crate) fn trim(self) -> Result<(), Violation> {
+        self.magazine.drop_spares(self.supply);
+        if self.is_purgeable() { self.magazine.purge(self.supply) } else { Ok(()) }
+    }
+
+    pub(crate) fn drain(self) {
+        self.magazine.drain(self.supply);
+    }
+}
+
+impl Cache {
+    /// Counts a slow call against the thread's turn, and lends its generator.
+    pub(crate) fn slow_call(&mut self) -> &mut Random {
+        self.countdown = (self.countdown - SLOW_CALL).max(-1);
+        &mut self.random
+    }
+}
