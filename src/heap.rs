@@ -10,18 +10,20 @@ use crate::block::{Claim, Request, Resize, Sighting};
 use crate::cache::{Cache, Caches};
 use crate::config::{ClassId, Config};
 use crate::large::Large;
-use crate::options::Settings;
+use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
 use crate::retention::Retention;
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
 use crate::sys::pages::{Pages, align_up};
+use crate::typed::{Context, Typed};
 
 pub(crate) struct Heap {
     pub(crate) config: &'static Config,
     pub(crate) space: &'static Space,
     pub(crate) caches: Caches,
     pub(crate) large: Large,
+    pub(crate) typed: Option<&'static Typed>,
     retention: Retention,
 }
 
@@ -35,34 +37,52 @@ impl Heap {
             space,
             caches,
             large: Large::new(space),
+            typed: None,
             retention: Retention::default(),
         };
-        Some(space.keep(heap)?)
+        let heap = space.keep(heap)?;
+        if heap.config.settings.profile == Profile::Typed {
+            heap.typed = Some(Typed::new(&heap.caches.bags)?);
+        }
+        Some(heap)
     }
 
     /// Whether threads may try their caches before they come here.
     pub(crate) fn has_fast_path(&self) -> bool {
-        self.config.cpu.native().is_some()
+        self.config.cpu.native().is_some() && self.typed.is_none()
     }
 
-    pub(crate) fn allocate(&self, mut cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn allocate(&self, cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
+        self.allocate_in(cache, request, Context::UNKNOWN)
+    }
+
+    pub(crate) fn allocate_in(
+        &self,
+        mut cache: Option<&mut Cache>,
+        request: Request,
+        context: Context,
+    ) -> Result<usize, Failure> {
         if !request.is_possible() {
             return Err(Failure::OutOfMemory);
         }
         self.keep_house(cache.as_deref_mut())?;
-        match self.route(cache.as_deref_mut(), request) {
+        match self.route(cache.as_deref_mut(), request, context) {
             Err(Failure::OutOfMemory) if self.could_reclaim_for(request) => {
                 self.reclaim(cache.as_deref_mut())?;
-                self.route(cache, request)
+                self.route(cache, request, context)
             }
             outcome => outcome,
         }
     }
 
-    fn route(&self, cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
+    fn route(&self, cache: Option<&mut Cache>, request: Request, context: Context) -> Result<usize, Failure> {
         if let Some(class) = self.config.classes.choose(request, &self.config.settings) {
             self.retention.before_growth(&self.caches, 0)?;
-            return self.caches.allocate(cache, class, request);
+            return match self.typed {
+                Some(typed) => typed.allocate(cache, context, class, request),
+                None => self.caches.allocate(cache, class, request),
+            };
         }
         // A request beyond the heap's size may be for addresses only, or may fail.
         self.retention.before_growth(&self.caches, request.size.min(self.space.ledger.idle()))?;
@@ -81,7 +101,11 @@ impl Heap {
             ClassId::LARGE => self.large.free(owner, address, claim)?,
             _ => {
                 let warden = self.warden(owner);
-                self.caches.accept(cache.as_deref_mut(), warden.class, warden.free(owner, address, claim)?);
+                let slot = warden.free(owner, address, claim)?;
+                match self.typed {
+                    Some(typed) => typed.accept(cache.as_deref_mut(), owner, warden.class, slot),
+                    None => self.caches.accept(cache.as_deref_mut(), warden.class, slot),
+                }
             }
         }
         self.retention.after_free(&self.caches)?;
@@ -136,7 +160,10 @@ impl Heap {
     }
 
     fn keep_house(&self, cache: Option<&mut Cache>) -> Result<(), Violation> {
-        if cache.map_or(Ok(false), |cache| self.caches.take_turn(cache))? {
+        if let Some(cache) = cache
+            && self.caches.take_turn(cache)?
+        {
+            self.typed.map_or(Ok(()), |typed| typed.tend(cache))?;
             self.retention.age(&self.caches)
         } else {
             Ok(())
@@ -151,8 +178,9 @@ impl Heap {
 
     /// Gives up all the address space that holds no block.
     #[cold]
-    fn reclaim(&self, cache: Option<&mut Cache>) -> Result<(), Violation> {
+    fn reclaim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
         self.large.shrink_quarantine(0);
+        self.typed.inspect(|typed| typed.drain(cache.as_deref_mut()));
         self.caches.drain(cache);
         self.caches.bags.purge_down_to(0)?;
         self.caches.bags.unmap_empty();
@@ -161,7 +189,8 @@ impl Heap {
     }
 
     /// Gives free memory back now, and returns whether there was any.
-    pub(crate) fn trim(&self, cache: Option<&mut Cache>) -> Result<bool, Violation> {
+    pub(crate) fn trim(&self, mut cache: Option<&mut Cache>) -> Result<bool, Violation> {
+        self.typed.map_or(Ok(()), |typed| typed.trim(cache.as_deref_mut()))?;
         self.caches.trim(cache)?;
         let had_idle = self.space.ledger.idle() > 0;
         self.caches.bags.purge_down_to(0).map(|()| had_idle)
@@ -176,6 +205,7 @@ impl Heap {
     /// Takes or releases every lock, outermost first.
     pub(crate) fn hold_locks(&self, fork: Fork) {
         self.retention.hold_locks(fork);
+        self.typed.inspect(|typed| typed.hold_locks(fork));
         self.caches.hold_locks(fork);
         self.large.hold_locks(fork);
         self.space.hold_locks(fork);

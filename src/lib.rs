@@ -37,6 +37,7 @@ mod ledger;
 #[doc(hidden)]
 pub mod malloc;
 mod options;
+mod partition;
 #[doc(hidden)]
 pub mod raw;
 mod report;
@@ -45,6 +46,7 @@ mod secret;
 mod space;
 mod stats;
 mod sys;
+mod typed;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};
@@ -56,6 +58,7 @@ pub use inspect::{object_size, trim, usable_size, verify};
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
+pub use partition::Partition;
 pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;

@@ -1,7 +1,8 @@
 //! What the C libraries and this crate's macros need. No part of the public API: it may change at any time.
 
 pub use crate::block::{Block, Claim, Kind, Request, Sighting};
-pub use crate::global::{allocate, free, reallocate, reallocate_with, sight};
+pub use crate::global::{allocate, allocate_in, free, reallocate, reallocate_with, sight};
 pub use crate::malloc;
 pub use crate::sys::link::ANCHOR;
 pub use crate::sys::process::{abort, write_stderr};
+pub use crate::typed::Context;

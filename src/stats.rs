@@ -55,6 +55,13 @@ pub struct Stats {
     pub guard_markers: bool,
     /// Heap bugs reported.
     pub violations: usize,
+    /// Under `typed`: the pools of all threads, one for each context and size class that a thread has met.
+    pub typed_pools: usize,
+    /// Those of them that have grown to the full entropy and delay.
+    pub typed_full_pools: usize,
+    /// Blocks whose context had to share a pool, because their thread had reached
+    /// [`context_limit`](crate::Options::context_limit).
+    pub typed_merged_blocks: usize,
     classes: Classes,
 }
 
@@ -95,6 +102,8 @@ impl Stats {
         self.guards_skipped = space.guards.skipped();
         self.guard_markers = space.guards.uses_markers();
         self.violations = ledger.violations();
+        [self.typed_pools, self.typed_full_pools, self.typed_merged_blocks] =
+            heap.typed.map_or([0; 3], |typed| typed.counts());
     }
 }
 

@@ -3,6 +3,7 @@
 #define RAVELIN_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +28,14 @@ size_t ravelin_object_size(const void *pointer);
 
 /* Gives free memory back to the system now. Returns 1 if there was any, and else 0. */
 int ravelin_trim(void);
+
+/* Like the functions without the prefix, and released by free(). Under profile=typed, the memory of a
+ * freed block goes only to later blocks of the same thread with the same `token`, which is any number
+ * that you choose. Other profiles ignore it. A block that is resized without moving keeps its first token. */
+void *ravelin_typed_malloc(size_t size, uint64_t token);
+void *ravelin_typed_calloc(size_t count, size_t size, uint64_t token);
+void *ravelin_typed_realloc(void *block, size_t size, uint64_t token);
+void *ravelin_typed_aligned_alloc(size_t alignment, size_t size, uint64_t token);
 
 #pragma GCC visibility pop
 

@@ -6,5 +6,6 @@ mod hook;
 mod inspect;
 mod runtime;
 mod stats;
+mod typed;
 
 ravelin::export_malloc!();

@@ -30,6 +30,9 @@ struct Stats {
     guards_skipped: usize,
     guard_markers: usize,
     violations: usize,
+    typed_pools: usize,
+    typed_full_pools: usize,
+    typed_merged_blocks: usize,
 }
 
 /// The fields that the caller sets.
@@ -68,6 +71,9 @@ unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
         guards_skipped: stats.guards_skipped,
         guard_markers: stats.guard_markers.into(),
         violations: stats.violations,
+        typed_pools: stats.typed_pools,
+        typed_full_pools: stats.typed_full_pools,
+        typed_merged_blocks: stats.typed_merged_blocks,
     };
     // SAFETY: both structs have `size` bytes.
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size) };

@@ -2,6 +2,7 @@
 
 mod bitmap;
 mod diagnose;
+mod private;
 mod purge;
 mod shelf;
 mod sub_bag;
@@ -13,6 +14,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
+pub(crate) use private::PrivateLane;
 pub(crate) use shelf::LANES;
 use shelf::Shelf;
 use sub_bag::{LEAD, SubBag};
@@ -93,7 +95,7 @@ impl Bags {
         let (mut missing, mut warm, mut fresh) = (slots.len(), 0, None);
         let mut stock = bag.stock.lock();
         while missing > 0 {
-            let found = stock.shelf.best_for(lane).or_else(|| self.grow(class, &mut stock));
+            let found = stock.shelf.best_for(lane).or_else(|| self.grow(class, &mut stock, lane));
             let Some(sub_bag) = found.or_else(|| stock.shelf.any()) else { break };
             let is_warm = sub_bag.warm.count() > 0;
             let (before, mut lowest, mut highest) = (missing, usize::MAX, 0);
@@ -152,16 +154,18 @@ impl Bags {
 
     /// Adds a sub-bag, which has at least one free slot.
     #[cold]
-    fn grow(&self, class: &'static Class, stock: &mut Stock) -> Option<&'static SubBag> {
+    fn grow(&self, class: &'static Class, stock: &mut Stock, lane: usize) -> Option<&'static SubBag> {
+        let private = PrivateLane::numbered(lane);
+        let bytes = private.map_or(stock.bytes, PrivateLane::bytes);
         let (space, bag) = (self.space, self.bag(class));
         let (settings, mut random) = (&space.config.settings, space.random());
         let huge = settings.huge_pages && space.config.page == 4096 && class.slot() <= DENSE_SLOT;
         let sub_bag = match stock.shelf.vacant() {
             Some(vacant) => vacant,
             None => {
-                let usual = (stock.bytes / 2).min(USUAL_SUB_BAG.max(SLOTS_IN_BIG_SUB_BAG * class.slot()));
+                let usual = (bytes / 2).min(USUAL_SUB_BAG.max(SLOTS_IN_BIG_SUB_BAG * class.slot()));
                 let len = align_up(LEAD + class.slot() * (usual / class.slot()).max(1), GRANULE);
-                let len = if huge && stock.bytes >= HUGE_FROM { HUGE_PAGE } else { len };
+                let len = if huge && bytes >= HUGE_FROM { HUGE_PAGE } else { len };
                 let sub_bag = SubBag::new(space, class, len, bag.sub_bags().next())?;
                 bag.newest.store(core::ptr::from_ref(sub_bag).cast_mut(), Release);
                 stock.shelf.file(sub_bag, 0);
@@ -172,6 +176,7 @@ impl Bags {
         let extent = (huge && sub_bag.len == HUGE_PAGE).then(|| take(Backing::Huge)).flatten();
         sub_bag.extent.set(extent.or_else(|| take(Backing::Small))?);
         stock.bytes += sub_bag.len;
+        private.inspect(|lane| lane.adopt(sub_bag));
 
         sub_bag.cold.fill(sub_bag.slots);
         for index in (0..sub_bag.slots).take_while(|_| settings.overprovision > 0) {

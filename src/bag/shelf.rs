@@ -2,6 +2,7 @@
 
 use core::cell::Cell;
 
+use super::private::PrivateLane;
 use super::sub_bag::SubBag;
 
 /// Threads in different lanes draw from different sub-bags, so they share no cache lines.
@@ -24,8 +25,8 @@ pub(super) struct Links {
 }
 
 /// A ring, held by its front.
-#[derive(Clone, Copy)]
-struct List(Option<&'static SubBag>);
+#[derive(Clone, Copy, Default)]
+pub(super) struct List(Option<&'static SubBag>);
 
 impl List {
     /// The front stays, so that a lane uses one sub-bag up before it starts on the newest.
@@ -67,12 +68,17 @@ pub(super) struct Shelf {
     warm: [List; LANES],
     cold: [List; LANES],
     vacant: List,
+    /// The newest private lane.
+    pub(super) private: Option<&'static PrivateLane>,
 }
 
 impl Shelf {
     fn list(&mut self, place: Place, lane: usize) -> Option<&mut List> {
+        let private = PrivateLane::numbered(lane);
         match place {
             Place::Nowhere => None,
+            // SAFETY: a private lane's lists are part of its class's shelf, which is borrowed.
+            Place::Warm | Place::Cold if private.is_some() => Some(unsafe { &mut *private?.list(place) }),
             Place::Warm => self.warm.get_mut(lane),
             Place::Cold => self.cold.get_mut(lane),
             Place::Vacant => Some(&mut self.vacant),
@@ -96,6 +102,10 @@ impl Shelf {
 
     /// The sub-bag that `lane` should draw from. Memory that is resident comes first.
     pub(super) fn best_for(&self, lane: usize) -> Option<&'static SubBag> {
+        if let Some(private) = PrivateLane::numbered(lane) {
+            // SAFETY: as in `list`.
+            return unsafe { (*private.list(Place::Warm)).0.or((*private.list(Place::Cold)).0) };
+        }
         [&self.warm, &self.cold]
             .into_iter()
             .find_map(|lists| lists[lane % LANES].0.or_else(|| lists.iter().find_map(|list| list.spare())))
@@ -107,7 +117,14 @@ impl Shelf {
     }
 
     pub(super) fn oldest_warm(&self) -> Option<&'static SubBag> {
-        self.warm.iter().filter_map(|list| list.oldest()).max_by_key(|sub_bag| sub_bag.warm.count())
+        // SAFETY: as in `list`.
+        let private = core::iter::successors(self.private, |lane| lane.older.get())
+            .map(|lane| unsafe { &*lane.list(Place::Warm) });
+        self.warm
+            .iter()
+            .chain(private)
+            .filter_map(|list| list.oldest())
+            .max_by_key(|sub_bag| sub_bag.warm.count())
     }
 
     pub(super) fn vacant(&self) -> Option<&'static SubBag> {

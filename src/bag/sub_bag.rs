@@ -1,6 +1,7 @@
 //! A run of equal slots, and its metadata, which lies elsewhere.
 
 use core::cell::Cell;
+use core::sync::atomic::AtomicUsize;
 
 use super::bitmap::Bitmap;
 use super::shelf::{Links, Place};
@@ -33,6 +34,8 @@ pub(super) struct SubBag {
     pub(super) lane: Cell<usize>,
     pub(super) place: Cell<Place>,
     pub(super) links: Links,
+    /// Its private lane, if it has one. Unlike `lane`, this can be read without the lock.
+    pub(super) made_for: AtomicUsize,
 }
 
 // SAFETY: the cells are used under the bag's lock only.
@@ -64,6 +67,7 @@ impl SubBag {
                 lane: Cell::new(0),
                 place: Cell::new(Place::Nowhere),
                 links: Links::default(),
+                made_for: AtomicUsize::new(0),
             });
             Some(&*(header as *const Self))
         }

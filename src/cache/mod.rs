@@ -4,9 +4,11 @@
 //! hold next to nothing.
 
 mod magazine;
+mod private;
 mod thread;
 
 use magazine::{Magazine, Supply};
+pub(crate) use private::{Loaded, PrivateMagazine};
 pub(crate) use thread::Cache;
 use thread::TURN;
 

@@ -21,6 +21,8 @@ pub(crate) struct Cache {
     /// Housekeeping is due once this is negative.
     pub(super) countdown: i32,
     pub(super) lane: usize,
+    /// Under `typed`: zero, or the address of the pools that go with this cache.
+    pub(crate) pools: usize,
     /// The index of the class that was patrolled last.
     pub(super) patrolled: usize,
     pub(super) next_idle: Option<&'static mut Cache>,

@@ -3,7 +3,7 @@
 //! The functions in `native_code!` are safe to call with a cache from `fast_cache`, which a thread
 //! has only if the CPU has their instructions. They take it by pointer, since the slow path borrows it anew.
 
-use super::{local, slow};
+use super::{local, slow, typed};
 use crate::block::{Claim, Request, Resize};
 use crate::cache::Cache;
 use crate::sys::cpu::{Native, native_code};
@@ -15,7 +15,7 @@ pub fn allocate(request: Request) -> *mut u8 {
     unsafe {
         match local::fast_cache() {
             Some(cache) => allocate_narrow(request, cache),
-            None => slow::allocate(request),
+            None => typed::allocate(request),
         }
     }
 }
@@ -30,7 +30,7 @@ pub unsafe fn free(pointer: *mut u8, claim: Claim) {
     unsafe {
         match local::fast_cache() {
             Some(cache) => free_narrow(pointer as usize, claim, cache),
-            None => slow::free(pointer as usize, claim),
+            None => typed::free(pointer as usize, claim),
         }
     }
 }
@@ -59,7 +59,7 @@ pub unsafe fn reallocate_with(
     let address = pointer as usize;
     // SAFETY: as in `free`.
     let quick = unsafe { local::fast_cache().and_then(|cache| resize(address, claim, request, cache)) };
-    let old_size = match quick.or_else(|| slow::try_resize(address, claim, request)) {
+    let old_size = match quick.or_else(|| typed::try_resize(address, claim, request)) {
         Some(Resize::Done) => return pointer,
         Some(Resize::MustMove { old_size }) => old_size,
         None => return core::ptr::null_mut(),

@@ -40,15 +40,16 @@ pub(super) unsafe fn existing_cache() -> Option<&'static mut Cache> {
 
 /// Counts a call, and returns the cache if the thread has earned one. May call `calloc`.
 pub(super) unsafe fn cache(heap: &Heap) -> Option<&'static mut Cache> {
-    match thread::get() {
-        0 => {
-            thread::set(1);
-            if !thread::watch_exit(1) {
-                thread::set(EXITED);
-            }
+    if thread::get() == 0 {
+        thread::set(1);
+        if !thread::watch_exit(1) {
+            thread::set(EXITED);
         }
-        calls @ ..NEWCOMER_CALLS => thread::set(calls + 1),
-        NEWCOMER_CALLS => {
+    }
+    match thread::get() {
+        // Pools hang from the cache, and are a thread's own from its first block on.
+        calls @ ..NEWCOMER_CALLS if heap.typed.is_none() => thread::set(calls + 1),
+        ..=NEWCOMER_CALLS => {
             let address = core::ptr::from_mut(heap.caches.attach()?) as usize;
             thread::set(if heap.has_fast_path() { !address } else { address });
         }

@@ -5,10 +5,12 @@ mod hook;
 mod life;
 mod local;
 mod slow;
+mod typed;
 
 pub use fast::{allocate, free, reallocate, reallocate_with};
 pub use hook::{Report, set_violation_hook};
 pub(crate) use life::{heap, started};
+pub use typed::allocate_in;
 
 use crate::block::Sighting;
 use crate::heap::Heap;

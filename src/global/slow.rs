@@ -6,13 +6,20 @@ use super::{heap, local, raise, started};
 use crate::block::{Claim, Request, Resize};
 use crate::report::{Failure, Violation};
 use crate::sys::process;
+use crate::typed::Context;
 
 #[cold]
 #[inline(never)]
 pub(super) fn allocate(request: Request) -> *mut u8 {
+    allocate_in(request, Context::UNKNOWN)
+}
+
+#[cold]
+#[inline(never)]
+pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
     while let Some(heap) = heap() {
         // SAFETY: the reference ends with the call.
-        match heap.allocate(unsafe { local::cache(heap) }, request) {
+        match heap.allocate_in(unsafe { local::cache(heap) }, request, context) {
             Ok(address) => return address as *mut u8,
             // The damaged slot is retired, so a program that goes on gets another.
             Err(Failure::Violation(violation)) => raise(&violation, "malloc()"),

@@ -111,6 +111,12 @@ options! {
     abort: bool, Kind::Switch, Higher, true;
     /// Check every canary and free slot when the program exits.
     verify_at_exit: bool, Kind::Switch, Higher, false;
+    /// Under `typed`: calls on the stack that make up the context of an allocation without a token.
+    context_depth: usize, Kind::Count(0, 256), Higher, 8;
+    /// Under `typed`: pools that a thread may have, one for each context and size class. Further contexts share.
+    context_limit: usize, Kind::Count(0, 1 << 30), Higher, 1 << 17;
+    /// Under `typed`: allocations after which a pool gets the full entropy and delay, and memory of its own.
+    small_pool_blocks: usize, Kind::Count(0, 1 << 30), Lower, 1024;
 
     /// Fail allocations that would take the heap past this size. Zero means no limit.
     memory_limit: usize, Kind::Size(0, 1 << 48), Unchanged, 0;
