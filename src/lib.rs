@@ -24,9 +24,12 @@ compile_error!("Ravelin supports Linux on x86-64 and little-endian aarch64, with
 #[cfg(any(test, fuzzing))]
 extern crate std;
 
+#[cfg(feature = "allocator-api2")]
+mod allocator_api;
 mod bag;
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
+mod bounds;
 mod cache;
 mod config;
 mod global;
@@ -38,6 +41,7 @@ mod ledger;
 pub mod malloc;
 mod options;
 mod partition;
+mod pool;
 #[doc(hidden)]
 pub mod raw;
 mod report;
@@ -46,6 +50,7 @@ mod secret;
 mod space;
 mod stats;
 mod sys;
+mod trap;
 mod typed;
 mod unwind;
 
@@ -59,6 +64,7 @@ pub use inspect::{object_size, trim, usable_size, verify};
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
 pub use partition::Partition;
+pub use pool::{OutOfMemory, Pool, Subpool};
 pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;

@@ -7,7 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::shelf::{LANES, List, Place};
 use super::sub_bag::SubBag;
-use super::{Bags, Slot};
+use super::word::State;
+use super::{Bags, Slot, Stock, Warden};
 use crate::config::Class;
 use crate::space::Owner;
 
@@ -44,13 +45,9 @@ impl PrivateLane {
         if place == Place::Warm { self.warm.get() } else { self.cold.get() }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes.get()
-    }
-
     /// Makes a sub-bag that has just been given addresses this lane's.
     pub(super) fn adopt(&'static self, sub_bag: &SubBag) {
-        self.bytes.set(self.bytes() + sub_bag.len);
+        self.bytes.set(self.bytes.get() + sub_bag.len);
         sub_bag.made_for.store(self.number(), Relaxed);
     }
 
@@ -107,15 +104,16 @@ impl Bags {
     }
 }
 
-impl Slot {
-    pub(crate) const fn start(self) -> usize {
-        self.start
+impl Stock {
+    /// What the growth of `lane` goes by: the size of its class, or a private lane's own.
+    pub(super) fn bytes_behind(&self, lane: usize) -> usize {
+        PrivateLane::numbered(lane).map_or(self.bytes, |lane| lane.bytes.get())
     }
 }
 
-impl super::Warden {
+impl Warden {
     /// Whether a slot's last block is gone, and whoever freed it is done with the slot.
     pub(crate) fn is_vacated(self, slot: Slot) -> bool {
-        self.cell(slot).load().state() == super::word::State::FREED
+        self.cell(slot).load().state() == State::FREED
     }
 }

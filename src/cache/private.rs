@@ -53,7 +53,7 @@ impl Loaded<'_> {
         if cache.countdown < 0 {
             return None;
         }
-        if !warden.is_narrow() {
+        if !warden.is_plain() {
             self.magazine.uses = 1;
         }
         self.magazine.allocate(warden, request, &mut cache.random)
@@ -74,9 +74,9 @@ impl Loaded<'_> {
     /// # Safety
     /// The magazine [has room](Self::has_room).
     #[inline(always)]
-    pub(crate) unsafe fn queue(self, slot: Slot) {
+    pub(crate) unsafe fn queue<C: Cpu>(self, warden: Warden<C>, slot: Slot) {
         // SAFETY: passed on to the caller.
-        unsafe { self.magazine.queue(self.supply.class, slot) }
+        unsafe { self.magazine.queue(warden, slot) }
     }
 
     /// The same, with whatever flushing that takes.
@@ -84,8 +84,12 @@ impl Loaded<'_> {
         self.magazine.accept(self.supply, slot);
     }
 
-    pub(crate) fn patrol(&mut self) -> Result<(), Violation> {
-        self.magazine.patrol(self.supply, if self.supply.class.neighbours == 0 { 0 } else { super::STEPS })
+    pub(crate) fn patrol(&mut self, visit: usize) -> Result<(), Violation> {
+        self.magazine.patrol(
+            self.supply,
+            visit,
+            if self.supply.class.neighbours == 0 { 0 } else { super::STEPS },
+        )
     }
 
     /// Whether its slots are big enough to be purged where they are.
@@ -112,7 +116,7 @@ impl Loaded<'_> {
 impl Cache {
     /// Counts a slow call against the thread's turn, and lends its generator.
     pub(crate) fn slow_call(&mut self) -> &mut Random {
-        self.countdown = (self.countdown - SLOW_CALL).max(-1);
+        self.shorten_turn(SLOW_CALL);
         &mut self.random
     }
 }

@@ -31,7 +31,7 @@ pub fn allocate_in(request: Request, context: Context) -> *mut u8 {
             return fast::allocate(request);
         }
         match own_pools().filter(|_| context != Context::UNKNOWN) {
-            Some((cache, pools)) => allocate_narrow(request, context, cache, pools),
+            Some((cache, pools)) => allocate_plain(request, context, cache, pools),
             None if context == Context::UNKNOWN => allocate(request),
             None => slow::allocate_in(request, context),
         }
@@ -51,7 +51,7 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
     // SAFETY: the references are passed on.
     unsafe {
         match own_pools() {
-            Some((cache, pools)) => allocate_narrow(request, context, cache, pools),
+            Some((cache, pools)) => allocate_plain(request, context, cache, pools),
             None => slow::allocate_in(request, context),
         }
     }
@@ -65,7 +65,7 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
     // SAFETY: the reference is passed on; the caller answers for the block.
     unsafe {
         match own_pools() {
-            Some((_, pools)) => free_narrow(address, claim, pools),
+            Some((_, pools)) => free_plain(address, claim, pools),
             None => slow::free(address, claim),
         }
     }
@@ -81,7 +81,7 @@ pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Opti
 
 native_code! {
     #[inline(never)]
-    unsafe fn allocate_narrow(request: Request, context: Context, cache: *mut Cache, pools: *mut Pools) -> *mut u8 {
+    unsafe fn allocate_plain(request: Request, context: Context, cache: *mut Cache, pools: *mut Pools) -> *mut u8 {
         // SAFETY: see the module's note.
         unsafe {
             match (*pools).try_allocate::<true>(Native::assume(), &mut *cache, context, request) {
@@ -101,7 +101,7 @@ native_code! {
     }
 
     #[inline(never)]
-    unsafe fn free_narrow(address: usize, claim: Claim, pools: *mut Pools) {
+    unsafe fn free_plain(address: usize, claim: Claim, pools: *mut Pools) {
         // SAFETY: see the module's note.
         unsafe {
             if (*pools).try_free::<true>(Native::assume(), address, claim).is_none() {

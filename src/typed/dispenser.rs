@@ -109,10 +109,8 @@ pub(super) fn occupy(
     random: &mut Random,
 ) -> Result<usize, Violation> {
     let warden = bags.warden(class);
-    loop {
-        match warden.occupy(slot, request, random.roll().0) {
-            Some(address) => return Ok(address),
-            None => warden.check_or_retire(slot)?,
-        }
+    if !warden.is_fit_for_reuse(slot, request) {
+        warden.check_or_retire(slot)?;
     }
+    Ok(warden.occupy(slot, request, random.roll().0))
 }

@@ -21,6 +21,7 @@ pub(super) struct FullPool {
     pub(super) older: Option<&'static Self>,
     /// What it grew out of, while some of those blocks are still live.
     small: Cell<Option<&'static mut SmallPool>>,
+    visits: Cell<usize>,
     /// When it was last seen to be in use, or nothing once it has been purged.
     used_at_ms: Cell<Option<u64>>,
 }
@@ -39,6 +40,7 @@ impl FullPool {
             (&raw mut (*pool).class).write(class);
             (&raw mut (*pool).older).write(older);
             (&raw mut (*pool).small).write(Cell::new(None));
+            (&raw mut (*pool).visits).write(Cell::new(0));
             (&raw mut (*pool).used_at_ms).write(Cell::new(None));
             Some(&*pool)
         }
@@ -82,7 +84,7 @@ impl FullPool {
         self.small.take().into_iter().for_each(|small| self.succeed(typed, small));
         // SAFETY: it ends with this function.
         let mut magazine = unsafe { self.magazine(typed.bags) };
-        magazine.patrol()?;
+        magazine.patrol(self.visits.replace(self.visits.get() + 1))?;
         let Some(now) = magazine.is_purgeable().then(now_ms).flatten() else { return Ok(()) };
         if magazine.was_used() {
             self.used_at_ms.set(Some(now));

@@ -1,7 +1,7 @@
 //! The path through a thread's own full pool: no lock, no call, no report.
 //!
 //! Whatever is unusual makes these methods give up with nothing changed, and the heap then starts over.
-//! With `NARROW` they serve narrow classes only, in less code.
+//! With `PLAIN` they serve plain classes only, in less code.
 
 use super::context::Context;
 use super::full::FullPool;
@@ -21,16 +21,16 @@ impl Pools {
     }
 
     /// # Safety
-    /// With `NARROW`, the class is narrow.
+    /// With `PLAIN`, the class is plain.
     #[inline(always)]
-    unsafe fn warden<const NARROW: bool, C: Cpu>(&self, cpu: C, class: &'static Class) -> Warden<C> {
+    unsafe fn warden<const PLAIN: bool, C: Cpu>(&self, cpu: C, class: &'static Class) -> Warden<C> {
         let warden = Warden::new(cpu, self.config, class);
         // SAFETY: passed on to the caller.
-        if NARROW { unsafe { warden.assume_narrow() } } else { warden }
+        if PLAIN { unsafe { warden.assume_plain() } } else { warden }
     }
 
     #[inline(always)]
-    pub(crate) fn try_allocate<const NARROW: bool>(
+    pub(crate) fn try_allocate<const PLAIN: bool>(
         &mut self,
         cpu: impl Cpu,
         cache: &mut Cache,
@@ -38,19 +38,19 @@ impl Pools {
         request: Request,
     ) -> Option<usize> {
         let classes = &self.config.classes;
-        let id = if NARROW {
-            classes.narrow_for(request)?
+        let id = if PLAIN {
+            classes.plain_for(request)?
         } else {
             classes.choose(request, &self.config.settings)?.id
         };
         let class = classes.get(id);
-        // SAFETY: the entry is in use and of this class, `narrow_for` gives narrow classes only, and the
+        // SAFETY: the entry is in use and of this class, `plain_for` gives plain classes only, and the
         // magazine is used for this call alone.
         unsafe {
             let Stage::Full(pool) = self.table.get(context, id)?.stage() else { return None };
             pool.magazine_of(self.bags, class).try_allocate(
                 cache,
-                self.warden::<NARROW, _>(cpu, class),
+                self.warden::<PLAIN, _>(cpu, class),
                 request,
             )
         }
@@ -58,26 +58,26 @@ impl Pools {
 
     /// The slot around `address`, if it lies in a sub-bag.
     #[inline(always)]
-    fn find<const NARROW: bool, C: Cpu>(&self, cpu: C, address: usize) -> Option<(Warden<C>, Owner, Slot)> {
+    fn find<const PLAIN: bool, C: Cpu>(&self, cpu: C, address: usize) -> Option<(Warden<C>, Owner, Slot)> {
         let owner = self.map.owner(address);
         let class = self.config.classes.get(owner.class());
         // The table's rows for other owners are zero.
-        if if NARROW { !class.narrow } else { class.id == ClassId::NONE } {
+        if if PLAIN { !class.plain } else { class.id == ClassId::NONE } {
             return None;
         }
         // SAFETY: just checked.
-        let warden = unsafe { self.warden::<NARROW, _>(cpu, class) };
+        let warden = unsafe { self.warden::<PLAIN, _>(cpu, class) };
         Some((warden, owner, warden.locate(owner, address)?))
     }
 
     #[inline(always)]
-    pub(crate) fn try_free<const NARROW: bool>(
+    pub(crate) fn try_free<const PLAIN: bool>(
         &mut self,
         cpu: impl Cpu,
         address: usize,
         claim: Claim,
     ) -> Option<()> {
-        let (warden, owner, slot) = self.find::<NARROW, _>(cpu, address)?;
+        let (warden, owner, slot) = self.find::<PLAIN, _>(cpu, address)?;
         let word = warden.judge(slot, address, claim)?;
         // SAFETY: a typed heap has only private lanes, and the block is live. The label is checked before
         // the pool is used, and the magazine's room before the slot is queued.
@@ -90,7 +90,7 @@ impl Pools {
             if !(magazine.has_room() && warden.is_intact(slot, word) && warden.vacate(slot, word)) {
                 return None;
             }
-            magazine.queue(slot);
+            magazine.queue(warden, slot);
         }
         Some(())
     }

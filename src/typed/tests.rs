@@ -33,8 +33,8 @@ impl Rig {
     fn try_allocate(&mut self, thread: usize, token: u64, size: usize) -> Result<usize, Failure> {
         let (cpu, context, request) = (self.heap.config.cpu, Context::of_token(token), Request::malloc(size));
         let quick = self.pools(thread).zip(self.caches[thread].as_deref_mut()).and_then(|(pools, cache)| {
-            let narrow = pools.try_allocate::<true>(cpu, cache, context, request);
-            narrow.or_else(|| pools.try_allocate::<false>(cpu, cache, context, request))
+            let plain = pools.try_allocate::<true>(cpu, cache, context, request);
+            plain.or_else(|| pools.try_allocate::<false>(cpu, cache, context, request))
         });
         quick.map_or_else(|| self.heap.allocate_in(self.caches[thread].as_deref_mut(), request, context), Ok)
     }

@@ -1,0 +1,17 @@
+//! Every defence, seen from outside: each heap bug has a process of its own.
+
+mod c_bugs;
+mod checked;
+mod child;
+mod cpp_bugs;
+mod metadata;
+mod odds;
+mod options;
+mod patterns;
+mod placement;
+mod reports;
+mod rust_bugs;
+#[path = "../../examples/odds/survey.rs"]
+#[allow(dead_code, reason = "the example uses the rest")]
+mod survey;
+mod table;
