@@ -32,6 +32,7 @@ mod block;
 mod bounds;
 mod cache;
 mod config;
+mod fuzz;
 mod global;
 mod heap;
 mod inspect;
@@ -40,6 +41,7 @@ mod ledger;
 #[doc(hidden)]
 pub mod malloc;
 mod options;
+mod partition;
 mod pool;
 #[doc(hidden)]
 pub mod raw;
@@ -50,17 +52,20 @@ mod space;
 mod stats;
 mod sys;
 mod trap;
+mod typed;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};
 
 use block::{Claim, Kind, Request};
+pub use fuzz::fuzz_input;
 pub use global::{Report, set_violation_hook};
 pub use inspect::{object_size, trim, usable_size, verify};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
+pub use partition::Partition;
 pub use pool::{OutOfMemory, Pool, Subpool};
 pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]

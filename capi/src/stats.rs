@@ -33,6 +33,9 @@ struct Stats {
     trapped_blocks: usize,
     trap_misses: usize,
     trap_reclaims: usize,
+    typed_pools: usize,
+    typed_full_pools: usize,
+    typed_merged_blocks: usize,
 }
 
 /// The fields that the caller sets.
@@ -74,6 +77,9 @@ unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
         trapped_blocks: stats.trapped_blocks,
         trap_misses: stats.trap_misses,
         trap_reclaims: stats.trap_reclaims,
+        typed_pools: stats.typed_pools,
+        typed_full_pools: stats.typed_full_pools,
+        typed_merged_blocks: stats.typed_merged_blocks,
     };
     // SAFETY: both structs have `size` bytes.
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size) };

@@ -6,10 +6,12 @@ mod hook;
 mod life;
 mod local;
 mod slow;
+mod typed;
 
 pub use fast::{allocate, free, reallocate, reallocate_with};
 pub use hook::{Report, set_violation_hook};
 pub(crate) use life::{heap, serve_libc, started};
+pub use typed::allocate_in;
 
 use crate::block::Sighting;
 use crate::heap::Heap;
@@ -22,6 +24,7 @@ use crate::sys::process;
 pub(crate) fn raise(violation: &Violation, operation: &str) {
     report::print(violation, operation);
     started().into_iter().for_each(|heap| fault::write_origin(heap, violation));
+    crate::fuzz::print_seed();
     started().into_iter().for_each(|heap| heap.space.ledger.count_violation());
     hook::call(violation, operation);
     if started().is_none_or(|heap| heap.config.settings.abort) {
