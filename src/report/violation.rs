@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use super::Access;
 use super::Touch;
 use crate::block::{Block, Claim, Kind, Sighting};
 use crate::options::Settings;
@@ -14,9 +15,11 @@ pub(crate) enum Violation {
     WriteAfterFree { block: Block, at: usize },
     StrayWrite { at: usize },
     Faulted(Touch),
+    Refused(Access),
     DoubleFree { block: Block },
     InteriorFree { block: Block, pointer: usize },
     ForeignFree { pointer: usize },
+    InvalidPool { handle: usize },
     WrongSize { block: Block, claimed: usize },
     WrongAlignment { block: Block, claimed: usize },
     WrongKind { block: Block, made: Kind, claimed: Kind },
@@ -62,6 +65,7 @@ impl Violation {
             | Self::DoubleFree { block }
             | Self::InteriorFree { block, .. } => Some(block),
             Self::Faulted(touch) => touch.block(),
+            Self::Refused(access) => access.block(),
             _ => self.live_block(),
         }
     }
@@ -104,6 +108,7 @@ impl fmt::Display for Violation {
                 write!(out, "stray write: heap memory at {at:#x} holds no block, but was written")
             }
             Self::Faulted(touch) => touch.fmt(out),
+            Self::Refused(access) => access.fmt(out),
             Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),
             Self::InteriorFree { block, pointer } => {
                 let offset = pointer.wrapping_sub(block.start) as isize;
@@ -115,6 +120,7 @@ impl fmt::Display for Violation {
             Self::ForeignFree { pointer } => {
                 write!(out, "invalid free: {pointer:#x} is not a live block of this heap")
             }
+            Self::InvalidPool { handle } => write!(out, "invalid pool: {handle:#x} is not a live pool"),
             Self::WrongSize { block, claimed } => {
                 write!(out, "size mismatch: {block} was released as {claimed} bytes")
             }
