@@ -16,6 +16,8 @@ pub(crate) enum Violation {
     StrayWrite { at: usize },
     Faulted(Touch),
     Refused(Access),
+    Refused(Access),
+    Faulted(Touch),
     DoubleFree { block: Block },
     InteriorFree { block: Block, pointer: usize },
     ForeignFree { pointer: usize },
@@ -66,6 +68,8 @@ impl Violation {
             | Self::InteriorFree { block, .. } => Some(block),
             Self::Faulted(touch) => touch.block(),
             Self::Refused(access) => access.block(),
+            Self::Refused(access) => access.block(),
+            Self::Faulted(touch) => touch.block(),
             _ => self.live_block(),
         }
     }
@@ -109,6 +113,8 @@ impl fmt::Display for Violation {
             }
             Self::Faulted(touch) => touch.fmt(out),
             Self::Refused(access) => access.fmt(out),
+            Self::Refused(access) => access.fmt(out),
+            Self::Faulted(touch) => touch.fmt(out),
             Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),
             Self::InteriorFree { block, pointer } => {
                 let offset = pointer.wrapping_sub(block.start) as isize;
