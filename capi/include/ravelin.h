@@ -53,6 +53,9 @@ struct ravelin_stats {
     size_t guards_skipped;
     size_t guard_markers;
     size_t violations;
+    size_t trapped_blocks;
+    size_t trap_misses;
+    size_t trap_reclaims;
 };
 
 /* Takes no lock. Returns 0, or EINVAL if `stats` is NULL or its size is not set. */

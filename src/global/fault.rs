@@ -33,13 +33,23 @@ pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
 fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
     let class = heap.space.map.owner(address).class();
     let is_due = if Handlers::<Explainer>::were_installed() {
-        class == ClassId::LARGE || class == ClassId::TRAP && is_free
+        class == ClassId::LARGE || class == ClassId::TRAP && is_free && is_worth_a_look(heap)
     } else {
         class == ClassId::LARGE || !is_too_early(is_free)
     };
     if is_due {
         Handlers::<Explainer>::step_in_front();
     }
+}
+
+/// A look is a system call, and would add a sixth to the cost of a trapped block. Programs install their
+/// handlers early, so later frees share one.
+fn is_worth_a_look(heap: &Heap) -> bool {
+    const EARLY_FREES: usize = 1 << 15;
+    const SHARING: usize = 32;
+    static FREES: AtomicUsize = AtomicUsize::new(0);
+    let frees = FREES.fetch_add(1, Relaxed);
+    frees < EARLY_FREES || frees.is_multiple_of(SHARING) || !Trap::takes_all(&heap.config.settings)
 }
 
 /// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks, it
@@ -141,5 +151,10 @@ fn write_trace(out: &mut dyn Write, event: &str, trace: &Trace) -> fmt::Result {
         return writeln!(out, "  {event} at: not recorded");
     }
     writeln!(out, "  {event} at:")?;
-    trace.frames().enumerate().try_for_each(|(depth, pc)| report::write_frame(out, depth, pc - 1))
+    let library = report::own_library();
+    trace
+        .frames()
+        .skip_while(|pc| library.contains(pc))
+        .enumerate()
+        .try_for_each(|(depth, pc)| report::write_frame(out, depth, pc - 1))
 }

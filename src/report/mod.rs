@@ -46,7 +46,7 @@ pub(crate) fn print(violation: &Violation, operation: &str) {
 /// The addresses of the file that holds this code, if it is one of Ravelin's own libraries.
 ///
 /// In any other file, nothing tells the allocator's code from the program's.
-fn own_library() -> Range<usize> {
+pub(crate) fn own_library() -> Range<usize> {
     let is_ravelin = |path: &[u8]| {
         path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libravelin"))
     };

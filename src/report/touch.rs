@@ -35,15 +35,21 @@ impl fmt::Display for Touch {
         let (noun, verb) = match self.is_write {
             Some(true) => ("write", "written"),
             Some(false) => ("read", "read"),
-            None => ("access", "accessed"),
+            None => ("use", "used"),
         };
-        let (bug, block, when) = match self.target {
-            Target::Freed(block) => ("use after free", block, "after it was freed"),
-            Target::Beside(block) if self.at < block.start => ("heap underflow", block, "before its start"),
-            Target::Beside(block) => ("heap overflow", block, "past its end"),
-            Target::Guard => return write!(out, "stray {noun}: the guard page at {:#x} was {verb}", self.at),
+        let (bug, block, when) = match (self.target, self.is_write == Some(false)) {
+            (Target::Guard, _) => {
+                return write!(out, "stray {noun}: the guard page at {:#x} was {verb}", self.at);
+            }
+            (Target::Freed(block), _) => ([noun, " after free"], block, "after it was freed"),
+            (Target::Beside(block), is_read) if self.at < block.start => {
+                (["heap under", if is_read { "-read" } else { "flow" }], block, "before its start")
+            }
+            (Target::Beside(block), is_read) => {
+                (["heap over", if is_read { "-read" } else { "flow" }], block, "past its end")
+            }
         };
         let offset = self.at.wrapping_sub(block.start) as isize;
-        write!(out, "{bug}: {block} was {verb} {when}\n  {noun} at offset {offset}")
+        write!(out, "{}{}: {block} was {verb} {when}\n  {noun} at offset {offset}", bug[0], bug[1])
     }
 }

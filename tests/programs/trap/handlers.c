@@ -1,0 +1,93 @@
+/* Programs with SIGSEGV handlers of their own, installed after the allocator's. */
+#include "common.h"
+
+#include <setjmp.h>
+
+enum { HANDLED = 42 };
+
+static struct sigaction earlier;
+static sigjmp_buf recovery;
+static char *volatile nowhere;
+
+static void exit_handled(int number) { _exit(number == SIGSEGV ? HANDLED : 1); }
+
+static void recover(int number) { siglongjmp(recovery, number); }
+
+static void chain(int number, siginfo_t *info, void *context) {
+    write(STDOUT_FILENO, "chaining\n", 9);
+    earlier.sa_sigaction(number, info, context);
+}
+
+static void install(void (*handler)(int), int flags) {
+    churn(1, amount);
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
+    CHECK(sigaction(SIGSEGV, &action, &earlier) == 0 && earlier.sa_handler != SIG_DFL);
+    churn(1, amount);
+}
+
+static void use_after_free(void) {
+    char *block = malloc(amount);
+    free(block);
+    block[5] = 1;
+}
+
+static void null_without_handler(void) {
+    churn(1, amount);
+    *nowhere = 1;
+}
+
+static void sent_signal(void) {
+    churn(1, amount);
+    raise(SIGSEGV);
+}
+
+static void null_with_handler(void) {
+    install(exit_handled, 0);
+    *nowhere = 1;
+}
+
+static void bug_with_handler(void) {
+    install(exit_handled, 0);
+    use_after_free();
+}
+
+static void chaining_back(void) {
+    install((void (*)(int))(void (*)(void))chain, SA_SIGINFO);
+    *nowhere = 1;
+}
+
+/* As a garbage collector does. */
+static void own_protection(void) {
+    install(recover, 0);
+    char *page = valloc(getpagesize());
+    CHECK(mprotect(page, getpagesize(), PROT_NONE) == 0);
+    if (sigsetjmp(recovery, 1) == 0) *page = 1, _exit(1);
+    while (stats().trap_reclaims == 0) churn(100, 40);
+}
+
+static void use_alternate_stack(void) {
+    size_t page = getpagesize(), size = (sysconf(_SC_MINSIGSTKSZ) + 8192) / page * page;
+    char *stack = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(stack, page, PROT_NONE) == 0);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack + page, .ss_size = size}, NULL) == 0);
+    install(exit_handled, SA_ONSTACK);
+}
+
+static int recurse(const volatile char *above) {
+    volatile char frame[1000] = {*above};
+    return frame[0] == 0 ? recurse(frame) + 1 : 0;
+}
+
+static void stack_overflow(void) {
+    use_alternate_stack();
+    recurse("");
+}
+
+static void bug_on_alternate_stack(void) {
+    use_alternate_stack();
+    use_after_free();
+}
+
+MAIN(CASE(use_after_free), CASE(null_without_handler), CASE(sent_signal), CASE(null_with_handler),
+     CASE(bug_with_handler), CASE(chaining_back), CASE(own_protection), CASE(stack_overflow),
+     CASE(bug_on_alternate_stack))
