@@ -14,7 +14,7 @@ use crate::space::Owner;
 use crate::sys::fault::{self, Fault, Handlers, Judge};
 use crate::sys::frame::Frame;
 use crate::sys::pages::{Pages, align_down};
-use crate::sys::{process, thread};
+use crate::sys::{module, process, thread};
 use crate::trap::{Trace, Trap};
 
 struct Explainer;
@@ -52,13 +52,16 @@ fn is_worth_a_look(heap: &Heap) -> bool {
     frees < EARLY_FREES || frees.is_multiple_of(SHARING) || !Trap::takes_all(&heap.config.settings)
 }
 
-/// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks, it
-/// asks libc where the stack is, and libc allocates and frees to find out.
+/// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks,
+/// libraries' constructors allocate, and libc allocates and frees to tell it where the stack is.
 fn is_too_early(is_free: bool) -> bool {
     const START_UP_ALLOCATIONS: usize = 32;
     static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-    !is_free && ALLOCATIONS.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
-        || Trace::above(Frame::here()).frames().any(fault::is_in_stack_query)
+    let trace = Trace::above(Frame::here());
+    let program = module::containing(fault::entry_point()).map_or(0..0, |program| program.range());
+    let may_be_constructor = !is_free && !trace.frames().any(|pc| program.contains(&pc));
+    may_be_constructor && ALLOCATIONS.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
+        || trace.frames().any(fault::is_in_stack_query)
 }
 
 pub(super) fn stop_watching() {

@@ -14,8 +14,6 @@ pub(crate) enum Violation {
     Underflow { block: Block, at: usize },
     WriteAfterFree { block: Block, at: usize },
     StrayWrite { at: usize },
-    Faulted(Touch),
-    Refused(Access),
     Refused(Access),
     Faulted(Touch),
     DoubleFree { block: Block },
@@ -66,8 +64,6 @@ impl Violation {
             Self::WriteAfterFree { block, .. }
             | Self::DoubleFree { block }
             | Self::InteriorFree { block, .. } => Some(block),
-            Self::Faulted(touch) => touch.block(),
-            Self::Refused(access) => access.block(),
             Self::Refused(access) => access.block(),
             Self::Faulted(touch) => touch.block(),
             _ => self.live_block(),
@@ -111,8 +107,6 @@ impl fmt::Display for Violation {
             Self::StrayWrite { at } => {
                 write!(out, "stray write: heap memory at {at:#x} holds no block, but was written")
             }
-            Self::Faulted(touch) => touch.fmt(out),
-            Self::Refused(access) => access.fmt(out),
             Self::Refused(access) => access.fmt(out),
             Self::Faulted(touch) => touch.fmt(out),
             Self::DoubleFree { block } => write!(out, "double free: {block} was already freed"),

@@ -147,8 +147,15 @@ fn is_write(context: &libc::ucontext_t) -> Option<bool> {
     None
 }
 
-/// Whether `pc` may lie in libc's `pthread_getattr_np`, whose exact length is not known.
+/// Whether `pc` may lie in the functions of libc that say where a stack is. Their lengths are not known.
 pub(crate) fn is_in_stack_query(pc: usize) -> bool {
-    const LONGEST: usize = 1536;
-    pc.wrapping_sub(libc::pthread_getattr_np as *const () as usize) < LONGEST
+    let functions =
+        [(libc::pthread_getattr_np as *const (), 1536), (libc::pthread_attr_destroy as *const (), 128)];
+    functions.iter().any(|&(start, longest)| pc.wrapping_sub(start as usize) < longest)
+}
+
+/// An address in the main program's code.
+pub(crate) fn entry_point() -> usize {
+    // SAFETY: reads the auxiliary vector, which always has this entry.
+    unsafe { libc::getauxval(libc::AT_ENTRY) as usize }
 }

@@ -71,9 +71,11 @@ struct Keeper {
     lanes: [Lane; LANES],
     newest_view: Option<&'static View>,
     unused_view: Option<&'static View>,
-    /// Pages freed since the last attempt to reclaim, and how many call for the next.
+    /// Pages freed since the last attempt to reclaim.
     dead_pages: usize,
-    watermark: usize,
+    /// What that attempt cost, as the number of freed pages that pay for it, and whether it failed.
+    effort: usize,
+    is_thwarted: bool,
     reclaims: usize,
     witness: ForkWitness,
     forking_process: Option<usize>,
@@ -133,7 +135,8 @@ impl Trap {
             newest_view: None,
             unused_view: None,
             dead_pages: 0,
-            watermark: reclaim::least_watermark(settings),
+            effort: 0,
+            is_thwarted: false,
             reclaims: 0,
             witness: ForkWitness::new(page)?,
             forking_process: None,

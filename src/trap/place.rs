@@ -86,7 +86,7 @@ impl Keeper {
             self.reclaim()?;
         }
         let mut cell = self.find_cell(plan);
-        if cell.is_none() && self.is_worth_reclaiming_for(plan.room) {
+        if cell.is_none() && self.is_worth_reclaiming_early(plan.lane.is_none()) {
             self.reclaim()?;
             cell = self.find_cell(plan);
         }

@@ -4,7 +4,7 @@
 
 use super::Keeper;
 use super::place::LANES;
-use super::record::{Facts, Seal, State};
+use super::record::{Facts, Record, Seal, State};
 use super::view::{Cell, MOST_CELLS, View};
 use crate::options::Settings;
 use crate::report::Violation;
@@ -19,41 +19,42 @@ const BUDGET_PER_DEAD_PAGE: usize = 384;
 /// The watermark rises with the memory to scan, so that each free pays for this many bytes at most.
 const SCANNED_PER_DEAD_PAGE: usize = 128;
 
-/// A large block leaves no page tables behind, so it counts as this many pages at most.
-const HEAVIEST: usize = MOST_CELLS / 2;
+/// A large block leaves no page tables behind, so it counts as this many pages whatever its size.
+const OWN_VIEW: usize = MOST_CELLS / 2;
 
 /// Pointers may carry tags above these bits.
 const ADDRESS_MASK: usize = (1 << 48) - 1;
 
-pub(super) fn least_watermark(settings: &Settings) -> usize {
+fn least_watermark(settings: &Settings) -> usize {
     (settings.trap_memory / BUDGET_PER_DEAD_PAGE).clamp(MOST_CELLS, WATERMARK)
 }
 
 impl Keeper {
-    pub(super) fn count_dead(&mut self, stride: usize) {
-        self.dead_pages += (stride / self.page()).min(HEAVIEST);
+    pub(super) fn count_dead(&mut self, view: &View) {
+        self.dead_pages += if view.lane.get().is_some() { view.stride() / self.page() } else { OWN_VIEW };
     }
 
     pub(super) fn is_time_to_reclaim(&self) -> bool {
-        self.dead_pages >= self.watermark
+        self.dead_pages >= self.effort.max(least_watermark(&self.space.config.settings))
     }
 
-    /// For when a cell of `room` bytes could not be had.
-    pub(super) fn is_worth_reclaiming_for(&self, room: usize) -> bool {
-        let enough = if room > HEAVIEST * self.page() { HEAVIEST } else { self.watermark / 8 };
-        self.dead_pages >= enough
+    /// For when no cell could be had. Each such miss counts too, or else a full budget would stay full.
+    pub(super) fn is_worth_reclaiming_early(&mut self, is_large: bool) -> bool {
+        self.dead_pages += 1;
+        self.dead_pages >= OWN_VIEW.max(if is_large && !self.is_thwarted { 0 } else { self.effort / 4 })
     }
 
-    /// Reclaims nothing if the scan cannot be complete, and tries again after as many frees.
+    /// Reclaims nothing if the scan cannot be complete, and tries again later.
     #[cold]
     pub(super) fn reclaim(&mut self) -> Result<(), Violation> {
-        self.dead_pages = 0;
-        if !self.samples {
-            let Some(scanned) = world::while_stopped(|| self.mark()) else { return Ok(()) };
-            let to_sweep = self.views().map(View::count).sum::<usize>() / 8;
-            self.watermark =
-                least_watermark(&self.space.config.settings).max(to_sweep + scanned / SCANNED_PER_DEAD_PAGE);
-        }
+        let scanned = if self.samples { Some(0) } else { world::while_stopped(|| self.mark()) };
+        (self.dead_pages, self.is_thwarted) = (0, scanned.is_none());
+        let Some(scanned) = scanned else {
+            self.effort = WATERMARK;
+            return Ok(());
+        };
+        let cells: usize = self.views().map(View::count).sum();
+        self.effort = (scanned + cells * size_of::<Record>()) / SCANNED_PER_DEAD_PAGE;
         self.reclaims += 1;
         self.sweep()
     }

@@ -36,7 +36,7 @@ impl Keeper {
             slab.give_back(cell.index, facts.offset);
         }
         self.budget.refund(self.surcharge(slab.is_some(), view.stride()));
-        self.count_dead(view.stride());
+        self.count_dead(view);
         seal != Seal::Open
     }
 

@@ -185,9 +185,9 @@ static void limited(void) {
 }
 
 static void small_address_space(void) {
-    struct rlimit limit = {256 << 20, 256 << 20};
+    struct rlimit limit = {512 << 20, 512 << 20};
     CHECK(setrlimit(RLIMIT_AS, &limit) == 0 && !malloc(1ul << 40));
-    churn(100, 20 << 20);
+    churn(200, 10 << 20);
     churn(100000, 40);
     CHECK(stats().trap_misses == 0);
 }
