@@ -5,9 +5,11 @@
 
 mod countdown;
 mod magazine;
+mod private;
 mod thread;
 
 use magazine::{Magazine, Supply};
+pub(crate) use private::{Loaded, PrivateMagazine};
 pub(crate) use thread::Cache;
 
 use crate::bag::{Bags, LANES, Slot};
