@@ -53,9 +53,9 @@ check_c() {
         RAVELIN_OPTIONS=profile=$profile expect 0 "correct with $page-byte pages" "$@" correct
     done
     for size in 24 5000 $large; do
-        expect_report "heap overflow" "$@" overflow $size
-        expect_report "double free" "$@" twice $size
-        expect_report "invalid free" "$@" interior $size
+        expect_report "heap overflow" "$@" overflow "$size"
+        expect_report "double free" "$@" twice "$size"
+        expect_report "invalid free" "$@" interior "$size"
     done
     expect_report "heap underflow" "$@" underflow 24
     expect_report "write after free" "$@" stale 24
