@@ -1,4 +1,5 @@
 //! Sleeping on a word of memory.
+#![cfg_attr(loom, allow(dead_code, reason = "the model sleeps in its own way"))]
 
 use core::sync::atomic::AtomicU32;
 

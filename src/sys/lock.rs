@@ -1,11 +1,13 @@
 //! A futex lock that never allocates, and that can be held across `fork`.
 
+#[cfg(all(test, loom))]
+mod races;
+
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use lock_api::RawMutex;
 
-use super::{futex, thread};
+use super::sync::{self, AtomicBool, AtomicU32, AtomicUsize};
 
 /// All zero bytes are an unlocked mutex.
 pub(crate) type Mutex<T> = lock_api::Mutex<Lock, T>;
@@ -15,7 +17,7 @@ const HELD: u32 = 1;
 const AWAITED: u32 = 2;
 
 /// About the length of one batch transfer, which is what a waiter usually waits for.
-const SPINS: u32 = 100;
+const SPINS: u32 = if cfg!(loom) { 1 } else { 100 };
 
 pub(crate) struct Lock {
     state: AtomicU32,
@@ -28,7 +30,7 @@ impl Lock {
     #[cold]
     fn lock_contended(&self) {
         // Other libraries' fork handlers allocate while this thread holds every lock.
-        if self.frozen_by.load(Relaxed) == thread::identity() {
+        if self.frozen_by.load(Relaxed) == sync::identity() {
             self.lent.store(true, Relaxed);
             return;
         }
@@ -39,7 +41,7 @@ impl Lock {
             core::hint::spin_loop();
         }
         while self.state.swap(AWAITED, Acquire) != FREE {
-            futex::wait(&self.state, AWAITED);
+            sync::wait(&self.state, AWAITED);
         }
     }
 }
@@ -69,7 +71,7 @@ unsafe impl RawMutex for Lock {
         if self.lent.load(Relaxed) {
             self.lent.store(false, Relaxed);
         } else if self.state.swap(FREE, Release) == AWAITED {
-            futex::wake_one(&self.state);
+            sync::wake_one(&self.state);
         }
     }
 }
@@ -88,8 +90,8 @@ impl Fork {
         let lock = unsafe { mutex.raw() };
         if self == Self::Before {
             lock.lock();
-            lock.frozen_by.store(thread::identity(), Relaxed);
-        } else if lock.frozen_by.load(Relaxed) == thread::identity() {
+            lock.frozen_by.store(sync::identity(), Relaxed);
+        } else if lock.frozen_by.load(Relaxed) == sync::identity() {
             lock.frozen_by.store(0, Relaxed);
             // SAFETY: this thread took the lock before the fork.
             unsafe { lock.unlock() };
