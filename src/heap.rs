@@ -2,6 +2,8 @@
 //!
 //! A heap is an ordinary value. It prints nothing: a heap bug comes back as an error, with no lock held.
 
+#[cfg(all(test, loom))]
+mod races;
 #[cfg(test)]
 mod tests;
 

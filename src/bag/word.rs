@@ -1,10 +1,10 @@
 //! The one atomic word that describes a slot.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::block::Kind;
 use crate::config::SLOT_BITS;
+use crate::sys::sync::{AtomicU32, AtomicU64};
 
 const STATE_BITS: u32 = 3;
 const NARROW_BITS: u32 = 8;

@@ -11,4 +11,5 @@ pub(crate) mod module;
 pub(crate) mod pages;
 pub(crate) mod process;
 pub(crate) mod region;
+pub(crate) mod sync;
 pub(crate) mod thread;
