@@ -1,0 +1,55 @@
+// racing_frees SIZE ROUNDS: in each round, two threads free one block at the same moment.
+// Run it with abort=off. It prints each block's address on stderr, ahead of the report.
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static size_t size;
+static int rounds;
+static void *block;
+static atomic_int arrivals;
+static pthread_barrier_t barrier;
+
+// The barrier wakes threads far apart. Spinning then lines them up, unless the machine is too busy.
+static void line_up(int round) {
+    pthread_barrier_wait(&barrier);
+    arrivals++;
+    for (int spins = 0; spins < 100000 && arrivals < 2 * (round + 1); spins++) {}
+}
+
+static void *racer(void *is_first) {
+    // Gives the thread a cache, so that small blocks race on the fast path.
+    for (int round = 0; round < 100; round++)
+        free(malloc(size));
+    for (int round = 0; round < rounds; round++) {
+        if (is_first) {
+            block = malloc(size);
+            fprintf(stderr, "round %p\n", block);
+        }
+        line_up(round);
+        // Sweeps the head start across the window in which the two calls overlap.
+        for (volatile int delay = is_first ? round % 128 : 0; delay > 0; delay--) {}
+        free(block);
+        pthread_barrier_wait(&barrier);
+        if (is_first && malloc_usable_size(block) != 0) {
+            fprintf(stderr, "neither call freed %p\n", block);
+            exit(1);
+        }
+    }
+    return NULL;
+}
+
+int main(int count, char **arguments) {
+    pthread_t second;
+    if (count != 3)
+        return 2;
+    size = strtoul(arguments[1], NULL, 0);
+    rounds = atoi(arguments[2]);
+    pthread_barrier_init(&barrier, NULL, 2);
+    if (pthread_create(&second, NULL, racer, NULL) != 0)
+        return 2;
+    racer(&second);
+    return pthread_join(second, NULL);
+}
