@@ -3,6 +3,7 @@
 #define RAVELIN_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +28,25 @@ size_t ravelin_object_size(const void *pointer);
 
 /* Gives free memory back to the system now. Returns 1 if there was any, and else 0. */
 int ravelin_trim(void);
+
+/* Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed. Returns what
+ * `test` does. Needs `profile=fuzz`. With the option `fuzz_leaks`, `test` may run twice.
+ * No exception or `longjmp` may leave `test`. */
+int ravelin_fuzz_input(int (*test)(const unsigned char *data, size_t size), const unsigned char *data,
+                       size_t size);
+
+/* Makes such a function the target of libFuzzer, and compiles `profile=fuzz` in. */
+#ifdef __cplusplus
+#define RAVELIN_C_LINKAGE_ extern "C"
+#else
+#define RAVELIN_C_LINKAGE_
+#endif
+#define RAVELIN_FUZZ_TARGET(test)                                                                  \
+    RAVELIN_C_LINKAGE_ int LLVMFuzzerTestOneInput(const unsigned char *, size_t);                  \
+    int LLVMFuzzerTestOneInput(const unsigned char *ravelin_data, size_t ravelin_size) {           \
+        return ravelin_fuzz_input(test, ravelin_data, ravelin_size);                               \
+    }                                                                                              \
+    const char *ravelin_options = "profile=fuzz"
 
 /* The live blocks in slots of one size. */
 struct ravelin_class_stats {
@@ -53,6 +73,12 @@ struct ravelin_stats {
     size_t guards_skipped;
     size_t guard_markers;
     size_t violations;
+    size_t trapped_blocks;
+    size_t trap_misses;
+    size_t trap_reclaims;
+    size_t typed_pools;
+    size_t typed_full_pools;
+    size_t typed_merged_blocks;
 };
 
 /* Takes no lock. Returns 0, or EINVAL if `stats` is NULL or its size is not set. */
@@ -102,6 +128,14 @@ void ravelin_pool_clear(ravelin_pool *pool);
 
 /* The same, and ends the pool. Any later use of it is reported. */
 void ravelin_pool_destroy(ravelin_pool *pool);
+
+/* Like the functions without the prefix, and released by free(). Under profile=typed, the memory of a
+ * freed block goes only to later blocks of the same thread with the same `token`, which is any number
+ * that you choose. Other profiles ignore it. A block that is resized without moving keeps its first token. */
+void *ravelin_typed_malloc(size_t size, uint64_t token);
+void *ravelin_typed_calloc(size_t count, size_t size, uint64_t token);
+void *ravelin_typed_realloc(void *block, size_t size, uint64_t token);
+void *ravelin_typed_aligned_alloc(size_t alignment, size_t size, uint64_t token);
 
 #pragma GCC visibility pop
 
