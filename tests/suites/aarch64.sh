@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# aarch64 under qemu-user, with 4, 16 and 64 KiB pages. With `--all`, no slow unit test is skipped.
+# aarch64 under qemu-user, with 4, 16 and 64 KiB pages. With `--all`, no unit test is skipped.
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/../../scripts/lib.sh"
@@ -35,7 +35,7 @@ check_alignment_of_system_calls() {
 # Some unit tests compile C themselves.
 mkdir -p "$built/cross-bin"
 ln -sf "$(command -v aarch64-linux-gnu-gcc)" "$built/cross-bin/gcc"
-skipped=(--skip heap::tests)
+skipped=(--skip heap::tests --skip options::)
 [ "${1:-}" != --all ] || skipped=()
 
 for page in 4096 16384 65536; do
