@@ -1,0 +1,86 @@
+//! Life under limits, and when system calls fail.
+
+use std::process::Command;
+
+use ravelin_test_support::{compile, on_ravelin, release_file, root, run};
+
+fn holds(case: &str, option_sets: &[&str]) {
+    for options in option_sets {
+        run(on_ravelin(compile("tests/programs/compat/limits.c", &[]), options).arg(case)).assert_clean();
+    }
+}
+
+const BOTH_KINDS_OF_GUARD: &[&str] = &["", "guard_markers=off"];
+
+#[test]
+fn freed_address_space_serves_other_sizes() {
+    holds("each_size_gets_the_address_space_in_turn", &["", "profile=lean,guard_markers=off"]);
+}
+
+#[test]
+fn the_address_space_limit_can_be_low_from_the_start_or_later() {
+    holds("starts_in_little_address_space", BOTH_KINDS_OF_GUARD);
+    holds("the_limit_can_fall_below_what_is_mapped", &[""]);
+}
+
+#[test]
+fn guards_give_way_before_mappings_run_out() {
+    holds("many_blocks_take_few_mappings", &["guard_mappings=1000", "guard_mappings=1000,guard_markers=off"]);
+}
+
+#[test]
+fn the_heap_survives_a_program_that_uses_up_the_mappings() {
+    let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
+    if most > 1 << 20 {
+        return eprintln!("skipped: vm.max_map_count is out of reach");
+    }
+    holds("survives_the_limit_on_mappings", BOTH_KINDS_OF_GUARD);
+}
+
+#[test]
+fn memory_can_be_locked() {
+    holds("works_with_locked_memory", BOTH_KINDS_OF_GUARD);
+    holds("works_with_locked_blocks", BOTH_KINDS_OF_GUARD);
+}
+
+#[test]
+fn filters_can_kill_on_getrandom_and_refuse_all_but_mmap() {
+    holds("never_asks_for_entropy_again", &[""]);
+    holds("needs_only_mmap", BOTH_KINDS_OF_GUARD);
+}
+
+#[test]
+fn memory_goes_back_after_a_peak_and_on_trim() {
+    holds("memory_goes_back", &[""]);
+    holds("kept_memory_fades", &[""]);
+}
+
+fn fail_every_call(options: &str) {
+    let mut supervisor = Command::new(compile("tests/programs/compat/faults.c", &[]));
+    let outcome = run(supervisor.arg(release_file("libravelin.so")).env("RAVELIN_OPTIONS", options));
+    let seen: Vec<i64> = outcome.assert_clean().stdout.lines().map(|line| line.parse().unwrap()).collect();
+    let usual =
+        [libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mprotect, libc::SYS_madvise, libc::SYS_clock_gettime];
+    assert!(usual.iter().all(|call| seen.contains(call)), "{seen:?}");
+    assert!(seen.iter().all(|call| usual.contains(call) || *call == libc::SYS_getrandom), "{seen:?}");
+}
+
+#[test]
+fn any_system_call_can_fail() {
+    fail_every_call("quarantine=12m");
+}
+
+#[test]
+fn any_system_call_can_fail_without_guard_markers() {
+    fail_every_call("quarantine=12m,guard_markers=off,guard_rate=50,seed=1");
+}
+
+#[test]
+fn the_manual_lists_every_system_call() {
+    let manual = std::fs::read_to_string(root().join("docs/compatibility.md")).unwrap();
+    let found =
+        run(Command::new("grep").args(["-rohP", r"libc::SYS_\K\w+", "src", "capi"]).current_dir(root()));
+    for call in found.assert_clean().stdout.lines() {
+        assert!(manual.contains(&format!("`{call}`")), "docs/compatibility.md does not list `{call}`");
+    }
+}
