@@ -67,7 +67,7 @@ impl<C: Cpu> Warden<C> {
     }
 
     /// # Safety
-    /// The class is plain.
+    /// The class is plain, and the warden is given no over-aligned request.
     #[inline(always)]
     pub(crate) unsafe fn assume_plain(self) -> Self {
         Self { plain: true, ..self }
@@ -207,9 +207,12 @@ impl<C: Cpu> Warden<C> {
         if !self.wipes() && request.is_zeroed() && old.state() != State::BLANK {
             self.wipe(slot, self.bytes(slot));
         }
-        // Every slot is aligned for ordinary requests, which the fast path knows that it has.
-        let lowest =
-            if request.is_over_aligned() { align_up(slot.start, request.align()) - slot.start } else { 0 };
+        // Every slot is aligned for ordinary requests.
+        let lowest = if !self.plain && request.is_over_aligned() {
+            align_up(slot.start, request.align()) - slot.start
+        } else {
+            0
+        };
         let offsets = ((self.class.slot() - Canary::LEN - request.size - lowest) >> request.align_log2()) + 1;
         let offset = lowest + (dice.below(offsets) << request.align_log2());
         let word = old.next_use(request.kind(), offset, request.size);

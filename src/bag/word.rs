@@ -7,7 +7,10 @@ use crate::block::Kind;
 use crate::config::SLOT_BITS;
 
 const STATE_BITS: u32 = 3;
-const NARROW_BITS: u32 = 8;
+const NARROW_BITS: u32 = 9;
+
+/// Offsets are multiples of eight, so their low bits overlap the field below.
+const OFFSET_ZEROES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct State(u8);
@@ -56,8 +59,8 @@ impl Word {
     }
 
     #[inline(always)]
-    const fn field(self, index: u32) -> usize {
-        (self.bits >> (STATE_BITS + index * self.field_bits())) as usize & ((1 << self.field_bits()) - 1)
+    const fn offset_shift(self) -> u32 {
+        STATE_BITS + self.field_bits() - OFFSET_ZEROES
     }
 
     #[inline(always)]
@@ -72,12 +75,12 @@ impl Word {
 
     #[inline(always)]
     pub(crate) const fn size(self) -> usize {
-        self.field(0)
+        (self.bits >> STATE_BITS) as usize & ((1 << self.field_bits()) - 1)
     }
 
     #[inline(always)]
     pub(crate) const fn offset(self) -> usize {
-        self.field(1)
+        (self.bits >> self.offset_shift()) as usize & ((1 << self.field_bits()) - (1 << OFFSET_ZEROES))
     }
 
     #[inline(always)]
@@ -88,8 +91,9 @@ impl Word {
     /// The word for the slot's next use.
     #[inline(always)]
     pub(crate) const fn next_use(self, kind: Kind, offset: usize, size: usize) -> Self {
-        let fields = ((offset << self.field_bits() | size) << STATE_BITS) as u64 | State::live(kind).0 as u64;
-        let bits = (self.bits | ((1 << (STATE_BITS + 2 * self.field_bits())) - 1)).wrapping_add(1) | fields;
+        let fields = (offset << self.offset_shift() | size << STATE_BITS) as u64 | State::live(kind).0 as u64;
+        let bits =
+            (self.bits | ((1 << (self.offset_shift() + self.field_bits())) - 1)).wrapping_add(1) | fields;
         Self { bits: if self.narrow { bits as u32 as u64 } else { bits }, ..self }
     }
 }

@@ -14,7 +14,6 @@ pub fn allocate(request: Request) -> *mut u8 {
     // SAFETY: the cache is passed on, and is not used again once the slow path starts.
     unsafe {
         match local::fast_cache() {
-            Some(cache) if request.is_over_aligned() => allocate_any(request, cache),
             Some(cache) => allocate_plain(request, cache),
             None => slow::allocate(request),
         }
@@ -81,7 +80,7 @@ native_code! {
     unsafe fn allocate_plain(request: Request, cache: *mut Cache) -> *mut u8 {
         // SAFETY: see the module's note.
         unsafe {
-            core::hint::assert_unchecked(!request.is_over_aligned());
+
  match (*cache).allocate_plain(Native::assume(), request) {
                 Some(address) => address as *mut u8,
                 None => allocate_any(request, cache),

@@ -9,7 +9,7 @@ const STRIDE: usize = 4 * WIDTH;
 
 /// The bounds on the length of a range for the `short_` routines.
 pub(crate) const SHORTEST: usize = WIDTH;
-pub(crate) const LONGEST_SHORT: usize = 2 * STRIDE;
+pub(crate) const LONGEST_SHORT: usize = 12 * WIDTH;
 
 /// # Safety
 /// For every method, the CPU has the vector's instructions, and an address is valid for 32 bytes.
@@ -62,7 +62,9 @@ macro_rules! for_short_cover {
                 $body
             }
             if $len > 6 * WIDTH {
-                for $offset in [3 * WIDTH, 4 * WIDTH] {
+                for $offset in
+                    [3 * WIDTH, 4 * WIDTH, 5 * WIDTH, last - 5 * WIDTH, last - 4 * WIDTH, last - 3 * WIDTH]
+                {
                     $body
                 }
             }
@@ -86,7 +88,7 @@ pub(super) unsafe fn short_are_zero<V: Vector, const N: usize>(starts: [usize; N
 pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, from: usize, to: usize) -> bool {
     let edges = EDGES.as_ptr() as usize;
     let (before, after) = (edges + LONGEST_SHORT - from, edges + 2 * LONGEST_SHORT - to);
-    // SAFETY: offsets stay below `len`, and with `from` and `to` at most 256 the masks stay in `EDGES`.
+    // SAFETY: offsets stay below `len`, and with `from` and `to` at most `LONGEST_SHORT` the masks stay in `EDGES`.
     unsafe {
         let mut seen = V::zero();
         for_short_cover!(offset in len => {
