@@ -13,6 +13,7 @@ use crate::sys::process;
 /// Less idle memory than this is not worth a system call.
 const TRIFLE: usize = 1 << 20;
 
+const RISE: usize = if option_env!("R16").is_some() { 16 } else { 4 };
 const REGRET_HALF_LIFE_MS: u64 = 1000;
 
 /// Memory that lies idle for this long loses half of its pages.
@@ -42,15 +43,17 @@ impl Retention {
     pub(crate) fn before_growth(&self, caches: &Caches, upcoming: usize) -> Result<(), Violation> {
         let ledger = &caches.bags.space.ledger;
         let (idle, watermark) = (ledger.idle(), self.watermark.load(Relaxed));
-        let footprint = ledger.held() + idle + upcoming;
+        let footprint = ledger.held() + idle + caches.parked() + upcoming;
         if footprint <= watermark {
             return Ok(());
         }
-        let purged = idle.saturating_sub(TRIFLE.max(footprint / 32));
+        let kept = (TRIFLE / 2).max(footprint / 64);
+        let (purged, unparked) = (idle.saturating_sub(kept), caches.parked().saturating_sub(kept));
         // Rising with each purge bounds all of them together by a multiple of the final peak.
-        self.watermark.store(watermark.max(footprint - purged) + TRIFLE / 2 + purged / 2, Relaxed);
-        caches.purge_unused()?;
-        caches.bags.purge_down_to(idle - purged)
+        let rise = (purged + unparked) / RISE;
+        self.watermark.store(watermark.max(footprint - purged - unparked + kept) + rise, Relaxed);
+        caches.purge_parked(kept)?;
+        caches.bags.purge_down_to(kept)
     }
 
     /// After a peak: keeps what the `retain` option allows, or half of what is in use.
@@ -90,7 +93,7 @@ impl Retention {
         let kept = (idle - history.least_idle + (history.least_idle >> halvings)).max(TRIFLE);
         history.least_idle = kept;
         drop(history);
-        caches.purge_unused()?;
+        caches.purge_parked(usize::MAX)?;
         caches.bags.purge_down_to(kept)
     }
 

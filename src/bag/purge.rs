@@ -51,12 +51,17 @@ impl Bags {
 }
 
 impl Warden {
+    /// Other slots are simply zero, and are scanned in full at every check.
+    fn marks_released(self) -> bool {
+        !self.class.narrow || self.class.free_canary
+    }
+
     /// Makes every warm slot cold, and releases the pages around them that hold only free slots.
     fn purge(self, sub_bag: &SubBag) -> Result<(), Violation> {
         sub_bag.populated.take();
         let mut done = 0;
         while let Some(run) = sub_bag.warm.next_run(done) {
-            if !self.is_narrow() {
+            if self.marks_released() {
                 for index in run.clone() {
                     self.mark_released(sub_bag.slot(index)).inspect_err(|_| sub_bag.warm.remove(index))?;
                 }
@@ -84,7 +89,7 @@ impl Warden {
         // A slot with a free canary may hold it in a shared page, so it must be released first.
         let is_spare = |index: usize| {
             sub_bag.is_free(index)
-                && (self.is_narrow() || self.cell(sub_bag.slot(index)).load().state() != State::FREED)
+                && (!self.marks_released() || self.cell(sub_bag.slot(index)).load().state() != State::FREED)
         };
         while first > 0 && sub_bag.slot(first).start > low && is_spare(first - 1) {
             first -= 1;

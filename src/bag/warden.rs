@@ -79,13 +79,18 @@ impl<C: Cpu> Warden<C> {
     }
 
     #[inline(always)]
-    pub(crate) fn is_narrow(self) -> bool {
+    fn is_narrow(self) -> bool {
         self.plain || self.class.narrow
     }
 
     #[inline(always)]
     fn has_canary(self) -> bool {
         self.plain || self.class.canary
+    }
+
+    #[inline(always)]
+    pub(super) fn has_free_canary(self) -> bool {
+        !self.plain && self.class.free_canary
     }
 
     #[inline(always)]
@@ -138,7 +143,7 @@ impl<C: Cpu> Warden<C> {
     /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
     #[inline(always)]
     pub(super) fn free_canary(self, slot: Slot, word: Word) -> Option<(Canary, usize)> {
-        if self.is_narrow() || !self.class.free_canary || word.state() != State::FREED {
+        if !self.has_free_canary() || word.state() != State::FREED {
             return None;
         }
         let tag = self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]);
@@ -163,8 +168,19 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn stripe_is_clean(self, slot: Slot, from: usize) -> bool {
         if self.is_narrow() {
-            // SAFETY: narrow slots are short.
-            return unsafe { self.cpu.short_are_zero([slot.start], self.class.slot()) };
+            let len = self.class.slot();
+            let canary =
+                if self.has_free_canary() { self.free_canary(slot, self.cell(slot).load()) } else { None };
+            // SAFETY: narrow slots are short, and the canary lies in the slot.
+            return unsafe {
+                match canary {
+                    Some((canary, at)) => {
+                        canary.first_change(slot.start + at).is_none()
+                            && self.cpu.short_is_zero_outside(slot.start, len, at, at + Canary::LEN)
+                    }
+                    None => self.cpu.short_are_zero([slot.start], len),
+                }
+            };
         }
         // Reading pages that have no memory yet would cost a fault each.
         let word = self.cell(slot).load();
@@ -227,7 +243,10 @@ impl<C: Cpu> Warden<C> {
 
     #[inline(always)]
     pub(super) fn erase_free_canary(self, slot: Slot, word: Word) {
-        if let Some((_, at)) = self.free_canary(slot, word) {
+        if self.has_free_canary() && self.is_narrow() {
+            // Quicker than finding the canary again.
+            self.wipe(slot, self.bytes(slot));
+        } else if let Some((_, at)) = self.free_canary(slot, word) {
             // SAFETY: the canary lies in the slot.
             unsafe { Canary::ABSENT.write(slot.start + at) };
         }

@@ -7,6 +7,9 @@ mod countdown;
 mod magazine;
 mod thread;
 
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
 use magazine::{Magazine, Supply};
 pub(crate) use thread::Cache;
 
@@ -30,7 +33,11 @@ const STEPS: usize = 8;
 const PURGEABLE_SLOT: usize = 16 << 10;
 
 #[repr(align(64))]
-struct Shared(Mutex<Magazine>);
+struct Shared {
+    magazine: Mutex<Magazine>,
+    /// Its share of [`Caches::parked`].
+    parked: AtomicUsize,
+}
 
 #[derive(Default)]
 struct Roster {
@@ -43,12 +50,18 @@ pub(crate) struct Caches {
     pub(crate) bags: Bags,
     shared: &'static [Shared; ClassId::COUNT],
     roster: Mutex<Roster>,
+    parked: AtomicUsize,
 }
 
 impl Caches {
     pub(crate) fn new(bags: Bags) -> Option<Self> {
         // SAFETY: zero bytes are unlocked, empty magazines.
-        Some(Self { shared: unsafe { bags.space.zeroed() }?, bags, roster: Mutex::default() })
+        Some(Self {
+            shared: unsafe { bags.space.zeroed() }?,
+            bags,
+            roster: Mutex::default(),
+            parked: AtomicUsize::new(0),
+        })
     }
 
     fn classes(&self) -> &'static [Class] {
@@ -56,7 +69,7 @@ impl Caches {
     }
 
     fn shared(&self, class: &Class) -> &Mutex<Magazine> {
-        &self.shared[class.id.index()].0
+        &self.shared[class.id.index()].magazine
     }
 
     fn supply(&self, class: &'static Class, lane: usize) -> Supply<'_> {
@@ -117,7 +130,35 @@ impl Caches {
         }
         let mut shared = self.shared(class).lock();
         shared.uses = 1;
-        work(&mut shared, self.supply(class, 0), random)
+        let result = work(&mut shared, self.supply(class, 0), random);
+        if is_purgeable(class) {
+            // In the bag they count as idle.
+            shared.drop_spares(self.supply(class, 0));
+        }
+        result
+    }
+
+    /// Counts a big slot that has gone to a shared magazine, until every slot there may be resident.
+    fn park(&self, class: &Class) {
+        let most = usize::from(class.candidates + class.delay) * class.slot();
+        let add = |parked: usize| (parked < most).then_some(parked + class.slot());
+        // The total goes first, so that a purge never takes away more than it holds.
+        let parked = &self.shared[class.id.index()].parked;
+        if parked.load(Relaxed) < most {
+            self.parked.fetch_add(class.slot(), Relaxed);
+            if parked.fetch_update(Release, Relaxed, add).is_err() {
+                self.parked.fetch_sub(class.slot(), Relaxed);
+            }
+        }
+    }
+
+    fn unpark(&self, class: &Class) {
+        self.parked.fetch_sub(self.shared[class.id.index()].parked.swap(0, Acquire), Relaxed);
+    }
+
+    /// At most this much memory is in big free slots that wait in shared magazines.
+    pub(crate) fn parked(&self) -> usize {
+        self.parked.load(Relaxed)
     }
 
     pub(crate) fn allocate(
@@ -135,6 +176,9 @@ impl Caches {
     /// Takes a slot that has just been vacated.
     pub(crate) fn accept(&self, cache: Option<&mut Cache>, class: &'static Class, slot: Slot) {
         self.with_magazine(cache, class, |magazine, supply, _| magazine.accept(supply, slot));
+        if is_purgeable(class) {
+            self.park(class);
+        }
     }
 
     /// Starts the thread's next turn if the last is over, and returns whether it was.
@@ -162,14 +206,21 @@ impl Caches {
         Ok(true)
     }
 
-    /// Releases the memory of big slots in the magazines that nothing has used since the last call.
-    pub(crate) fn purge_unused(&self) -> Result<(), Violation> {
-        for class in
-            self.classes().iter().filter(|class| class.slot() >= PURGEABLE_SLOT && self.bags.is_used(class))
-        {
-            let Some(mut shared) = self.shared(class).try_lock() else { continue };
-            if core::mem::take(&mut shared.uses) == 0 {
-                shared.purge(self.supply(class, 0))?;
+    /// Releases the parked memory that nothing has used since the last call, and then more until at
+    /// most `most` bytes are left.
+    pub(crate) fn purge_parked(&self, most: usize) -> Result<(), Violation> {
+        for unused_only in [true, false] {
+            for class in self
+                .classes()
+                .iter()
+                .rev()
+                .filter(|class| self.shared[class.id.index()].parked.load(Relaxed) > 0)
+            {
+                let mut shared = self.shared(class).lock();
+                if if unused_only { core::mem::take(&mut shared.uses) == 0 } else { self.parked() > most } {
+                    self.unpark(class);
+                    shared.purge(self.supply(class, 0))?;
+                }
             }
         }
         Ok(())
@@ -181,21 +232,22 @@ impl Caches {
             let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
             for magazine in own.into_iter().chain([&mut *self.shared(class).lock()]) {
                 magazine.drop_spares(self.supply(class, 0));
-                if class.slot() >= PURGEABLE_SLOT {
+                if class.slot() >= PURGEABLE_SLOT && class.per_thread {
                     magazine.purge(self.supply(class, 0))?;
                 }
             }
         }
-        Ok(())
+        self.purge_parked(0)
     }
 
     /// Empties the same magazines, for when address space has run out.
     pub(crate) fn drain(&self, mut cache: Option<&mut Cache>) {
         for class in self.classes() {
-            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
-            own.into_iter()
-                .chain([&mut *self.shared(class).lock()])
-                .for_each(|magazine| magazine.drain(self.supply(class, 0)));
+            if let Some(cache) = cache.as_deref_mut() {
+                cache.magazines[class.id.index()].drain(self.supply(class, 0));
+            }
+            self.shared(class).lock().drain(self.supply(class, 0));
+            self.unpark(class);
         }
     }
 
@@ -205,4 +257,8 @@ impl Caches {
         self.classes().iter().for_each(|class| fork.hold(self.shared(class)));
         self.bags.hold_locks(fork);
     }
+}
+
+fn is_purgeable(class: &Class) -> bool {
+    class.slot() >= PURGEABLE_SLOT && !class.per_thread
 }

@@ -55,7 +55,7 @@ pub(crate) struct Class {
     pub(crate) batch: u8,
     pub(crate) neighbours: u8,
     pub(crate) id: ClassId,
-    /// Slots are short and hold no free canary, so 32 bits describe one and straight-line code checks it.
+    /// Slots are short, so 32 bits describe one and straight-line code checks it.
     pub(crate) narrow: bool,
     /// Narrow, and with the defences as they are by default, so that the fast path tests no switch.
     pub(crate) plain: bool,
@@ -71,7 +71,7 @@ impl Class {
     fn new(id: ClassId, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Self {
         let candidates = candidates.max(settings.candidates);
         let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
-        let narrow = slot <= LONGEST_SHORT && !free_canary;
+        let narrow = slot <= LONGEST_SHORT;
         Self {
             reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
             slot: slot as u32,
@@ -83,6 +83,7 @@ impl Class {
             id,
             narrow,
             plain: narrow
+                && !free_canary
                 && settings.canary
                 && settings.wipe
                 && settings.neighbours == 2

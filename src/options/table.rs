@@ -86,7 +86,7 @@ options! {
     /// Least number of offsets that a block can have in its slot.
     min_offsets: usize, Kind::Count(1, 256), Higher, 2, Lean => 1, Strict => 4;
     /// Other free slots that each allocation checks.
-    neighbours: usize, Kind::Count(0, 64), Higher, 2, Strict => 4;
+    neighbours: usize, Kind::Count(0, 64), Higher, 2;
     /// Share of sub-bags that are followed by a guard page.
     guard_rate: usize, Kind::Percent(0, 100), Higher, 10, Strict => 50;
     /// Share of slots, chosen at random, that are never used, so that some overflows hit nothing.

@@ -62,10 +62,13 @@ macro_rules! for_short_cover {
                 $body
             }
             if $len > 6 * WIDTH {
-                for $offset in
-                    [3 * WIDTH, 4 * WIDTH, 5 * WIDTH, last - 5 * WIDTH, last - 4 * WIDTH, last - 3 * WIDTH]
-                {
+                for $offset in [3 * WIDTH, last - 3 * WIDTH] {
                     $body
+                }
+                if $len > 8 * WIDTH {
+                    for $offset in [4 * WIDTH, 5 * WIDTH, last - 5 * WIDTH, last - 4 * WIDTH] {
+                        $body
+                    }
                 }
             }
         }
@@ -120,7 +123,14 @@ pub(super) unsafe fn is_zero<V: Vector>(region: Region) -> bool {
     unsafe {
         match len {
             0 => true,
-            1..8 => (0..7).fold(0, |seen, at| seen | *((start + at.min(len - 1)) as *const u8)) == 0,
+            1..4 => {
+                *(start as *const u8) | *((start + len / 2) as *const u8) | *((start + len - 1) as *const u8)
+                    == 0
+            }
+            4..8 => {
+                (start as *const u32).read_unaligned() | ((start + len - 4) as *const u32).read_unaligned()
+                    == 0
+            }
             8..WIDTH => {
                 let words = cover_with_words(len).map(|at| ((start + at) as *const u64).read_unaligned());
                 words[0] | words[1] | words[2] | words[3] == 0
