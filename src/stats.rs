@@ -61,6 +61,13 @@ pub struct Stats {
     pub trap_misses: usize,
     /// How often the addresses of freed trapped blocks were reclaimed.
     pub trap_reclaims: usize,
+    /// Under `typed`: the pools of all threads, one for each context and size class that a thread has met.
+    pub typed_pools: usize,
+    /// Those of them that have grown to the full entropy and delay.
+    pub typed_full_pools: usize,
+    /// Blocks whose context had to share a pool, because their thread had reached
+    /// [`context_limit`](crate::Options::context_limit).
+    pub typed_merged_blocks: usize,
     classes: Classes,
 }
 
@@ -92,21 +99,26 @@ impl Stats {
             self.live_blocks += live_blocks;
             self.live_bytes += live_bytes;
         }
+        let fuzz = heap.fuzz.map(|fuzz| fuzz.census()).unwrap_or_default();
+        self.live_blocks += fuzz.blocks;
+        self.live_bytes += fuzz.bytes;
+        self.held_bytes = ledger.held() + fuzz.held;
         if let Some(tally) = heap.trap.map(crate::trap::Trap::tally) {
             self.live_blocks += tally.live_blocks;
             self.live_bytes += tally.live_bytes;
             (self.trapped_blocks, self.trap_misses, self.trap_reclaims) =
                 (tally.trapped, tally.missed, tally.reclaims);
         }
-        self.held_bytes = ledger.held();
         // A thread that has just set a record may not have noted it yet.
-        self.peak_bytes = ledger.peak().max(self.held_bytes);
+        self.peak_bytes = ledger.peak().max(fuzz.peak).max(self.held_bytes);
         self.resident_bytes = self.held_bytes + ledger.idle();
         self.mapped_bytes = space.mapped();
         self.guards_placed = space.guards.placed();
         self.guards_skipped = space.guards.skipped();
         self.guard_markers = space.guards.uses_markers();
         self.violations = ledger.violations();
+        [self.typed_pools, self.typed_full_pools, self.typed_merged_blocks] =
+            heap.typed.map_or([0; 3], |typed| typed.counts());
     }
 }
 

@@ -5,12 +5,14 @@
 
 mod countdown;
 mod magazine;
+mod private;
 mod thread;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use magazine::{Magazine, Supply};
+pub(crate) use private::{Loaded, PrivateMagazine};
 pub(crate) use thread::Cache;
 
 use crate::bag::{Bags, LANES, Slot};
