@@ -95,7 +95,10 @@ impl Heap {
     }
 
     fn route(&self, cache: Option<&mut Cache>, request: Request, context: Context) -> Result<usize, Failure> {
-        if let Some(class) = self.config.classes.choose(request, &self.config.settings) {
+        // A mapping's addresses do not stay with one context.
+        if let Some(class) = self.config.classes.choose(request, &self.config.settings)
+            && (self.typed.is_some() || !self.retention.prefers_mapping(request))
+        {
             self.retention.before_growth(&self.caches, 0)?;
             return match self.typed {
                 Some(typed) => typed.allocate(cache, context, class, request),

@@ -5,6 +5,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::block::Request;
 use crate::cache::Caches;
 use crate::report::Violation;
 use crate::sys::lock::{Fork, Mutex};
@@ -13,7 +14,13 @@ use crate::sys::process;
 /// Less idle memory than this is not worth a system call.
 const TRIFLE: usize = 1 << 20;
 
-const RISE: usize = if option_env!("R16").is_some() { 16 } else { 4 };
+/// With this much to `retain`, the watermark rises by all that is purged. With less, by a part.
+const RETAIN_FOR_FULL_RISE: usize = 256 << 20;
+
+/// Growing blocks from this size on get mappings, until these have taken this many bytes lately.
+const GROWN_BLOCK: usize = 64 << 10;
+const GROWN_BYTES: usize = 256 << 20;
+
 const REGRET_HALF_LIFE_MS: u64 = 1000;
 
 /// Memory that lies idle for this long loses half of its pages.
@@ -25,6 +32,7 @@ pub(crate) struct Retention {
     watermark: AtomicUsize,
     /// Extra idle bytes to keep, because as many were purged lately and then needed again.
     regret: AtomicUsize,
+    grown_lately: AtomicUsize,
     history: Mutex<History>,
 }
 
@@ -39,6 +47,17 @@ struct History {
 }
 
 impl Retention {
+    /// Whether a block that could have a slot should get a mapping instead.
+    ///
+    /// A growing block leaves a resident slot behind in every class that it passes, and in a mapping
+    /// it does not. Only a program that grows blocks all the time gains more from reusing those slots.
+    pub(crate) fn prefers_mapping(&self, request: Request) -> bool {
+        let add = |grown: usize| (grown < GROWN_BYTES).then_some(grown + request.size);
+        request.is_growing()
+            && request.size >= GROWN_BLOCK
+            && self.grown_lately.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
     /// Before a new peak: one class's idle memory is no use to another, so it should go first.
     pub(crate) fn before_growth(&self, caches: &Caches, upcoming: usize) -> Result<(), Violation> {
         let ledger = &caches.bags.space.ledger;
@@ -50,7 +69,8 @@ impl Retention {
         let kept = (TRIFLE / 2).max(footprint / 64);
         let (purged, unparked) = (idle.saturating_sub(kept), caches.parked().saturating_sub(kept));
         // Rising with each purge bounds all of them together by a multiple of the final peak.
-        let rise = (purged + unparked) / RISE;
+        let rise =
+            (purged + unparked) / RETAIN_FOR_FULL_RISE.div_ceil(caches.bags.space.config.settings.retain + 1);
         self.watermark.store(watermark.max(footprint - purged - unparked + kept) + rise, Relaxed);
         caches.purge_parked(kept)?;
         caches.bags.purge_down_to(kept)
@@ -92,6 +112,7 @@ impl Retention {
         }
         let kept = (idle - history.least_idle + (history.least_idle >> halvings)).max(TRIFLE);
         history.least_idle = kept;
+        self.grown_lately.store(self.grown_lately.load(Relaxed) >> halvings, Relaxed);
         drop(history);
         caches.purge_parked(usize::MAX)?;
         caches.bags.purge_down_to(kept)

@@ -22,6 +22,8 @@ use crate::sys::region::Region;
 /// The most address space that is spent on giving a very strictly aligned block a random place.
 const MOST_PLAY: usize = 16 << 20;
 
+const LEAST_ROOM: usize = 1 << 20;
+
 /// A moving block gives up its old pages in steps of this size, so that it is never resident twice.
 const MOVE_STEP: usize = HUGE_PAGE;
 
@@ -73,7 +75,8 @@ impl Large {
         // Programs count on the untouched parts of zeroed blocks taking no memory.
         let huge = config.wants_huge_pages() && !request.is_zeroed() && request.size >= HUGE_PAGE;
         // Room that doubles makes growth by small steps take linear time.
-        let extra = if huge { HUGE_PAGE } else { 0 } + if request.is_growing() { request.size } else { 0 };
+        let extra = if huge { HUGE_PAGE } else { 0 }
+            + if request.is_growing() { request.size.max(LEAST_ROOM) } else { 0 };
         let roomy = (extra > 0).then(|| map(needed + extra)).flatten();
         let mapping = roomy.or_else(|| map(needed))?;
         if huge && roomy.is_some() {
