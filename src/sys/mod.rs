@@ -17,5 +17,6 @@ pub(crate) mod region;
 pub(crate) mod relay;
 mod signal;
 pub(crate) mod stdio;
+pub(crate) mod sync;
 pub(crate) mod thread;
 pub(crate) mod world;
