@@ -39,7 +39,7 @@ _DEFENCES = {
     "wiping and scanning freed memory": "wipe=off",
     "the patrol of free slots": "neighbours=0",
     "delayed reuse": "delay=0",
-    "random slot choice": "candidates=1",
+    "random slot choice": "candidates=1,entropy=0",
     "random offsets": "offset_reserve=0,min_offsets=1",
     "guard pages between sub-bags": "guard_rate=0",
 }

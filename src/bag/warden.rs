@@ -52,6 +52,7 @@ pub(crate) struct Warden<C = Detected> {
     pub(crate) class: &'static Class,
     /// Known to be plain. The fast path passes a constant, so the compiler drops every other case.
     plain: bool,
+    narrow: bool,
 }
 
 impl Warden {
@@ -63,14 +64,20 @@ impl Warden {
 impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn new(cpu: C, config: &'static Config, class: &'static Class) -> Self {
-        Self { cpu, config, class, plain: false }
+        Self { cpu, config, class, plain: false, narrow: class.narrow }
     }
 
     /// # Safety
     /// The class is plain, and the warden is given no over-aligned request.
     #[inline(always)]
     pub(crate) unsafe fn assume_plain(self) -> Self {
-        Self { plain: true, ..self }
+        Self { plain: true, narrow: true, ..self }
+    }
+
+    /// The same warden, if the class is narrow. The compiler then drops the code for wide ones.
+    #[inline(always)]
+    pub(crate) fn if_narrow(self) -> Option<Self> {
+        self.narrow.then_some(Self { narrow: true, ..self })
     }
 
     #[inline(always)]
@@ -80,7 +87,7 @@ impl<C: Cpu> Warden<C> {
 
     #[inline(always)]
     fn is_narrow(self) -> bool {
-        self.plain || self.class.narrow
+        self.narrow
     }
 
     #[inline(always)]

@@ -70,7 +70,11 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let class = self.config.classes.choose(request, &self.config.settings)?;
-        self.allocate_from(Warden::new(cpu, self.config, class), class.id, request)
+        let warden = Warden::new(cpu, self.config, class);
+        match warden.if_narrow() {
+            Some(narrow) => self.allocate_from(narrow, class.id, request),
+            None => self.allocate_from(warden, class.id, request),
+        }
     }
 
     /// Only size classes have magazines that are not empty, so any other owner gives up here.
@@ -112,7 +116,10 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn free(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
         let (warden, owner) = self.warden_at(cpu, address);
-        self.free_to(warden, owner, address, claim)
+        match warden.if_narrow() {
+            Some(narrow) => self.free_to(narrow, owner, address, claim),
+            None => self.free_to(warden, owner, address, claim),
+        }
     }
 
     #[inline(always)]

@@ -78,7 +78,7 @@ options! {
     /// Least number of free slots that each allocation chooses from.
     candidates: usize, Kind::Count(1, 4096), Higher, 2, Strict => 256;
     /// Frees of its size that a freed slot waits for before it can be chosen again.
-    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict => 256;
+    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict => 128;
     /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
     delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 256 * KIB;
     /// Share of a slot, on average, that is kept for placing the block at a random offset.
@@ -136,7 +136,7 @@ options! {
     /// Under `fuzz`: the byte that fills new memory.
     fuzz_fill: usize, Kind::Count(0, 255), Either, 0xfa;
     /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
-    retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB;
+    retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB, Strict => 128 * MIB;
     /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two.
     class_steps: usize, Kind::Count(4, 16), Either, 8, Lean => 16, Strict => 4;
     /// Slots above this size are served from one shared cache instead of each thread's own.
