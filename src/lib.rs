@@ -58,6 +58,9 @@ use core::alloc::{GlobalAlloc, Layout};
 use block::{Claim, Kind, Request};
 pub use fuzz::fuzz_input;
 pub use global::{Report, set_violation_hook};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use heap::model::script::fuzz_actions;
 pub use inspect::{object_size, trim, usable_size, verify};
 #[cfg(fuzzing)]
 #[doc(hidden)]

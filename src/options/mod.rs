@@ -40,7 +40,8 @@ pub enum Profile {
 }
 
 impl Profile {
-    const ALL: [Self; 6] = [Self::Default, Self::Lean, Self::Strict, Self::Typed, Self::Trap, Self::Fuzz];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Default, Self::Lean, Self::Strict, Self::Typed, Self::Trap, Self::Fuzz];
     const NAMES: [&str; 6] = ["default", "lean", "strict", "typed", "trap", "fuzz"];
 }
 

@@ -48,6 +48,8 @@ finds() {
     echo "ok: ${2##*/} finds and replays: $1"
 }
 
+passes 1500 "$targets/actions" -len_control=0 -max_len=200
+passes 1500 "$targets/misuse" -len_control=0 -max_len=200
 passes 3000 "$targets/options"
 passes 100000 "$targets/unwind_tables"
 passes 50000 "$targets/store"
@@ -66,9 +68,13 @@ finds "heap overflow" ./names
 finds "write after free" ./nesting
 
 # Coverage of the allocator would slow every harness down, and mislead its fuzzer.
+is_instrumented() {
+    objdump --disassemble="$1" "$targets/store" >code
+    grep -q ret code || die "no code for $1"
+    grep -qE '__sancov|__sanitizer_cov' code
+}
+is_instrumented rust_fuzzer_test_input || die "instrumentation cannot be recognised"
 for function in allocate free turn; do
     symbol=$(nm "$targets/store" | grep -o "__sanitizer_ravelin_.*_$function\$") || die "no symbol for $function"
-    objdump --disassemble="$symbol" "$targets/store" >code
-    grep -q 'ret' code || die "no code for $symbol"
-    ! grep -qE '__sancov|__sanitizer_cov' code || die "$symbol is instrumented"
+    ! is_instrumented "$symbol" || die "$symbol is instrumented"
 done

@@ -1,0 +1,154 @@
+//! A private heap beside a model of what it holds. The tests and `fuzz/targets/actions.rs` drive it.
+
+mod misuse;
+#[cfg(fuzzing)]
+pub(crate) mod script;
+
+use std::collections::BTreeMap;
+use std::vec::Vec;
+
+pub(super) use misuse::Misuse;
+
+use super::Heap;
+use crate::block::{Block, Claim, Kind, Request, Resize, Sighting};
+use crate::cache::Cache;
+use crate::options::Options;
+use crate::report::{Failure, Violation};
+
+#[derive(Clone, Debug)]
+pub(super) enum Action {
+    Allocate { size: usize, align_log2: u32, zeroed: bool, count: usize },
+    Resize { which: usize, size: usize },
+    Free { which: usize, count: usize },
+    Trim,
+    Reclaim,
+    ChangeThread,
+    NextInput,
+    Misuse { misuse: Misuse, which: usize, at: usize },
+}
+
+pub(super) struct Model {
+    pub(super) heap: &'static Heap,
+    cache: Option<&'static mut Cache>,
+    /// Each block's size, alignment and the byte that fills it.
+    blocks: BTreeMap<usize, (usize, usize, u8)>,
+    /// Bytes of blocks that were damaged on purpose, which the heap never uses again.
+    spoiled: usize,
+}
+
+fn contents(start: usize, size: usize) -> &'static mut [u8] {
+    // SAFETY: the model passes only its live blocks, one at a time.
+    unsafe { core::slice::from_raw_parts_mut(start as *mut u8, size) }
+}
+
+fn is_filled(start: usize, size: usize, byte: u8) -> bool {
+    *contents(start, size) == *std::vec![byte; size]
+}
+
+impl Model {
+    /// The heap lives for good.
+    pub(super) fn new(options: Options) -> Self {
+        let heap = Heap::new(options.seed(1).resolve()).unwrap();
+        Self { heap, cache: heap.caches.attach(), blocks: BTreeMap::new(), spoiled: 0 }
+    }
+
+    fn allocate(&mut self, request: Request) -> Result<usize, Failure> {
+        let (heap, cpu) = (self.heap, self.heap.config.cpu);
+        let quick = self
+            .cache
+            .as_mut()
+            .and_then(|cache| cache.allocate_plain(cpu, request).or_else(|| cache.allocate(cpu, request)));
+        quick.map_or_else(|| heap.allocate(self.cache.as_deref_mut(), request), Ok)
+    }
+
+    fn free(&mut self, start: usize, claim: Claim) -> Result<(), Violation> {
+        let (heap, cpu) = (self.heap, self.heap.config.cpu);
+        let quick = self
+            .cache
+            .as_mut()
+            .and_then(|cache| cache.free_plain(cpu, start, claim).or_else(|| cache.free(cpu, start, claim)));
+        quick.map_or_else(|| heap.free(self.cache.as_deref_mut(), start, claim), Ok)?;
+        assert!(!matches!(heap.sight(start), Sighting::Live(_)));
+        Ok(())
+    }
+
+    fn adopt(&mut self, start: usize, size: usize, align: usize) {
+        assert_eq!(start % align, 0);
+        assert_eq!(self.heap.sight(start), Sighting::Live(Block { start, size }));
+        let before = self.blocks.range(..=start + size).next_back();
+        assert!(before.is_none_or(|(other, (size, ..))| other + size < start), "overlap at {start:#x}");
+        let byte = (start >> 4) as u8 | 1;
+        contents(start, size).fill(byte);
+        self.blocks.insert(start, (size, align, byte));
+    }
+
+    fn pick(&mut self, which: usize) -> Option<(usize, usize, usize, u8)> {
+        let start = *self.blocks.keys().nth(which.checked_rem(self.blocks.len())?)?;
+        let (size, align, byte) = self.blocks.remove(&start)?;
+        assert!(is_filled(start, size, byte));
+        Some((start, size, align, byte))
+    }
+
+    fn resize(&mut self, which: usize, size: usize) {
+        let Some((mut start, old_size, align, byte)) = self.pick(which) else { return };
+        let (claim, request) =
+            (Claim::sized(Kind::Rust, old_size, align), Request::new(Kind::Rust, size, align));
+        if self.heap.try_resize(start, claim, request).unwrap() != Resize::Done {
+            let moved = self.allocate(request.growing()).unwrap();
+            // SAFETY: both blocks are the model's.
+            unsafe { self.heap.transfer(start, moved, size.min(old_size)) };
+            self.free(start, claim).unwrap();
+            start = moved;
+        }
+        assert!(is_filled(start, size.min(old_size), byte));
+        self.adopt(start, size, align);
+    }
+
+    pub(super) fn apply(&mut self, action: Action) {
+        match action {
+            Action::Allocate { size, align_log2, zeroed, count } => {
+                let request = Request::new(Kind::Rust, size, 1 << align_log2);
+                for _ in 0..count.min(1 + 100_000 / (size + (1 << align_log2))) {
+                    let start = self.allocate(if zeroed { request.zeroed() } else { request }).unwrap();
+                    let is_wiped = self.heap.config.settings.wipe && self.heap.fuzz.is_none();
+                    assert!(!(zeroed || is_wiped) || is_filled(start, size, 0));
+                    self.adopt(start, size, 1 << align_log2);
+                }
+            }
+            Action::Resize { which, size } => self.resize(which, size),
+            Action::Free { which, count } => {
+                for _ in 0..count {
+                    let Some((start, size, align, _)) = self.pick(which) else { break };
+                    self.free(start, Claim::sized(Kind::Rust, size, align)).unwrap();
+                }
+            }
+            Action::Trim => _ = self.heap.trim(self.cache.as_deref_mut()).unwrap(),
+            Action::Reclaim => self.heap.reclaim(self.cache.as_deref_mut()).unwrap(),
+            Action::ChangeThread => match self.cache.take() {
+                Some(cache) => self.heap.caches.detach(cache),
+                None => self.cache = self.heap.caches.attach(),
+            },
+            Action::NextInput => self.heap.fuzz.into_iter().for_each(|fuzz| {
+                fuzz.end_input(&mut |violation, _| panic!("{violation}"));
+                fuzz.begin_input(&mut |violation, _| panic!("{violation}"));
+            }),
+            Action::Misuse { misuse, which, at } => self.commit(misuse, which, at),
+        }
+    }
+
+    pub(super) fn assert_sound(&self) {
+        self.heap.verify(&mut |violation| panic!("{violation}"));
+        let in_slots =
+            self.heap.config.classes.all().iter().map(|class| self.heap.caches.bags.count_live(class));
+        let trapped =
+            self.heap.trap.map(|trap| trap.tally()).map(|tally| (tally.live_blocks, tally.live_bytes));
+        let in_arena = self.heap.fuzz.map(|fuzz| fuzz.census()).map(|census| (census.blocks, census.bytes));
+        let counts: Vec<_> =
+            in_slots.chain([self.heap.large.count_live()]).chain(trapped).chain(in_arena).collect();
+        assert_eq!(counts.iter().map(|count| count.0).sum::<usize>(), self.blocks.len());
+        assert_eq!(
+            counts.iter().map(|count| count.1).sum::<usize>(),
+            self.blocks.values().map(|block| block.0).sum::<usize>()
+        );
+    }
+}
