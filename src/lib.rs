@@ -41,6 +41,7 @@ mod ledger;
 #[doc(hidden)]
 pub mod malloc;
 mod options;
+mod partition;
 mod pool;
 #[doc(hidden)]
 pub mod raw;
@@ -51,6 +52,7 @@ mod space;
 mod stats;
 mod sys;
 mod trap;
+mod typed;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};
@@ -66,6 +68,7 @@ pub use inspect::{object_size, trim, usable_size, verify};
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
+pub use partition::Partition;
 pub use pool::{OutOfMemory, Pool, Subpool};
 pub use stats::{ClassStats, Stats, stats};
 #[cfg(fuzzing)]

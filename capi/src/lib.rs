@@ -8,5 +8,6 @@ mod inspect;
 mod pool;
 mod runtime;
 mod stats;
+mod typed;
 
 ravelin::export_malloc!();
