@@ -75,6 +75,10 @@ impl Warden {
         // A core dump should show the damage. A program that goes on should not meet it again.
         if retired && !self.config.settings.abort {
             self.cpu.wipe(self.bytes(slot));
+            if self.class.wipe && word.state().kind().is_some() && word.offset() == 0 {
+                // SAFETY: the byte before a slot is always zero, unless this block's underflow changed it.
+                unsafe { ((slot.start - 1) as *mut u8).write_volatile(0) };
+            }
         }
         retired
     }
