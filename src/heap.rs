@@ -63,7 +63,7 @@ impl Heap {
         !has_mode && self.config.cpu.native().is_some()
     }
 
-    #[cfg(any(test, fuzzing))]
+    #[cfg(test)]
     pub(crate) fn allocate(&self, cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
         self.allocate_in(cache, request, Context::UNKNOWN)
     }

@@ -14,6 +14,7 @@ use crate::block::{Block, Claim, Kind, Request, Resize, Sighting};
 use crate::cache::Cache;
 use crate::options::Options;
 use crate::report::{Failure, Violation};
+use crate::typed::Context;
 
 #[derive(Clone, Debug)]
 pub(super) enum Action {
@@ -58,7 +59,8 @@ impl Model {
             .cache
             .as_mut()
             .and_then(|cache| cache.allocate_plain(cpu, request).or_else(|| cache.allocate(cpu, request)));
-        quick.map_or_else(|| heap.allocate(self.cache.as_deref_mut(), request), Ok)
+        let context = Context::of_token(request.size as u64 % 5);
+        quick.map_or_else(|| heap.allocate_in(self.cache.as_deref_mut(), request, context), Ok)
     }
 
     fn free(&mut self, start: usize, claim: Claim) -> Result<(), Violation> {
