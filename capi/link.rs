@@ -12,6 +12,8 @@ fn main() {
     println!("cargo::rerun-if-changed=Cargo.toml");
     // Blocks and thread destructors outlive any `dlclose`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    // The allocator's `fork` handlers must be registered before those of any other library.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,initfirst");
 
     let file = format!("lib{}.so", library_name());
     let soname = format!("{file}.{ABI}");

@@ -4,6 +4,8 @@
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod model;
+#[cfg(all(test, loom))]
+mod races;
 #[cfg(test)]
 mod tests;
 
