@@ -13,7 +13,7 @@ impl Options {
     /// Applies each `name=value` in `text`. Each mistake changes nothing, and gets one line in `complaints`.
     pub(crate) fn parse(&mut self, text: &[u8], complaints: &mut dyn Write) {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        for mut rest in text.split(|byte| b",:;\n".contains(byte)) {
+        for mut rest in text.split(|&byte| byte == b'\n').flat_map(clauses) {
             while let Some((name, value)) = next_setting(&mut rest) {
                 // A failure to print must not stop the other options from applying.
                 let _ = self.apply(name, value, complaints);
@@ -68,8 +68,15 @@ fn echo(text: &[u8]) -> impl core::fmt::Display {
     text.get(..LONGEST_ECHO).unwrap_or(text).escape_ascii()
 }
 
+/// Splits a line up to its comment. A comma before a digit stays, so that `1,000` is never taken for 1.
+fn clauses(mut line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let code = take(&mut line, |&byte| byte != b'#');
+    let clauses = code.chunk_by(|&byte, next| byte != b';' && (byte != b',' || next.is_ascii_digit()));
+    clauses.map(|clause| clause.strip_suffix(b",").or(clause.strip_suffix(b";")).unwrap_or(clause))
+}
+
 fn is_blank(byte: &u8) -> bool {
-    byte.is_ascii_whitespace() || b"\"'".contains(byte)
+    byte.is_ascii_whitespace() || b":\"'".contains(byte)
 }
 
 /// Takes from the front of `rest` the bytes that satisfy `wanted`.
@@ -78,25 +85,42 @@ fn take<'a>(rest: &mut &'a [u8], wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
     rest.split_off(..count).unwrap_or_default()
 }
 
-fn take_word<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
+/// Takes a word, and the `=` after it if there is one.
+fn take_name<'a>(rest: &mut &'a [u8]) -> (&'a [u8], bool) {
     take(rest, is_blank);
-    take(rest, |byte| !is_blank(byte) && *byte != b'=')
+    let name = take(rest, |byte| !is_blank(byte) && *byte != b'=');
+    let mut ahead = *rest;
+    take(&mut ahead, is_blank);
+    let is_assigned = !take(&mut ahead, |&byte| byte == b'=').is_empty();
+    if is_assigned {
+        *rest = ahead;
+    }
+    (name, is_assigned)
 }
 
-/// Takes one `name` or `name = value`. Spaces alone may separate it from the next.
-fn next_setting<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
-    let name = take_word(rest);
-    take(rest, is_blank);
-    if take(rest, |byte| *byte == b'=').is_empty() {
-        return (!name.is_empty()).then_some((name, None));
-    }
+/// Takes a word, and the unit after it if there is one.
+fn take_value<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     take(rest, is_blank);
     let from_value = *rest;
-    take_word(rest);
+    take(rest, |byte| !is_blank(byte));
     let mut ahead = *rest;
-    let next = take_word(&mut ahead);
+    let (next, _) = take_name(&mut ahead);
     if next == b"%" || !next.is_empty() && scale_of(next).is_some() {
         *rest = ahead;
     }
-    Some((name, from_value.get(..from_value.len() - rest.len())))
+    from_value.get(..from_value.len() - rest.len()).unwrap_or_default()
+}
+
+/// Takes one `name`, `name = value` or `name value`. Spaces alone may separate it from the next.
+fn next_setting<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+    let (name, is_assigned) = take_name(rest);
+    let is_apart = rest.first().is_some_and(is_blank);
+    let (next, next_is_assigned) = take_name(&mut &**rest);
+    if is_assigned {
+        return Some((name, Some(if is_apart && next_is_assigned { b"" } else { take_value(rest) })));
+    }
+    let is_value = next.first().is_some_and(u8::is_ascii_digit)
+        || Kind::Switch.read(next).is_ok()
+        || nearest(name, ["profile"].into_iter()).1 == 0 && Kind::Profile.read(next).is_ok();
+    (!name.is_empty()).then(|| (name, (is_value && !next_is_assigned).then(|| take_value(rest))))
 }

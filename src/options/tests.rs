@@ -16,6 +16,8 @@ fn reads_options_as_people_type_them() {
         "profile=strict,delay_bytes=65536,guard_rate=30,abort=0,help=1",
         "delay_bytes=64k:guard_rate=30%:abort=off:help:profile=strict",
         " PROFILE = Strict , Delay-Bytes = 64 KiB , guard_rate = 30 % , ABORT = False , help = ON ,, ",
+        "profile: strict, delay_bytes 64 k, guard_rate:30, abort disabled, help",
+        "# canary=off\nprofile=strict # for now, wipe=off\ndelay_bytes=64k\nguard_rate=30\nabort=off\nhelp",
         "profile=strict delay_bytes=0x10000 guard_rate=30 abort=no help",
         "\u{feff}\"profile='strict';delay_bytes=64KB\r\nguard_rate=1\tguard_rate=30;abort=OFF;help=true\"\r\n",
     ] {
@@ -39,6 +41,10 @@ fn a_mistake_gets_one_line_and_changes_nothing() {
         ("retain=99999999999999999999999999999999999999999t", "did you mean `1t`?"),
         ("delay", "`delay` needs a value"),
         ("delay=", "`delay` needs a value"),
+        ("delay= canary=on", "`delay` needs a value"),
+        ("delay=1,000", "bad value `1,000`"),
+        ("delay=5=6", "bad value `5=6`"),
+        ("dealy 3", "unknown option `dealy`"),
         ("=5", "unknown option ``"),
         ("d\u{1b}lay=1", "`d\\x1blay`"),
     ] {

@@ -42,7 +42,7 @@ impl Safer {
 }
 
 /// Pairs of an off and an on.
-const SWITCH_WORDS: [&str; 8] = ["off", "on", "false", "true", "no", "yes", "0", "1"];
+const SWITCH_WORDS: [&str; 10] = ["off", "on", "false", "true", "no", "yes", "0", "1", "disabled", "enabled"];
 const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
 
 impl Kind {
