@@ -134,7 +134,7 @@ impl Heap {
     }
 
     /// What lies at any address. Takes no lock, and reads metadata only.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sight(&self, address: usize) -> Sighting {
         let owner = self.space.map.owner(address);
         match owner.class() {

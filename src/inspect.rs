@@ -39,7 +39,7 @@ pub fn usable_size<T: ?Sized>(pointer: *const T) -> Option<usize> {
 /// assert_eq!(ravelin::object_size(&raw const inside), None);
 /// ```
 #[must_use]
-#[inline]
+#[inline(always)]
 pub fn object_size<T: ?Sized>(pointer: *const T) -> Option<usize> {
     match global::sight(pointer.addr()) {
         Sighting::Foreign => None,

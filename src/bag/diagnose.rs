@@ -13,7 +13,7 @@ use crate::sys::cpu::{self, Cpu};
 use crate::sys::region::Region;
 
 impl Warden {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sight(self, owner: Owner, address: usize) -> Sighting {
         let Some(slot) = self.locate(owner, address) else { return Sighting::Unused };
         let word = self.cell(slot).load();

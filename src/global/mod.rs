@@ -30,9 +30,10 @@ pub(crate) fn raise(violation: &Violation, operation: &str) {
 }
 
 /// What lies at any address. Takes no lock, so it is safe in a signal handler.
-#[inline]
+#[inline(always)]
 pub fn sight(address: usize) -> Sighting {
-    started().map_or(Sighting::Foreign, |heap| heap.sight(address))
+    let Some(heap) = started() else { return Sighting::Foreign };
+    heap.sight(address)
 }
 
 /// Reports all damage, and returns how many reports that made.
