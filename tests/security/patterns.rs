@@ -34,7 +34,7 @@ fn a_prompt_write_always_misses_and_is_caught() {
 
 #[test]
 fn a_pause_does_not_erase_the_evidence() {
-    attempt("write-then-idle", "retain=0").assert_report("write after free").assert_says("offset 480\n");
+    attempt("write-then-idle", "").assert_report("write after free").assert_says("offset 480\n");
 }
 
 #[test]

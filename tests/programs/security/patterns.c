@@ -1,5 +1,6 @@
 // The ways of using a dangling pointer in section 4.4.4 of the S2Malloc thesis, on a toy server.
 // patterns write|write-then-idle|write-then-exit|write-later|read|read-later
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -54,8 +55,10 @@ int main(int argc, char **argv) {
 
     if (strstr(pattern, "read")) return stale->token == TOKEN ? ATTACKER_WINS : NOTHING_HAPPENS;
     stale->is_admin = 1;
-    // Long enough for free memory to start going back to the system.
-    if (strstr(pattern, "idle")) usleep(1100000);
+    if (strstr(pattern, "idle")) {
+        usleep(100000);
+        malloc_trim(0);
+    }
     dismiss();
     if (strstr(pattern, "exit")) return NOTHING_HAPPENS;
     serve();
