@@ -7,10 +7,10 @@ use allocator_api2::alloc::{AllocError, Allocator};
 
 use crate::{Pool, Ravelin, claim, global, request};
 
-type Outcome = Result<NonNull<[u8]>, AllocError>;
+pub(crate) type Outcome = Result<NonNull<[u8]>, AllocError>;
 
 /// The canary follows the last requested byte, so a block never has more.
-fn exactly(block: *mut u8, layout: Layout) -> Outcome {
+pub(crate) fn exactly(block: *mut u8, layout: Layout) -> Outcome {
     NonNull::new(core::ptr::slice_from_raw_parts_mut(block, layout.size())).ok_or(AllocError)
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct Cache {
     /// Allocations from then until the next sample.
     pub(super) after_countdown: i64,
     pub(super) lane: usize,
+    /// Under `typed`: zero, or the address of the pools that go with this cache.
+    pub(crate) pools: usize,
     /// The index of the class that was patrolled last.
     pub(super) patrolled: usize,
     /// How often the patrol has been through all classes.
