@@ -46,7 +46,7 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
 /// handlers early, so later frees share one.
 fn is_worth_a_look(heap: &Heap) -> bool {
     const EARLY_FREES: usize = 1 << 15;
-    const SHARING: usize = 32;
+    const SHARING: usize = 64;
     static FREES: AtomicUsize = AtomicUsize::new(0);
     let frees = FREES.fetch_add(1, Relaxed);
     frees < EARLY_FREES || frees.is_multiple_of(SHARING) || !Trap::takes_all(&heap.config.settings)

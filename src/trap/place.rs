@@ -10,6 +10,7 @@ use crate::block::Request;
 use crate::report::Violation;
 use crate::secret::Canary;
 use crate::space::GRANULE;
+use crate::sys::cpu::prefetch;
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
 
 /// One lane for each size of slot, and then one for each size of private cell.
@@ -95,9 +96,9 @@ impl Keeper {
 
     fn occupy(&mut self, cell: Cell, plan: Plan, trace: &Trace) -> Result<usize, Violation> {
         let (config, request) = (self.space.config, plan.request);
-        let (which, place) = self.random.roll();
+        let (nonce, place) = self.random.roll();
         let slab = cell.view.slab.get();
-        let offset = slab.map_or(0, |slab| slab.take(cell.index, which))
+        let offset = slab.map_or(0, |slab| slab.take(cell.index))
             + plan.front
             + place.below((plan.play >> request.align_log2()) + 1) * request.align();
         let (state, seal, kind) = (State::Live, Seal::Open, request.kind());
@@ -107,13 +108,17 @@ impl Keeper {
         if let Some(at) = slab.and_then(|_| first_change(config, cell.home(block, config.page))) {
             return Err(Violation::StrayWrite { at });
         }
-        cell.record().note_allocation(self.stacks.keep(self.space, trace), self.random.below(1 << 32) as u32);
+        cell.record().note_allocation(self.stacks.keep(self.space, trace), nonce.below(1 << 32) as u32);
         if config.settings.canary {
             // SAFETY: the plan has room for the canary.
             unsafe { cell.canary(config, block).write(block.end()) };
         }
         cell.record().set(facts);
         self.budget.spend(self.surcharge(slab.is_some(), cell.view.stride()));
+        if let Some((slab, next)) = slab.zip(cell.view.cell(cell.index + 1)) {
+            // Every block is on a page that the TLB has never seen.
+            prefetch(next.pages().start + slab.next_slot(next.index));
+        }
         Ok(block.start)
     }
 
@@ -165,10 +170,11 @@ impl Keeper {
             view.slab.set(
                 self.slab_for(lane, room).filter(|slab| unsafe { slab.memory.get().alias_at(mapping.start) }),
             );
-            if view.slab.get().is_none() {
+            let Some(slab) = view.slab.get() else {
                 self.drop_view(view);
                 return None;
-            }
+            };
+            slab.prepare(mapping);
         } else {
             mapping.hint(Hint::NotHuge);
         }

@@ -3,10 +3,9 @@
 use core::cell::Cell;
 
 use super::view::MOST_CELLS;
-use crate::secret::Dice;
 use crate::space::Space;
 use crate::sys::alias::Shared;
-use crate::sys::pages::Pages;
+use crate::sys::pages::{Hint, Pages};
 use crate::sys::region::Region;
 
 pub(super) const MOST_SLOTS: usize = u128::BITS as usize;
@@ -19,10 +18,14 @@ pub(super) struct Slab {
     /// The slab of the same slot size that was made before this one.
     pub(super) older: Option<&'static Slab>,
     pub(super) slot: usize,
+    /// In each page.
+    slots: usize,
     page: usize,
     full_pages: Cell<usize>,
     /// The pages from this one on have no memory.
     touched: Cell<usize>,
+    /// How many bytes are mapped at the slab's own address.
+    anchored: Cell<usize>,
     /// For each page, a bit for each slot that is in use.
     taken: &'static [Cell<u128>; MOST_CELLS],
 }
@@ -42,9 +45,11 @@ impl Slab {
                 snapshot: Cell::new(None),
                 older,
                 slot,
+                slots: space.config.page / slot,
                 page: space.config.page,
                 full_pages: Cell::new(0),
                 touched: Cell::new(0),
+                anchored: Cell::new(0),
                 taken,
             })
         });
@@ -55,8 +60,12 @@ impl Slab {
         Some(slab?)
     }
 
+    fn bit(&self, offset: usize) -> u128 {
+        1 << (offset >> self.slot.trailing_zeros())
+    }
+
     fn free_slots(&self, index: usize) -> u128 {
-        !self.taken[index % MOST_CELLS].get() & u128::MAX >> (MOST_SLOTS - self.page / self.slot)
+        !self.taken[index % MOST_CELLS].get() & u128::MAX >> (MOST_SLOTS - self.slots)
     }
 
     pub(super) fn has_room_in(&self, index: usize) -> bool {
@@ -68,17 +77,25 @@ impl Slab {
         self.full_pages.get() * 2 * self.page <= self.memory.get().pages().len()
     }
 
-    /// Takes a slot in a page that has room, and gives its offset there.
-    pub(super) fn take(&self, index: usize, dice: Dice) -> usize {
-        let (free, first) = (self.free_slots(index), dice.below(self.page / self.slot));
+    /// The offset of the slot that a page with room gives next.
+    ///
+    /// Each page starts at another slot, and always at the same: short-lived blocks then stay in the
+    /// processor's cache, spread over its sets. The address is new each time anyway.
+    pub(super) fn next_slot(&self, index: usize) -> usize {
+        let (free, first) = (self.free_slots(index), index & (self.slots - 1));
         let later = free >> first << first;
-        let offset = (if later != 0 { later } else { free }).trailing_zeros() as usize * self.slot;
+        (if later != 0 { later } else { free }).trailing_zeros() as usize * self.slot
+    }
+
+    /// Takes that slot, and gives its offset.
+    pub(super) fn take(&self, index: usize) -> usize {
+        let offset = self.next_slot(index);
         self.take_at(index, offset);
         offset
     }
 
     fn take_at(&self, index: usize, offset: usize) {
-        self.taken[index % MOST_CELLS].update(|taken| taken | 1 << (offset / self.slot));
+        self.taken[index % MOST_CELLS].update(|taken| taken | self.bit(offset));
         self.full_pages.update(|full| full + usize::from(!self.has_room_in(index)));
         self.touched.update(|touched| touched.max(index + 1));
     }
@@ -86,7 +103,7 @@ impl Slab {
     /// Frees the slot around `offset`, which is zero again.
     pub(super) fn give_back(&self, index: usize, offset: usize) {
         self.full_pages.update(|full| full - usize::from(!self.has_room_in(index)));
-        self.taken[index % MOST_CELLS].update(|taken| taken & !(1 << (offset / self.slot)));
+        self.taken[index % MOST_CELLS].update(|taken| taken & !self.bit(offset));
     }
 
     /// The offsets of the pages that hold blocks.
@@ -99,6 +116,16 @@ impl Slab {
         Pages::at(self.memory.get().pages().start + offset, self.page)
     }
 
+    /// Maps in one call the pages of a new view that have memory already.
+    pub(super) fn prepare(&self, view: Pages) {
+        let len = self.touched.get() * self.page;
+        if self.anchored.replace(len) != len {
+            // The kernel does less for each alias of a page that stays mapped somewhere.
+            Pages::at(self.memory.get().pages().start, len).hint(Hint::PopulateForReading);
+        }
+        Pages::at(view.start, len).hint(Hint::PopulateForReading);
+    }
+
     /// Returns whether any memory went back to the system.
     pub(super) fn release_if_empty(&self) -> bool {
         let is_idle = self.touched.get() != 0 && self.used_pages().next().is_none();
@@ -106,6 +133,7 @@ impl Slab {
         let released = is_idle && unsafe { self.memory.get().release() };
         if released {
             self.touched.set(0);
+            self.anchored.set(0);
         }
         released
     }
@@ -115,7 +143,7 @@ impl Slab {
         (0..self.touched.get()).find_map(|index| {
             let (free, start) = (self.free_slots(index), self.page_at(index * self.page).start);
             let mut offsets =
-                (0..self.page).step_by(self.slot).filter(|offset| free >> (offset / self.slot) & 1 != 0);
+                (0..self.page).step_by(self.slot).filter(|offset| free & self.bit(*offset) != 0);
             // SAFETY: the slot is part of the slab.
             let at =
                 offsets.find_map(|offset| first_change(unsafe { Region::new(start + offset, self.slot) }))?;
