@@ -13,11 +13,14 @@ use crate::sys::pages::Pages;
 use crate::sys::{procfs, world};
 
 /// Freed pages before the first reclaim: at most so many, and one for so many bytes of the budget.
-const WATERMARK: usize = 1 << 18;
+const WATERMARK: usize = 1 << 16;
 const BUDGET_PER_DEAD_PAGE: usize = 384;
 
 /// The watermark rises with the memory to scan, so that each free pays for this many bytes at most.
 const SCANNED_PER_DEAD_PAGE: usize = 128;
+
+/// Waiting in vain for a thread takes milliseconds.
+const FAILED_EFFORT: usize = 1 << 18;
 
 /// A large block leaves no page tables behind, so it counts as this many pages whatever its size.
 const OWN_VIEW: usize = MOST_CELLS / 2;
@@ -50,7 +53,7 @@ impl Keeper {
         let scanned = if self.samples { Some(0) } else { world::while_stopped(|| self.mark()) };
         (self.dead_pages, self.is_thwarted) = (0, scanned.is_none());
         let Some(scanned) = scanned else {
-            self.effort = WATERMARK;
+            self.effort = FAILED_EFFORT;
             return Ok(());
         };
         let cells: usize = self.views().map(View::count).sum();

@@ -14,7 +14,7 @@ const CHUNKS: usize = 4096;
 const MOST_BUCKETS: usize = 1 << 17;
 
 /// Return addresses, innermost first, and then zeroes.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Trace([usize; DEPTH]);
 
 impl Trace {
@@ -54,6 +54,10 @@ struct Entry {
 }
 
 impl Entry {
+    fn holds(&self, trace: &Trace) -> bool {
+        self.frames.iter().zip(&trace.0).all(|(stored, &address)| stored.load(Relaxed) == address)
+    }
+
     fn trace(&self) -> Trace {
         Trace(core::array::from_fn(|depth| self.frames[depth].load(Relaxed)))
     }
@@ -100,7 +104,7 @@ impl Stacks {
         let bucket = self.bucket(hash);
         let mut id = bucket.get();
         while let Some(entry) = store.entry(id) {
-            if entry.hash.get() == hash && entry.trace() == *trace {
+            if entry.hash.get() == hash && entry.holds(trace) {
                 entry.users.update(|users| users + 1);
                 return id;
             }
