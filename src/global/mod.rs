@@ -10,7 +10,7 @@ mod typed;
 
 pub use fast::{allocate, free, reallocate, reallocate_with};
 pub use hook::{Report, set_violation_hook};
-pub(crate) use life::{heap, started};
+pub(crate) use life::{heap, serve_libc, started};
 pub use typed::allocate_in;
 
 use crate::block::Sighting;
