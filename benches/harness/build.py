@@ -32,7 +32,7 @@ def libraries(allocators: list[Allocator]) -> None:
             raise BenchError(f"no such library: {path}")
 
 
-def _native(compiler: str, name: str) -> None:
+def native(compiler: str, name: str) -> None:
     source = SOURCES / name
     program = OUTPUT / source.stem
     changed = max(path.stat().st_mtime for path in (source, *SOURCES.glob("*.h")))
@@ -43,12 +43,12 @@ def _native(compiler: str, name: str) -> None:
 
 def workloads() -> None:
     _cargo("build", "macro", "--release", "--locked")
-    _native("g++", "search_index.cpp")
+    native("g++", "search_index.cpp")
 
 
 def scaling_programs() -> None:
-    _native("gcc", "threads.c")
-    _native("gcc", "live_blocks.c")
+    native("gcc", "threads.c")
+    native("gcc", "live_blocks.c")
 
 
 def criterion(*arguments: str) -> None:

@@ -89,11 +89,15 @@ def _serve(allocator: Allocator) -> Sample:
 
 _PYTHON = ("PYTHONMALLOC=malloc", "PYTHONHASHSEED=0", "/usr/bin/python3")
 
+COMMANDS: dict[str, tuple[str, ...]] = {
+    "json": (str(RUST_PROGRAMS / "json"),),
+    "tokio": (str(RUST_PROGRAMS / "pipeline"),),
+    "c++": (str(OUTPUT / "search_index"),),
+    "python": (*_PYTHON, str(SOURCES / "syntax_trees.py")),
+    "perl": ("PERL_HASH_SEED=0", "perl", str(SOURCES / "access_log.pl")),
+}
+
 WORKLOADS: dict[str, Callable[[Allocator], Sample]] = {
-    "json": partial(_batch, (str(RUST_PROGRAMS / "json"),)),
-    "tokio": partial(_batch, (str(RUST_PROGRAMS / "pipeline"),)),
-    "c++": partial(_batch, (str(OUTPUT / "search_index"),)),
-    "python": partial(_batch, (*_PYTHON, str(SOURCES / "syntax_trees.py"))),
-    "perl": partial(_batch, ("PERL_HASH_SEED=0", "perl", str(SOURCES / "access_log.pl"))),
+    **{name: partial(_batch, command) for name, command in COMMANDS.items()},
     SERVER: _serve,
 }
