@@ -86,7 +86,7 @@ options! {
     /// Least number of offsets that a block can have in its slot.
     min_offsets: usize, Kind::Count(1, 256), Higher, 2, Lean => 1, Strict => 4;
     /// Other free slots that each allocation checks.
-    neighbours: usize, Kind::Count(0, 64), Higher, 2, Strict => 4;
+    neighbours: usize, Kind::Count(0, 64), Higher, 2;
     /// Share of sub-bags that are followed by a guard page.
     guard_rate: usize, Kind::Percent(0, 100), Higher, 10, Strict => 50;
     /// Share of slots, chosen at random, that are never used, so that some overflows hit nothing.
@@ -142,7 +142,7 @@ options! {
     /// Slots above this size are served from one shared cache instead of each thread's own.
     thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Either, 32 << 10, Lean | Strict => 4 * KIB;
     /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
-    huge_pages: bool, Kind::Switch, Either, true;
+    huge_pages: bool, Kind::Switch, Either, true, Lean => false;
     /// Make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.
     guard_markers: bool, Kind::Switch, Higher, true;
     /// Memory mappings that guard pages may add where they are made with `mprotect`.
