@@ -2,6 +2,8 @@
 //!
 //! A heap is an ordinary value. It prints nothing: a heap bug comes back as an error, with no lock held.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod model;
 #[cfg(all(test, loom))]
 mod races;
 #[cfg(test)]
@@ -63,7 +65,7 @@ impl Heap {
         !has_mode && self.config.cpu.native().is_some()
     }
 
-    #[cfg(any(test, fuzzing))]
+    #[cfg(test)]
     pub(crate) fn allocate(&self, cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
         self.allocate_in(cache, request, Context::UNKNOWN)
     }
@@ -97,7 +99,10 @@ impl Heap {
     }
 
     fn route(&self, cache: Option<&mut Cache>, request: Request, context: Context) -> Result<usize, Failure> {
-        if let Some(class) = self.config.classes.choose(request, &self.config.settings) {
+        // A mapping's addresses do not stay with one context.
+        if let Some(class) = self.config.classes.choose(request, &self.config.settings)
+            && (self.typed.is_some() || !self.retention.prefers_mapping(request))
+        {
             self.retention.before_growth(&self.caches, 0)?;
             return match self.typed {
                 Some(typed) => typed.allocate(cache, context, class, request),
@@ -170,7 +175,7 @@ impl Heap {
     }
 
     /// What lies at any address. Takes no lock, and reads metadata only.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sight(&self, address: usize) -> Sighting {
         let owner = self.space.map.owner(address);
         match owner.class() {

@@ -52,6 +52,7 @@ pub(crate) struct Warden<C = Detected> {
     pub(crate) class: &'static Class,
     /// Known to be plain. The fast path passes a constant, so the compiler drops every other case.
     plain: bool,
+    narrow: bool,
 }
 
 impl Warden {
@@ -63,14 +64,20 @@ impl Warden {
 impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn new(cpu: C, config: &'static Config, class: &'static Class) -> Self {
-        Self { cpu, config, class, plain: false }
+        Self { cpu, config, class, plain: false, narrow: class.narrow }
     }
 
     /// # Safety
-    /// The class is plain.
+    /// The class is plain, and the warden is given no over-aligned request.
     #[inline(always)]
     pub(crate) unsafe fn assume_plain(self) -> Self {
-        Self { plain: true, ..self }
+        Self { plain: true, narrow: true, ..self }
+    }
+
+    /// The same warden, if the class is narrow. The compiler then drops the code for wide ones.
+    #[inline(always)]
+    pub(crate) fn if_narrow(self) -> Option<Self> {
+        self.narrow.then_some(Self { narrow: true, ..self })
     }
 
     #[inline(always)]
@@ -79,13 +86,18 @@ impl<C: Cpu> Warden<C> {
     }
 
     #[inline(always)]
-    pub(crate) fn is_narrow(self) -> bool {
-        self.plain || self.class.narrow
+    fn is_narrow(self) -> bool {
+        self.narrow
     }
 
     #[inline(always)]
     fn has_canary(self) -> bool {
         self.plain || self.class.canary
+    }
+
+    #[inline(always)]
+    pub(super) fn has_free_canary(self) -> bool {
+        !self.plain && self.class.free_canary
     }
 
     #[inline(always)]
@@ -138,7 +150,7 @@ impl<C: Cpu> Warden<C> {
     /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
     #[inline(always)]
     pub(super) fn free_canary(self, slot: Slot, word: Word) -> Option<(Canary, usize)> {
-        if self.is_narrow() || !self.class.free_canary || word.state() != State::FREED {
+        if !self.has_free_canary() || word.state() != State::FREED {
             return None;
         }
         let tag = self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]);
@@ -163,8 +175,19 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn stripe_is_clean(self, slot: Slot, from: usize) -> bool {
         if self.is_narrow() {
-            // SAFETY: narrow slots are short.
-            return unsafe { self.cpu.short_are_zero([slot.start], self.class.slot()) };
+            let len = self.class.slot();
+            let canary =
+                if self.has_free_canary() { self.free_canary(slot, self.cell(slot).load()) } else { None };
+            // SAFETY: narrow slots are short, and the canary lies in the slot.
+            return unsafe {
+                match canary {
+                    Some((canary, at)) => {
+                        canary.first_change(slot.start + at).is_none()
+                            && self.cpu.short_is_zero_outside(slot.start, len, at, at + Canary::LEN)
+                    }
+                    None => self.cpu.short_are_zero([slot.start], len),
+                }
+            };
         }
         // Reading pages that have no memory yet would cost a fault each.
         let word = self.cell(slot).load();
@@ -207,9 +230,12 @@ impl<C: Cpu> Warden<C> {
         if !self.wipes() && request.is_zeroed() && old.state() != State::BLANK {
             self.wipe(slot, self.bytes(slot));
         }
-        // Every slot is aligned for ordinary requests, which the fast path knows that it has.
-        let lowest =
-            if request.is_over_aligned() { align_up(slot.start, request.align()) - slot.start } else { 0 };
+        // Every slot is aligned for ordinary requests.
+        let lowest = if !self.plain && request.is_over_aligned() {
+            align_up(slot.start, request.align()) - slot.start
+        } else {
+            0
+        };
         let offsets = ((self.class.slot() - Canary::LEN - request.size - lowest) >> request.align_log2()) + 1;
         let offset = lowest + (dice.below(offsets) << request.align_log2());
         let word = old.next_use(request.kind(), offset, request.size);
@@ -224,7 +250,10 @@ impl<C: Cpu> Warden<C> {
 
     #[inline(always)]
     pub(super) fn erase_free_canary(self, slot: Slot, word: Word) {
-        if let Some((_, at)) = self.free_canary(slot, word) {
+        if self.has_free_canary() && self.is_narrow() {
+            // Quicker than finding the canary again.
+            self.wipe(slot, self.bytes(slot));
+        } else if let Some((_, at)) = self.free_canary(slot, word) {
             // SAFETY: the canary lies in the slot.
             unsafe { Canary::ABSENT.write(slot.start + at) };
         }
