@@ -13,7 +13,7 @@ c_flags=(-O0 -w -fno-builtin -pthread)
 # Makes `cargo` the oldest supported one, with the libraries of the other targets.
 use_cross_rust() {
     local prefix
-    prefix=$(need_conda rust-1.88 rust=1.88.0 rust-src=1.88.0 \
+    prefix=$(need_conda rust-cross rust=1.88.0 rust-src=1.88.0 \
         rust-std-{aarch64-unknown-linux-gnu,x86_64-pc-windows-msvc,powerpc64le-unknown-linux-gnu}=1.88.0)
     export PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=$built
 }
