@@ -107,7 +107,8 @@ impl Magazine {
         random: &mut Random,
     ) -> Option<usize> {
         let (slots, top) = (self.slots, self.top());
-        if top <= usize::from(self.floor) {
+        // The general path runs after the plain one has given up, and must not roll again past its find.
+        if top <= usize::from(self.floor) || !warden.is_plain() && self.suspect {
             return None;
         }
 
