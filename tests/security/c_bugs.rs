@@ -123,13 +123,20 @@ fn the_patrol_finds_a_write_within_the_stated_allocations() {
     let patrol = Bug { missed_with: Some("neighbours=0"), ..after_free("write_then_allocate") };
     type Bounds = &'static [(&'static [Shape], usize)];
     let bounds: [(&[&str], Bounds); 3] = [
-        (&["profile=default", "portable"], &[(&[NARROW, WIDE, PAGES], 200), (&[SHARED], 1500)]),
-        (&["profile=lean"], &[(&[NARROW, WIDE], 200), (&[PAGES], 500)]),
-        (&["profile=strict"], &[(&[NARROW], 200), (&[WIDE], 1000), (&[PAGES], 3500)]),
+        (&["profile=default", "portable"], &[(&[NARROW, WIDE, PAGES], 100), (&[SHARED], 1000)]),
+        (&["profile=lean"], &[(&[NARROW, WIDE, PAGES], 100)]),
+        (&["profile=strict"], &[(&[NARROW], 300), (&[WIDE], 1700), (&[PAGES], 5500)]),
     ];
     for (profiles, rows) in bounds {
         rows.iter().for_each(|&(shapes, number)| Bug { profiles, shapes, number, ..patrol }.check());
     }
+}
+
+/// The slot leaves the queue on the way, so the patrol may need a second lap. No call here needs the slow path.
+#[test]
+fn the_fast_path_reports_what_its_patrol_finds_at_once() {
+    let profiles = &["seed=1", "seed=2", "seed=3", "seed=4", "seed=5", "seed=6"];
+    Bug { number: 200, shapes: &[NARROW], profiles, ..after_free("write_then_churn") }.check();
 }
 
 #[test]

@@ -62,7 +62,10 @@ static char *in_bag(long bytes) {
     long count = bytes / size + 8 < MOST ? bytes / size + 8 : MOST;
     for (long i = 0; i < count; i++) blocks[i] = allocate(size);
     for (long i = 0; i < count; i++) free(blocks[i]);
-    return blocks[count / 8];
+    // The first and the last page of a sub-bag are never purged.
+    long chosen = count / 8;
+    while (size < 10000 && labs((long)blocks[chosen] % 65536 - 25000) > 15000) chosen++;
+    return blocks[chosen];
 }
 
 static void overflow(void) { free(flip(block(), size + number)); }
@@ -147,6 +150,8 @@ static void write_then_allocate(void) {
     for (long i = 0; i < number; i++) allocate(size);
 }
 
+static void write_then_churn(void) { flip(freed(), size - 1); churn(size, number); }
+
 static void write_then_calloc(void) {
     flip(freed(), 0);
     for (int i = 0; i < MOST; i++) calloc(1, size);
@@ -213,7 +218,7 @@ static const struct { const char *name; void (*commit)(void); } CASES[] = {
     CASE(free_after_move), CASE(double_free_elsewhere), CASE(double_free_racing), CASE(free_inside),
     CASE(free_inside_freed), CASE(free_stack), CASE(free_static), CASE(free_unreadable), CASE(free_wild),
     CASE(free_wrong_size), CASE(free_wrong_alignment), CASE(go_on), CASE(canary_copied),
-    CASE(canary_replayed), CASE(canary_replayed_after_resizing),
+    CASE(write_then_churn), CASE(canary_replayed), CASE(canary_replayed_after_resizing),
 };
 
 int main(int argc, char **argv) {
