@@ -53,6 +53,10 @@ fn fallbacks_are_shown() {
     assert_row(&outcome, "guard pages", "FALLBACK: mprotect");
     assert_row(&outcome, "canaries and wipes", "FALLBACK: portable code");
     assert_row(&outcome, "secret key", "FALLBACK: from a fixed seed");
+
+    let outcome = ravelin("check --profile trap -o trap_mappings=0");
+    assert_row(&outcome, "the library warns", "FALLBACK: some blocks cannot be trapped");
+    assert_row(&outcome, "over-read by memcpy", "not stopped");
 }
 
 #[test]

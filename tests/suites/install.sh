@@ -66,6 +66,12 @@ cc -fno-builtin $sources/with_rust.c "$lib/libravelin.a" -lm "$work/other.a" -o 
 cc -fno-builtin $sources/with_rust.c -lm target/release/libravelin.a "$work/other.a" -o "$work/mixed"
 "$work/mixed" || die "cargo's archive changed the program"
 
+echo "the archive in a C++ program"
+for linkage in -pie -static; do
+    c++ $linkage $sources/operators.cpp -I"$prefix/include" "$lib/libravelin.a" -o "$work/operators"
+    "$work/operators" || die "new is wrong with $linkage"
+done
+
 echo "the command and its manual page"
 quietly "$prefix/bin/ravelin" check
 [ "$("$prefix/bin/ravelin" run printenv LD_PRELOAD)" = "$lib/libravelin.so" ] || die "another library was found"

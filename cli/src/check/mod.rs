@@ -3,6 +3,7 @@
 mod bugs;
 mod fallbacks;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::process::Output;
 
@@ -12,6 +13,9 @@ use crate::arguments::Choices;
 use crate::failure::Failure;
 use crate::preload::{ORIGIN, Preload};
 use crate::sys::{heap, signals};
+
+/// The kind of message by which the library says that it falls back.
+const WARNING: &str = "warning";
 
 pub fn check(choices: &Choices) -> Result<i32, Failure> {
     let preload = Preload::new(choices, &[])?;
@@ -23,9 +27,13 @@ pub fn check(choices: &Choices) -> Result<i32, Failure> {
     let mut out = io::stdout().lock();
     writeln!(out, "library: {}\nprofile: {}\n\nHeap bugs", preload.library.display(), option("profile"))?;
 
-    let (mut stopped, mut below_default) = (0, false);
+    let (mut stopped, mut below_default, mut warnings) = (0, false, BTreeSet::new());
     for bug in &BUGS {
-        let verdict = judge(bug, &preload.probe(bug.name)?.output()?);
+        let output = preload.probe(bug.name)?.output()?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        warnings
+            .extend(messages(&stderr).filter(|(kind, _)| *kind == WARNING).map(|(_, text)| text.to_owned()));
+        let verdict = judge(bug, &output);
         stopped += usize::from(verdict.is_ok());
         below_default |= verdict.is_err() && bug.needs.is_none();
         let verdict = verdict.map_or_else(|missed| missed, |how| format!("stopped: {how}"));
@@ -38,16 +46,23 @@ pub fn check(choices: &Choices) -> Result<i32, Failure> {
         let state = state.map_or_else(|fallback| format!("FALLBACK: {fallback}"), str::to_owned);
         writeln!(out, "  {name:<29} {state}")?;
     }
-    let fallbacks = mechanisms.iter().filter(|(_, state)| state.is_err()).count();
+    for warning in &warnings {
+        writeln!(out, "  {:<29} FALLBACK: {warning}", "the library warns")?;
+    }
+    let fallbacks = warnings.len() + mechanisms.iter().filter(|(_, state)| state.is_err()).count();
     writeln!(out, "\n{stopped} of {} bugs stopped; fallbacks in use: {fallbacks}", BUGS.len())?;
     Ok(below_default.into())
+}
+
+/// The library's lines of the form `ravelin: <kind>: <text>`.
+fn messages(stderr: &str) -> impl Iterator<Item = (&str, &str)> {
+    stderr.lines().filter_map(|line| line.strip_prefix("ravelin: ")?.split_once(": "))
 }
 
 /// How the bug was stopped, or else what happened.
 fn judge(bug: &Bug, output: &Output) -> Result<String, String> {
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    // A report starts `ravelin: <bug>: `.
-    match stderr.lines().find_map(|line| Some(line.strip_prefix("ravelin: ")?.split_once(": ")?.0)) {
+    match messages(&stderr).map(|(kind, _)| kind).find(|kind| *kind != WARNING) {
         Some(kind) if output.status.success() => Ok(format!("reported as {kind}, and the program went on")),
         Some(kind) => Ok(format!("reported as {kind}")),
         None if signals::is_fault(output.status) => Ok("the access faulted".to_owned()),
