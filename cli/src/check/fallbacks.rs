@@ -7,9 +7,13 @@ type State = Result<&'static str, &'static str>;
 
 /// `option` gives the value in force of the named option.
 pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 4] {
-    let guards = match (option("guard_markers"), machine::has_guard_markers()) {
+    let traps = option("profile") == "trap" || option("trap_sample") != "0";
+    let guards = match (option("guard_markers"), machine::has_guard_markers(false)) {
         ("off", _) => Err("mprotect, within a budget of mappings (guard_markers=off)"),
         (_, false) => Err("mprotect, within a budget of mappings (markers need Linux 6.13)"),
+        _ if traps && !machine::has_guard_markers(true) => {
+            Err("mprotect for trapped blocks (markers there need Linux 6.15)")
+        }
         _ => Ok("page-table markers"),
     };
     let instructions = match (option("portable"), machine::has_fast_instructions()) {
@@ -24,7 +28,7 @@ pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 4
     };
     let huge_pages = match (option("huge_pages"), machine::has_huge_pages()) {
         ("off", _) => Ok("not asked for"),
-        (_, false) => Err("small pages, which are slower (the kernel has huge pages off)"),
+        (_, false) => Err("small pages, which are slower (huge pages are off, or /sys is not mounted)"),
         _ => Ok("available"),
     };
     [

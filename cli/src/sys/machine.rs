@@ -9,8 +9,9 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-pub fn has_guard_markers() -> bool {
-    let (len, flags) = (page_size(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+pub fn has_guard_markers(in_shared_memory: bool) -> bool {
+    let sharing = if in_shared_memory { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
+    let (len, flags) = (page_size(), sharing | libc::MAP_ANONYMOUS);
     // SAFETY: asks for a new mapping.
     let page = unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
     // SAFETY: the page is this function's own.
