@@ -16,5 +16,7 @@ pub(crate) mod procfs;
 pub(crate) mod region;
 pub(crate) mod relay;
 mod signal;
+pub(crate) mod stdio;
+pub(crate) mod sync;
 pub(crate) mod thread;
 pub(crate) mod world;
