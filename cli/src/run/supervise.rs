@@ -15,7 +15,7 @@ use std::thread;
 use crate::failure::Failure;
 use crate::symbols::Symbols;
 use crate::sys::files;
-use crate::sys::signals::{self, Change, Event};
+use crate::sys::signals::{self, Change, Signal};
 
 pub fn supervise(mut command: Command) -> Result<i32, Failure> {
     let (ours, theirs) = {
@@ -49,21 +49,12 @@ pub fn supervise(mut command: Command) -> Result<i32, Failure> {
 fn wait(child: u32) -> ExitStatus {
     let (mut told_to_stop, mut stopped) = (false, None);
     loop {
-        match signals::next(child) {
-            Event::Child => {
-                while let Some(change) = signals::poll(child) {
-                    match change {
-                        Change::Ended(status) => return status,
-                        Change::Stopped(signal) => stopped = Some(signal),
-                        Change::Continued => stopped = None,
-                    }
-                }
-            }
-            Event::Signal { signal, for_child } => {
-                if for_child {
-                    signal.send_to(child);
-                }
-                told_to_stop |= signal.is_job_stop();
+        told_to_stop |= signals::pass_on_next(child).is_some_and(Signal::is_job_stop);
+        while let Some(change) = signals::poll(child) {
+            match change {
+                Change::Ended(status) => return status,
+                Change::Stopped(signal) => stopped = Some(signal),
+                Change::Continued => stopped = None,
             }
         }
         // The shell waits for this process to stop. But whoever stops only the program will wake only it.

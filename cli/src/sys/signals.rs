@@ -16,10 +16,10 @@ impl Signal {
         [SIGTSTP, SIGTTIN, SIGTTOU].contains(&self.0)
     }
 
-    /// The child is not reaped yet, so its number cannot be another's.
-    pub fn send_to(self, child: u32) {
+    /// A negative `target` is a process group. The child is not reaped yet, so its number is no other's.
+    fn send_to(self, target: i32) {
         // SAFETY: touches no memory.
-        unsafe { libc::kill(child as i32, self.0) };
+        unsafe { libc::kill(target, self.0) };
     }
 
     pub fn take_default_action(self) {
@@ -109,7 +109,7 @@ pub fn die_with_parent(command: &mut Command) {
         // SAFETY: touches no memory.
         unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
         if std::os::unix::process::parent_id() != parent {
-            Signal(libc::SIGKILL).send_to(process::id());
+            Signal(libc::SIGKILL).send_to(process::id() as i32);
         }
         Ok(())
     };
@@ -117,30 +117,32 @@ pub fn die_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(arrange) };
 }
 
-pub enum Event {
-    /// Some child has changed its state.
-    Child,
-    /// `for_child` is false if the child has had the signal already, or sent it.
-    Signal { signal: Signal, for_child: bool },
-}
-
-pub fn next(child: u32) -> Event {
+/// Waits for a signal, and passes it on unless the child has had it already, or sent it. `None` means that
+/// some child has changed its state.
+pub fn pass_on_next(child: u32) -> Option<Signal> {
     // SAFETY: the structure holds only integers and raw pointers.
     let mut info: libc::siginfo_t = unsafe { mem::zeroed() };
     // SAFETY: both pointers are valid.
     while unsafe { libc::sigwaitinfo(&all(), &mut info) } < 0 {}
-    let signal = Signal(info.si_signo);
-    let for_child = match signal.0 {
-        SIGCHLD => return Event::Child,
-        // SAFETY: a code of zero or less means that a process sent it, and is named.
-        _ if info.si_code <= 0 => (unsafe { info.si_pid() }) != child as i32,
+    let (signal, child) = (Signal(info.si_signo), child as i32);
+    // SAFETY: a code of zero or less means that a process sent it, and is named.
+    let sender = (info.si_code <= 0).then(|| unsafe { info.si_pid() });
+    let is_from_terminal = sender.is_none()
+        && (signal.is_job_stop() || [SIGINT, SIGQUIT, SIGWINCH, SIGHUP, SIGCONT].contains(&signal.0));
+    // SAFETY: touches no memory.
+    let (has_own_group, leads_session) =
+        unsafe { (libc::getpgid(child) == child, libc::getsid(0) == libc::getpid()) };
+    match signal.0 {
+        SIGCHLD => return None,
+        _ if sender == Some(child) => {}
+        // A shell would have made that group the job, as `timeout` expects.
+        _ if has_own_group && (is_from_terminal || signal.0 == SIGCONT) => signal.send_to(-child),
         // A terminal signals the whole process group, but tells only the session's leader of a hang-up.
-        // SAFETY: touches no memory.
-        SIGHUP | SIGCONT => (unsafe { libc::getsid(0) }) == process::id() as i32,
-        SIGINT | SIGQUIT | SIGWINCH => false,
-        _ => !signal.is_job_stop(),
-    };
-    Event::Signal { signal, for_child }
+        SIGHUP | SIGCONT if leads_session => signal.send_to(child),
+        _ if is_from_terminal => {}
+        _ => signal.send_to(child),
+    }
+    Some(signal)
 }
 
 pub enum Change {

@@ -46,7 +46,13 @@ def main() -> None:
     type_and_expect(terminal, b"fg\n", b"got SIGCONT")
     os.kill(parent, signal.SIGUSR1)
     type_and_expect(terminal, b"", b"ready> ")
-    type_and_expect(terminal, b"exit $?\n", b"exit")
+    type_and_expect(terminal, b"first=$?\n", b"ready> ")
+
+    # `timeout` leaves the process group that the terminal signals.
+    sleeper = b"sh -c 'echo asleep $((1 + 1)); exec sleep 600'"
+    type_and_expect(terminal, b'"$RAVELIN" run timeout 600 ' + sleeper + b"\n", b"asleep 2")
+    type_and_expect(terminal, b"\x03", b"ready> ")
+    type_and_expect(terminal, b"exit $first\n", b"exit")
     print("\nstatus", os.waitstatus_to_exitcode(os.waitpid(shell, 0)[1]))
 
 
