@@ -35,16 +35,17 @@ PEERS = [
 ]
 
 _DEFENCES = {
-    "canaries": "canary=off",
-    "wiping and scanning freed memory": "wipe=off",
-    "the patrol of free slots": "neighbours=0",
-    "delayed reuse": "delay=0",
+    "delayed reuse": "delay=1",
     "random slot choice": "candidates=1,entropy=0",
-    "random offsets": "offset_reserve=0,min_offsets=1",
+    "random offsets": "offset_reserve=0,min_offsets=1,entropy=7",
     "guard pages between sub-bags": "guard_rate=0",
+    "the patrol": "neighbours=0",
+    "the patrol and canaries": "neighbours=0,canary=off",
+    "the patrol, wiping and scanning": "wipe=off",
 }
+_ALL = "delay=0,candidates=1,entropy=0,offset_reserve=0,min_offsets=1,guard_rate=0,canary=off,wipe=off"
 SWITCHED_OFF = [
     *(Allocator(name, RAVELIN, options) for name, options in _DEFENCES.items()),
-    Allocator("all of the above", RAVELIN, ",".join(_DEFENCES.values())),
+    Allocator("all of the above", RAVELIN, _ALL),
     Allocator("huge pages (a tuning, not a defence)", RAVELIN, "huge_pages=off"),
 ]

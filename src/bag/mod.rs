@@ -2,6 +2,8 @@
 
 mod bitmap;
 mod diagnose;
+mod free_slot;
+mod live_slot;
 mod private;
 mod purge;
 mod shelf;

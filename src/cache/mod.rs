@@ -6,13 +6,14 @@
 mod countdown;
 mod magazine;
 mod private;
+mod release;
 mod thread;
 
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use magazine::{Magazine, Supply};
 pub(crate) use private::{Loaded, PrivateMagazine};
+use release::is_purgeable;
 pub(crate) use thread::Cache;
 
 use crate::bag::{Bags, LANES, Slot};
@@ -58,12 +59,8 @@ pub(crate) struct Caches {
 impl Caches {
     pub(crate) fn new(bags: Bags) -> Option<Self> {
         // SAFETY: zero bytes are unlocked, empty magazines.
-        Some(Self {
-            shared: unsafe { bags.space.zeroed() }?,
-            bags,
-            roster: Mutex::default(),
-            parked: AtomicUsize::new(0),
-        })
+        let shared = unsafe { bags.space.zeroed() }?;
+        Some(Self { shared, bags, roster: Mutex::default(), parked: AtomicUsize::new(0) })
     }
 
     fn classes(&self) -> &'static [Class] {
@@ -140,29 +137,6 @@ impl Caches {
         result
     }
 
-    /// Counts a big slot that has gone to a shared magazine, until every slot there may be resident.
-    fn park(&self, class: &Class) {
-        let most = usize::from(class.candidates + class.delay) * class.slot();
-        let add = |parked: usize| (parked < most).then_some(parked + class.slot());
-        // The total goes first, so that a purge never takes away more than it holds.
-        let parked = &self.shared[class.id.index()].parked;
-        if parked.load(Relaxed) < most {
-            self.parked.fetch_add(class.slot(), Relaxed);
-            if parked.fetch_update(Release, Relaxed, add).is_err() {
-                self.parked.fetch_sub(class.slot(), Relaxed);
-            }
-        }
-    }
-
-    fn unpark(&self, class: &Class) {
-        self.parked.fetch_sub(self.shared[class.id.index()].parked.swap(0, Acquire), Relaxed);
-    }
-
-    /// At most this much memory is in big free slots that wait in shared magazines.
-    pub(crate) fn parked(&self) -> usize {
-        self.parked.load(Relaxed)
-    }
-
     pub(crate) fn allocate(
         &self,
         cache: Option<&mut Cache>,
@@ -208,59 +182,10 @@ impl Caches {
         Ok(true)
     }
 
-    /// Releases the parked memory that nothing has used since the last call, and then more until at
-    /// most `most` bytes are left.
-    pub(crate) fn purge_parked(&self, most: usize) -> Result<(), Violation> {
-        for unused_only in [true, false] {
-            for class in self
-                .classes()
-                .iter()
-                .rev()
-                .filter(|class| self.shared[class.id.index()].parked.load(Relaxed) > 0)
-            {
-                let mut shared = self.shared(class).lock();
-                if if unused_only { core::mem::take(&mut shared.uses) == 0 } else { self.parked() > most } {
-                    self.unpark(class);
-                    shared.purge(self.supply(class, 0))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives up what the shared magazines and this thread's can spare, without shortening any delay.
-    pub(crate) fn trim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
-        for class in self.classes().iter().filter(|class| self.bags.is_used(class)) {
-            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
-            for magazine in own.into_iter().chain([&mut *self.shared(class).lock()]) {
-                magazine.drop_spares(self.supply(class, 0));
-                if class.slot() >= PURGEABLE_SLOT && class.per_thread {
-                    magazine.purge(self.supply(class, 0))?;
-                }
-            }
-        }
-        self.purge_parked(0)
-    }
-
-    /// Empties the same magazines, for when address space has run out.
-    pub(crate) fn drain(&self, mut cache: Option<&mut Cache>) {
-        for class in self.classes() {
-            if let Some(cache) = cache.as_deref_mut() {
-                cache.magazines[class.id.index()].drain(self.supply(class, 0));
-            }
-            self.shared(class).lock().drain(self.supply(class, 0));
-            self.unpark(class);
-        }
-    }
-
     /// Takes the locks in the order in which they nest.
     pub(crate) fn hold_locks(&self, fork: Fork) {
         fork.hold(&self.roster);
         self.classes().iter().for_each(|class| fork.hold(self.shared(class)));
         self.bags.hold_locks(fork);
     }
-}
-
-fn is_purgeable(class: &Class) -> bool {
-    class.slot() >= PURGEABLE_SLOT && !class.per_thread
 }

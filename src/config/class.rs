@@ -18,6 +18,7 @@ const COARSE_STEPS: usize = 4;
 const BATCH_BYTES: usize = 16 << 10;
 const LARGEST_BATCH: usize = 64;
 
+/// Beyond this much memory in candidates, a class adds offsets instead.
 const CHEAP_CANDIDATE_BYTES: usize = 24 << 10;
 
 /// Over-aligned blocks have few offsets, so their entropy must come from candidates: at most this much.

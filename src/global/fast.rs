@@ -80,8 +80,7 @@ native_code! {
     unsafe fn allocate_plain(request: Request, cache: *mut Cache) -> *mut u8 {
         // SAFETY: see the module's note.
         unsafe {
-
- match (*cache).allocate_plain(Native::assume(), request) {
+            match (*cache).allocate_plain(Native::assume(), request) {
                 Some(address) => address as *mut u8,
                 None => allocate_any(request, cache),
             }

@@ -1,0 +1,172 @@
+//! The free slots of one class that a cache holds, in one array:
+//!
+//! ```text
+//! | candidates | delay ring | spares ...  |
+//! 0                       floor    top  ceiling
+//! ```
+//!
+//! An allocation takes a random candidate and puts the newest spare in its place. A free puts its
+//! slot in the ring, whose oldest slot becomes a spare. So both parts are always full.
+
+mod inspect;
+mod supply;
+
+use core::mem::MaybeUninit;
+
+pub(super) use supply::Supply;
+
+use crate::bag::{STRIPE, Slot, Warden};
+use crate::block::Request;
+use crate::secret::Random;
+use crate::sys::cpu::Cpu;
+
+/// All zero bytes are an empty magazine. Every method must be given the same class.
+#[repr(C, align(32))]
+pub(super) struct Magazine {
+    /// Null, or room for `ceiling` slots of which the first `top` are valid.
+    slots: *mut Slot,
+    top: u16,
+    /// Both are zero while the magazine is empty, so that it can neither give nor take.
+    floor: u16,
+    ceiling: u16,
+    /// The place of the ring's oldest slot.
+    oldest: u16,
+    /// Where the patrol stands, and the stripe that it checks on this lap.
+    patrolled: u16,
+    stripe: u16,
+    /// How far ahead of a free, in 16-byte units, the next frees are likely to fall.
+    lookahead: i16,
+    /// The low bits of the mean address of the batch that was flushed last.
+    flushed_near: u32,
+    /// A quick check failed, and the slow path has yet to find out why.
+    suspect: bool,
+    /// Counts uses, for whoever owns the magazine.
+    pub(super) uses: u8,
+}
+
+// SAFETY: the array belongs to the magazine alone.
+unsafe impl Send for Magazine {}
+
+impl Magazine {
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.ceiling == 0
+    }
+
+    #[inline(always)]
+    fn top(&self) -> usize {
+        self.top as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.top() < usize::from(self.ceiling)
+    }
+
+    fn held(&self) -> &[Slot] {
+        // SAFETY: the first `top` slots are valid.
+        if self.is_empty() { &[] } else { unsafe { core::slice::from_raw_parts(self.slots, self.top()) } }
+    }
+
+    /// Checks the next stripe in turn, among the candidates and the ring. The magazine is not empty.
+    #[inline(always)]
+    fn patrol_step<C: Cpu>(&mut self, warden: Warden<C>) -> bool {
+        self.patrolled = if self.patrolled + 1 < self.floor { self.patrolled + 1 } else { 0 };
+        if self.patrolled == 0 {
+            self.stripe =
+                if usize::from(self.stripe + 1) * STRIPE < warden.class.slot() { self.stripe + 1 } else { 0 };
+        }
+        // SAFETY: the index is below `floor`.
+        warden.stripe_is_clean(
+            unsafe { *self.slots.add(self.patrolled.into()) },
+            usize::from(self.stripe) * STRIPE,
+        )
+    }
+
+    /// One allocation's share of the patrol. Closures would not be compiled for the fast path's instructions.
+    #[inline(always)]
+    fn neighbours_are_clean<C: Cpu>(&mut self, warden: Warden<C>, chosen: Slot) -> bool {
+        if warden.is_plain() {
+            let now = usize::from(self.patrolled);
+            self.patrolled = if now + 2 < usize::from(self.floor) { now + 2 } else { 0 } as u16;
+            // SAFETY: the index is below `floor`, and there is a spare above that.
+            let [one, other]: [Slot; 2] = unsafe { *self.slots.add(now).cast() };
+            return warden.plain_are_clean([chosen, one, other]);
+        }
+        for _ in 0..warden.class.neighbours {
+            if !self.patrol_step(warden) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Allocates, unless there is no spare or a slot is suspect.
+    #[inline(always)]
+    pub(super) fn allocate<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        request: Request,
+        random: &mut Random,
+    ) -> Option<usize> {
+        let (slots, top) = (self.slots, self.top());
+        if top <= usize::from(self.floor) {
+            return None;
+        }
+
+        let (which, offset) = random.roll();
+        // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
+        let (place, spare) =
+            unsafe { (slots.add(which.below(warden.class.candidates.into())), slots.add(top - 1)) };
+        // SAFETY: as above.
+        let (chosen, spare) = unsafe { (*place, *spare) };
+        if !self.neighbours_are_clean(warden, chosen)
+            || !warden.is_plain() && !warden.is_fit_for_reuse(chosen, request)
+        {
+            self.suspect = true;
+            return None;
+        }
+        self.top = top as u16 - 1;
+        warden.prefetch(spare);
+        // SAFETY: as above.
+        unsafe { *place = spare };
+        Some(warden.occupy(chosen, request, offset))
+    }
+
+    /// Queues a slot that has just been vacated.
+    ///
+    /// # Safety
+    /// The magazine [has room](Self::has_room).
+    #[inline(always)]
+    pub(super) unsafe fn queue<C: Cpu>(&mut self, warden: Warden<C>, slot: Slot) {
+        let class = warden.class;
+        warden.prefetch_at(slot, self.lookahead as isize * 16);
+        let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
+        self.top += 1;
+        self.oldest = if oldest + 1 < self.floor { oldest + 1 } else { class.candidates };
+        // SAFETY: `oldest` and `top` are below `ceiling`.
+        unsafe {
+            let place = slots.add(if !warden.is_plain() && class.delay == 0 { top } else { oldest.into() });
+            place.cast::<MaybeUninit<Slot>>().copy_to(slots.add(top).cast(), 1);
+            place.write(slot);
+        }
+    }
+
+    fn forget(&mut self) {
+        *self = Self { slots: self.slots, uses: self.uses, ..Self::EMPTY };
+    }
+
+    const EMPTY: Self = Self {
+        slots: core::ptr::null_mut(),
+        top: 0,
+        floor: 0,
+        ceiling: 0,
+        oldest: 0,
+        patrolled: 0,
+        stripe: 0,
+        lookahead: 0,
+        flushed_near: 0,
+        suspect: false,
+        uses: 0,
+    };
+}
