@@ -2,6 +2,8 @@
 //!
 //! A heap is an ordinary value. It prints nothing: a heap bug comes back as an error, with no lock held.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod model;
 #[cfg(all(test, loom))]
 mod races;
 #[cfg(test)]
@@ -63,7 +65,7 @@ impl Heap {
         !has_mode && self.config.cpu.native().is_some()
     }
 
-    #[cfg(any(test, fuzzing))]
+    #[cfg(test)]
     pub(crate) fn allocate(&self, cache: Option<&mut Cache>, request: Request) -> Result<usize, Failure> {
         self.allocate_in(cache, request, Context::UNKNOWN)
     }
@@ -173,7 +175,7 @@ impl Heap {
     }
 
     /// What lies at any address. Takes no lock, and reads metadata only.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sight(&self, address: usize) -> Sighting {
         let owner = self.space.map.owner(address);
         match owner.class() {
