@@ -137,7 +137,8 @@ impl Warden {
         if word.state() != State::FREED {
             return Ok(());
         }
-        if !self.is_clean_between(slot, word, 0, 0) {
+        // Erasing a narrow slot's canary wipes all of it, and any evidence too.
+        if !self.is_clean_between(slot, word, 0, if self.is_narrow() { self.class.slot() } else { 0 }) {
             self.check_or_retire(slot)?;
         }
         cell.store(word.with_state(State::BUSY));
