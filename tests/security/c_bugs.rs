@@ -92,6 +92,12 @@ bugs! {
         ..after_free("write_in_bag")
     };
     freed_byte_before_a_purge: Bug { shapes: SLOTS, ..at_reuse("write_then_trim") };
+    // The free canary has a random place, and covers the byte in half of the runs.
+    freed_byte_beside_a_small_slots_canary_before_a_purge: Bug {
+        shapes: &[NARROW; 8],
+        profiles: &["profile=strict"],
+        ..at_reuse("write_then_trim")
+    };
     freed_byte_after_a_purge: Bug { shapes: SLOTS, ..after_free("write_after_trim") };
     freed_byte_found_by_verify: after_free("write_then_verify");
     freed_byte_found_at_exit: Bug { options: "verify_at_exit", ..after_free("write_then_exit") };

@@ -32,6 +32,10 @@ static void read_mappings(Range *list) {
     }
 }
 
+// This must come before any library's constructor, which may start the heap.
+static void remember_mappings(void) { read_mappings(old_mappings); }
+__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = remember_mappings;
+
 static int is_the_programs(const char *p) {
     for (const Range *range = old_mappings; range->end; range++) {
         if (p >= range->start && p < range->end) return 1;
@@ -120,7 +124,6 @@ static void overwrite(long pages) {
 int main(int argc, char **argv) {
     page = sysconf(_SC_PAGESIZE);
     if (argc < 2 || pipe(probe) != 0) return 2;
-    read_mappings(old_mappings);
     for (int i = 0; i < BLOCKS; i++) {
         allocate(&blocks[i]);
         ever_used[i] = blocks[i].start;
