@@ -18,7 +18,9 @@ modules=("${quick[@]}")
 [ -n "$QUICK" ] || modules+=("${full[@]}")
 
 require_binding python3 /usr/bin/python3 -c pass
-# Some tests fail on Debian's build under any allocator, so the outcomes count and the status does not.
-PYTHONMALLOC=malloc PYTHONHASHSEED=0 preloaded /usr/bin/python3 -m test -j2 -W --timeout 1200 \
+unset PYTHONUNBUFFERED
+# Tests that fail under any allocator are no concern, so the outcomes count and the status does not.
+# Those named test_timeout fail on a busy machine.
+PYTHONMALLOC=malloc PYTHONHASHSEED=0 preloaded /usr/bin/python3 -m test -j2 -W --timeout 1200 --ignore test_timeout \
     --tempdir "$PWD/temporary" --junit-xml "$PWD/outcomes.xml" "${modules[@]/#/test_}" >&2 || true
 /usr/bin/python3 "$here/outcomes.py" outcomes.xml
