@@ -19,7 +19,7 @@ from .workloads import COMMANDS
 
 TRAP = Allocator("trap", RAVELIN, "profile=trap")
 SAMPLED = Allocator("sampled", RAVELIN, "trap_sample=5000")
-MEMCHECK = ("valgrind", "--quiet", "--leak-check=no", "--undef-value-errors=no")
+MEMCHECK = ("valgrind", "--log-file=/dev/null")
 PAIRS = {"few live blocks": ("50000000", "100"), "two million live blocks": ("2000000", "2000000")}
 
 Command = tuple[str, ...]

@@ -67,26 +67,30 @@ pub(super) struct Thread<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hearing {
     Listens,
-    Blocks,
+    /// It blocks the signal while it runs, as every thread does when it starts or exits.
+    Busy,
+    /// It blocks the signal, and sleeps.
+    Deaf,
     /// A main thread that has exited stays in the list.
     Dead,
 }
 
 impl Thread<'_> {
     pub(super) fn hearing(&self, signal: i32) -> Hearing {
-        let mut hearing = Hearing::Listens;
+        let (mut state, mut blocked) = (b'R', 0);
         let folder = File::open(Some(self.tasks), self.name);
         folder.and_then(|folder| File::open(Some(&folder), c"status")).and_then(|status| {
             status.lines(|line| {
-                let blocked = line.strip_prefix(b"SigBlk:\t").and_then(|mask| number(mask, 16)).unwrap_or(0);
-                if line.starts_with(b"State:\tZ") {
-                    hearing = Hearing::Dead;
-                } else if blocked >> (signal - 1) & 1 != 0 && hearing != Hearing::Dead {
-                    hearing = Hearing::Blocks;
-                }
+                state = line.strip_prefix(b"State:\t").and_then(<[u8]>::first).copied().unwrap_or(state);
+                blocked |= line.strip_prefix(b"SigBlk:\t").and_then(|mask| number(mask, 16)).unwrap_or(0);
             })
         });
-        hearing
+        match (state, blocked >> (signal - 1) & 1) {
+            (b'Z', _) => Hearing::Dead,
+            (_, 0) => Hearing::Listens,
+            (b'S', _) => Hearing::Deaf,
+            _ => Hearing::Busy,
+        }
     }
 }
 

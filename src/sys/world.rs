@@ -18,11 +18,11 @@ use super::{futex, thread};
 
 const MOST_THREADS: usize = 8192;
 
-/// The pause after each roll call is twice the last: 0.4 s in all, or 13 ms for a thread that blocks
-/// the signal, as one does briefly when it starts or exits.
+/// The pause after each roll call is twice the last: 0.4 s in all, or 13 ms for a thread that sleeps
+/// with the signal blocked.
 const FIRST_PAUSE_NS: usize = 50_000;
 const ROLL_CALLS: u32 = 13;
-const ROLL_CALLS_WHILE_BLOCKED: u32 = 8;
+const ROLL_CALLS_WHILE_DEAF: u32 = 8;
 
 static BUSY: AtomicBool = AtomicBool::new(false);
 /// Odd while threads are to stay stopped.
@@ -61,12 +61,12 @@ fn ticket(epoch: u32, thread: usize) -> u64 {
 }
 
 fn gather(epoch: u32) -> Option<()> {
-    let (own, mut times_blocked) = (thread::id(), 0);
+    let (own, mut times_deaf) = (thread::id(), 0);
     for round in 0..=ROLL_CALLS {
         // A thread that stops during the roll call may just have started one that is not listed.
         let arrivals = ARRIVALS.load(SeqCst);
         let stopped = TICKETS.get(..arrivals)?;
-        let (mut missing, mut blocked) = (false, false);
+        let (mut missing, mut deaf) = (false, false);
         procfs::threads(|thread| {
             let ticket = ticket(epoch, thread.id);
             if thread.id == own || stopped.iter().any(|seen| seen.load(SeqCst) == ticket) {
@@ -74,15 +74,16 @@ fn gather(epoch: u32) -> Option<()> {
             }
             match thread.hearing(SIGURG) {
                 Hearing::Dead => return,
-                Hearing::Blocks => blocked = true,
+                Hearing::Busy => {}
+                Hearing::Deaf => deaf = true,
                 Hearing::Listens => summon(thread.id),
             }
             missing = true;
         })?;
-        times_blocked += u32::from(blocked);
+        times_deaf += u32::from(deaf);
         if !missing {
             return Some(());
-        } else if times_blocked > ROLL_CALLS_WHILE_BLOCKED || round == ROLL_CALLS {
+        } else if times_deaf > ROLL_CALLS_WHILE_DEAF || round == ROLL_CALLS {
             break;
         }
         let pause = [0, FIRST_PAUSE_NS << round];

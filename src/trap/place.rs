@@ -142,16 +142,19 @@ impl Keeper {
                     return Some(cell);
                 }
             }
-            self.random = self.space.random();
             let view = match self.lanes[lane % LANES].to_refill {
                 Some(view) => {
                     self.lanes[lane % LANES].to_refill = view.next.take();
+                    if view.slab.get().is_some_and(|slab| !slab.is_worth_a_view()) {
+                        continue;
+                    }
                     self.unseal_vacant(view);
                     view
                 }
                 None => self.lane_view(lane, plan.room)?,
             };
             self.lanes[lane % LANES].cursor = view.cell(0);
+            self.random = self.space.random();
         }
     }
 

@@ -19,7 +19,7 @@ const BUDGET_PER_DEAD_PAGE: usize = 384;
 /// The watermark rises with the memory to scan, so that each free pays for this many bytes at most.
 const SCANNED_PER_DEAD_PAGE: usize = 128;
 
-/// Waiting in vain for a thread takes milliseconds.
+/// Waiting in vain for a thread takes milliseconds. Further failures make the attempts rarer still.
 const FAILED_EFFORT: usize = 1 << 18;
 
 /// A large block leaves no page tables behind, so it counts as this many pages whatever its size.
@@ -53,7 +53,7 @@ impl Keeper {
         let scanned = if self.samples { Some(0) } else { world::while_stopped(|| self.mark()) };
         (self.dead_pages, self.is_thwarted) = (0, scanned.is_none());
         let Some(scanned) = scanned else {
-            self.effort = FAILED_EFFORT;
+            self.effort = (2 * self.effort).clamp(FAILED_EFFORT, 16 * FAILED_EFFORT);
             return Ok(());
         };
         let cells: usize = self.views().map(View::count).sum();
