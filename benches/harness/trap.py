@@ -61,7 +61,7 @@ def _cost(command: list[str], watch_memory: bool = True) -> Cost:
 
 def _under_memcheck(command: Command) -> list[str]:
     program = next(index for index, word in enumerate(command) if not re.match(r"\w+=", word))
-    return GLIBC.wrap((*command[:program], *MEMCHECK, *command[program:]))
+    return GLIBC.wrap((f"PATH={os.defpath}", *command[:program], *MEMCHECK, *command[program:]))
 
 
 def _print_table(heading: list[str], rows: dict[str, list[float]], form: str) -> None:
