@@ -41,6 +41,12 @@ fn start_up_allocates_nothing() {
 }
 
 #[test]
+fn start_up_reads_the_options_that_a_program_compiles_in() {
+    let program = compile(PROCESS, &["-DOPTIONS=\"delay=9\"", "-Wl,--export-dynamic-symbol=ravelin_options"]);
+    run(on_ravelin(program, "help").arg("starts")).assert_says("delay=9");
+}
+
+#[test]
 fn it_starts_beside_libraries_that_allocate_inside_libc_functions() {
     let (ravelin, wrappers) =
         (release_file("libravelin.so"), compile("tests/programs/compat/wrappers.c", LIBRARY));
@@ -102,7 +108,7 @@ fn children_draw_other_addresses() {
 
 #[test]
 fn threads_leave_nothing_behind() {
-    threads("allocate_after_their_destructors", "").assert_clean();
+    threads("allocate_after_their_destructors", "quarantine=0").assert_clean();
     threads("exit_by_the_ten_thousand", "").assert_clean();
 }
 

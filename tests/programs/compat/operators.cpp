@@ -65,8 +65,7 @@ void recovers(const Form &form) {
     const rlimit tight{size / 2, ample.rlim_max};
     CHECK(setrlimit(RLIMIT_AS, &tight) == 0);
     void *block = form.make(size);
-    // An emulator ignores the limit.
-    CHECK(block && (handler_calls == 1 || getenv("EMULATED")));
+    CHECK(block && handler_calls == 1);
     form.release(block, size);
 }
 

@@ -3,10 +3,15 @@
 #include "gauge.h"
 
 #include <malloc.h>
+#include <ravelin.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+
+#ifdef OPTIONS
+const char *ravelin_options = OPTIONS;
+#endif
 
 static void starts(void) {
     churn(1000);

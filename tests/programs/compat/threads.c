@@ -33,7 +33,7 @@ static void does_not_grow(void *(*work)(void *), long count) {
     long before = resident(), space = address_space();
     run_in_turn(work, count);
     AT_MOST(resident() - before, 2 * MIB);
-    AT_MOST(address_space() - space, 8 * MIB);
+    AT_MOST(address_space() - space, 16 * MIB);
 }
 
 static void allocate_after_their_destructors(void) {

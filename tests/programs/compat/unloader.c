@@ -29,9 +29,10 @@ int main(int argc, char **argv) {
         /* The heap starts on this stack. */
         pthread_t thread = spawn(outlives_the_library, NULL, PTHREAD_STACK_MIN);
         pthread_barrier_wait(&barrier);
-        long before = address_space();
+        pthread_join(spawn(exits_first, NULL, 256 * KIB), NULL);
+        long before = resident();
         for (int i = 0; i < 20; i++) pthread_join(spawn(exits_first, NULL, 256 * KIB), NULL);
-        AT_MOST(address_space() - before, 8 * MIB);
+        AT_MOST(resident() - before, 4 * MIB);
         CHECK(run() == 0 && dlclose(library) == 0 && !dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD));
         pthread_barrier_wait(&barrier);
         pthread_join(thread, NULL);
