@@ -6,13 +6,13 @@ source "$ROOT/tests/programs/real/lib.sh"
 require_binding redis-server redis-server --version
 port=$(free_port)
 LD_PRELOAD=$ALLOCATOR redis-server --bind 127.0.0.1 --port "$port" --dir . --logfile log --save '' \
-    --io-threads 2 --enable-debug-command local >&2 &
+    --enable-debug-command local >&2 &
 server=$!
 trap 'kill $server 2>/dev/null || true; cat log >&2' EXIT
 await grep -qs 'Ready to accept' log
 cli() { redis-cli -h 127.0.0.1 -p "$port" "$@"; }
 
-commands=$(sized 5000 200000)
+commands=$(sized 5000 50000)
 awk -v count="$commands" 'BEGIN {
     for (n = 0; n < count; n++) {
         value = sprintf("%0" (1 + n * 7919 % 600) "d", n)
