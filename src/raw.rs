@@ -2,6 +2,7 @@
 
 pub use crate::block::{Block, Claim, Kind, Request, Sighting};
 pub use crate::bounds::permits;
+pub use crate::fuzz::FuzzAllocator;
 pub use crate::global::{allocate, allocate_in, free, reallocate, reallocate_with, sight};
 pub use crate::malloc;
 pub use crate::pool::{Cleanup, Handle as PoolHandle, metadata};

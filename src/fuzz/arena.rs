@@ -22,7 +22,7 @@ const MOST_FILLED: usize = 1 << 20;
 const PAINTS: core::ops::Range<u8> = 0x80..0xf8;
 
 pub(crate) struct Arena {
-    space: &'static Space,
+    pub(super) space: &'static Space,
     /// Never zero, so that it can be given as an option.
     pub(super) seed: u64,
     pub(super) state: Lock<State>,

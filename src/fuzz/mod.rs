@@ -18,12 +18,17 @@
 /// addresses to the mutator. Stable Rust has no attribute against it, but LLVM skips names like these.
 macro_rules! uninstrumented {
     ($(#[$meta:meta])* $vis:vis fn $name:ident $($rest:tt)+) => {
-        $(#[$meta])*
+        uninstrumented!(@ $name, $(#[$meta])* $vis fn $name $($rest)+);
+    };
+    (unsafe fn $name:ident $($rest:tt)+) => {
+        uninstrumented!(@ $name, unsafe fn $name $($rest)+);
+    };
+    (@ $name:ident, $($function:tt)+) => {
         #[inline(never)]
         #[cfg_attr(fuzzing, unsafe(export_name = concat!(
             "__sanitizer_ravelin_", env!("CARGO_PKG_VERSION"), "_", stringify!($name)
         )))]
-        $vis fn $name $($rest)+
+        $($function)+
     };
 }
 
@@ -32,6 +37,7 @@ mod chunk;
 mod harness;
 mod list;
 mod lock;
+mod shortcut;
 mod slot;
 mod stock;
 mod sweep;
@@ -42,3 +48,4 @@ mod tests;
 pub(crate) use arena::Arena;
 pub use harness::fuzz_input;
 pub(crate) use harness::print_seed;
+pub use shortcut::FuzzAllocator;

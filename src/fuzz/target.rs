@@ -25,7 +25,7 @@
 macro_rules! fuzz_target {
     (options: $options:expr, $($rest:tt)+) => {
         #[global_allocator]
-        static RAVELIN_ALLOCATOR: $crate::Ravelin = $crate::Ravelin;
+        static RAVELIN_ALLOCATOR: $crate::raw::FuzzAllocator = $crate::raw::FuzzAllocator;
         $crate::configure!($options.profile($crate::Profile::Fuzz));
         $crate::wrap_fuzz_target!($($rest)+);
     };

@@ -85,7 +85,10 @@ impl Model {
     }
 
     fn pick(&mut self, which: usize) -> Option<(usize, usize, usize, u8)> {
-        let start = *self.blocks.keys().nth(which.checked_rem(self.blocks.len())?)?;
+        self.take(*self.blocks.keys().nth(which.checked_rem(self.blocks.len())?)?)
+    }
+
+    fn take(&mut self, start: usize) -> Option<(usize, usize, usize, u8)> {
         let (size, align, byte) = self.blocks.remove(&start)?;
         assert!(is_filled(start, size, byte));
         Some((start, size, align, byte))
@@ -119,8 +122,11 @@ impl Model {
             }
             Action::Resize { which, size } => self.resize(which, size),
             Action::Free { which, count } => {
-                for _ in 0..count {
-                    let Some((start, size, align, _)) = self.pick(which) else { break };
+                let (first, step) = (which.checked_rem(self.blocks.len()).unwrap_or(0), 1 + which % 3);
+                for start in
+                    self.blocks.keys().copied().skip(first).step_by(step).take(count).collect::<Vec<_>>()
+                {
+                    let Some((start, size, align, _)) = self.take(start) else { break };
                     self.free(start, Claim::sized(Kind::Rust, size, align)).unwrap();
                 }
             }
