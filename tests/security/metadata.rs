@@ -1,12 +1,16 @@
 //! Nothing that a runaway write can reach steers the allocator.
 
-use ravelin_test_support::{Outcome, compile, on_ravelin, run};
+use std::process::Command;
+
+use ravelin_test_support::{Outcome, compile, release_file, run};
 
 use crate::table::PROFILES;
 
+/// Links the allocator in, since a preloaded one starts before the program can list its own mappings.
 fn reach(options: &str, arguments: &[&str]) -> Outcome {
-    let program = compile("tests/programs/security/reach.c", &[]);
-    run(on_ravelin(program, &format!("seed=1,{options}")).args(arguments))
+    let archive = release_file("libravelin.a");
+    let program = compile("tests/programs/security/reach.c", &[archive.to_str().unwrap()]);
+    run(Command::new(program).env("RAVELIN_OPTIONS", format!("seed=1,{options}")).args(arguments))
 }
 
 #[test]

@@ -70,7 +70,7 @@ static int survives_signals(void) {
     return *shared == SIGALRM;
 }
 
-// Runs before the library's constructor.
+// Runs before any ordinary constructor.
 static int worked_early;
 static void copy_early(void) {
     char *block = strcpy(memset(malloc(8), '-', 8), "abcde");

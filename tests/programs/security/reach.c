@@ -32,7 +32,7 @@ static void read_mappings(Range *list) {
     }
 }
 
-// This must come before any library's constructor, which may start the heap.
+// This must come before the constructor that starts the heap.
 static void remember_mappings(void) { read_mappings(old_mappings); }
 __attribute__((used, section(".preinit_array"))) static void (*const early)(void) = remember_mappings;
 
