@@ -19,7 +19,7 @@ from .workloads import COMMANDS
 
 TRAP = Allocator("trap", RAVELIN, "profile=trap")
 SAMPLED = Allocator("sampled", RAVELIN, "trap_sample=5000")
-MEMCHECK = ("valgrind", "--quiet", "--leak-check=no", "--undef-value-errors=no")
+MEMCHECK = ("valgrind", "--log-file=/dev/null")
 PAIRS = {"few live blocks": ("50000000", "100"), "two million live blocks": ("2000000", "2000000")}
 
 Command = tuple[str, ...]
@@ -61,7 +61,7 @@ def _cost(command: list[str], watch_memory: bool = True) -> Cost:
 
 def _under_memcheck(command: Command) -> list[str]:
     program = next(index for index, word in enumerate(command) if not re.match(r"\w+=", word))
-    return GLIBC.wrap((*command[:program], *MEMCHECK, *command[program:]))
+    return GLIBC.wrap((f"PATH={os.defpath}", *command[:program], *MEMCHECK, *command[program:]))
 
 
 def _print_table(heading: list[str], rows: dict[str, list[float]], form: str) -> None:
