@@ -152,6 +152,22 @@ fn an_input_has_the_same_verdict_alone_as_after_others() {
 }
 
 #[test]
+fn an_input_gets_the_same_slots_whatever_was_freed_or_kept_meanwhile() {
+    let mut harness = Harness::new(Options::new());
+    let mut layout = |stride: usize| {
+        harness.malloc(1000);
+        let several_chunks = |harness: &mut Harness| {
+            let blocks: Vec<_> = (0..997).map(|_| harness.malloc(1000)).collect();
+            (0..997).for_each(|index| harness.free(blocks[index * stride % 997]));
+            blocks
+        };
+        harness.input(several_chunks).0
+    };
+    let first = layout(1);
+    assert!([331, 996, 1].into_iter().all(|stride| layout(stride) == first));
+}
+
+#[test]
 fn paint_follows_the_seed_and_not_earlier_blocks() {
     let paints =
         |harness: &mut Harness| harness.input(|harness| SIZES.map(|size| peek(harness.malloc(size).end()))).0;
