@@ -7,4 +7,5 @@ need_packages build-essential clang-19 libclang-rt-19-dev
 CUSTOM_LIBFUZZER_PATH=$(clang-19 -print-file-name="libclang_rt.fuzzer-$(uname -m).a")
 if [ -f "$CUSTOM_LIBFUZZER_PATH" ]; then export CUSTOM_LIBFUZZER_PATH; else unset CUSTOM_LIBFUZZER_PATH; fi
 
+# shellcheck disable=SC2034 # used by the scripts that source this one
 host=$(rustc --print host-tuple)
