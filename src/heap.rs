@@ -2,6 +2,8 @@
 //!
 //! A heap is an ordinary value. It prints nothing: a heap bug comes back as an error, with no lock held.
 
+#[cfg(all(test, not(loom)))]
+mod corners;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod model;
 #[cfg(all(test, loom))]
@@ -99,16 +101,24 @@ impl Heap {
     }
 
     fn route(&self, cache: Option<&mut Cache>, request: Request, context: Context) -> Result<usize, Failure> {
-        // A mapping's addresses do not stay with one context.
-        if let Some(class) = self.config.classes.choose(request, &self.config.settings)
-            && (self.typed.is_some() || !self.retention.prefers_mapping(request))
-        {
-            self.retention.before_growth(&self.caches, 0)?;
-            return match self.typed {
-                Some(typed) => typed.allocate(cache, context, class, request),
-                None => self.caches.allocate(cache, class, request),
-            };
+        let Some(class) = self.config.classes.choose(request, &self.config.settings) else {
+            return self.allocate_large(request);
+        };
+        // A mapping's addresses would not stay with one context.
+        if self.typed.is_none() && self.retention.prefers_mapping(request) {
+            match self.allocate_large(request) {
+                Err(Failure::OutOfMemory) => {}
+                outcome => return outcome,
+            }
         }
+        self.retention.before_growth(&self.caches, 0)?;
+        match self.typed {
+            Some(typed) => typed.allocate(cache, context, class, request),
+            None => self.caches.allocate(cache, class, request),
+        }
+    }
+
+    fn allocate_large(&self, request: Request) -> Result<usize, Failure> {
         // A request beyond the heap's size may be for addresses only, or may fail.
         self.retention.before_growth(&self.caches, request.size.min(self.space.ledger.idle()))?;
         self.large.allocate(request)
@@ -205,7 +215,8 @@ impl Heap {
 
     /// A hopeless request must not cost the quarantine, or let addresses change their class.
     fn could_reclaim_for(&self, request: Request) -> bool {
-        let beyond = (request.size + request.align()).saturating_sub(self.space.mapped());
+        let unused = self.space.mapped().saturating_sub(self.space.ledger.held());
+        let beyond = (request.size + request.align()).saturating_sub(unused);
         beyond == 0 || Pages::could_map(align_up(beyond, self.config.page))
     }
 

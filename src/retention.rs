@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::block::Request;
 use crate::cache::Caches;
+use crate::large::Large;
 use crate::report::Violation;
 use crate::sys::lock::{Fork, Mutex};
 use crate::sys::process;
@@ -17,7 +18,7 @@ const TRIFLE: usize = 1 << 20;
 /// With this much to `retain`, the watermark rises by all that is purged. With less, by a part.
 const RETAIN_FOR_FULL_RISE: usize = 256 << 20;
 
-/// Growing blocks from this size on get mappings, until these have taken this many bytes lately.
+/// Growing blocks from this size on get mappings, until these have taken this much address space lately.
 const GROWN_BLOCK: usize = 64 << 10;
 const GROWN_BYTES: usize = 256 << 20;
 
@@ -52,7 +53,9 @@ impl Retention {
     /// A growing block leaves a resident slot behind in every class that it passes, and in a mapping
     /// it does not. Only a program that grows blocks all the time gains more from reusing those slots.
     pub(crate) fn prefers_mapping(&self, request: Request) -> bool {
-        let add = |grown: usize| (grown < GROWN_BYTES).then_some(grown + request.size);
+        let add = |grown: usize| {
+            (grown < GROWN_BYTES).then_some(grown + request.size + Large::room_to_grow(request))
+        };
         request.is_growing()
             && request.size >= GROWN_BLOCK
             && self.grown_lately.fetch_update(Relaxed, Relaxed, add).is_ok()
@@ -61,13 +64,13 @@ impl Retention {
     /// Before a new peak: one class's idle memory is no use to another, so it should go first.
     pub(crate) fn before_growth(&self, caches: &Caches, upcoming: usize) -> Result<(), Violation> {
         let ledger = &caches.bags.space.ledger;
-        let (idle, watermark) = (ledger.idle(), self.watermark.load(Relaxed));
-        let footprint = ledger.held() + idle + caches.parked() + upcoming;
+        let (idle, parked, watermark) = (ledger.idle(), caches.parked(), self.watermark.load(Relaxed));
+        let footprint = ledger.held() + idle + parked + upcoming;
         if footprint <= watermark {
             return Ok(());
         }
         let kept = (TRIFLE / 2).max(footprint / 64);
-        let (purged, unparked) = (idle.saturating_sub(kept), caches.parked().saturating_sub(kept));
+        let (purged, unparked) = (idle.saturating_sub(kept), parked.saturating_sub(kept));
         // Rising with each purge bounds all of them together by a multiple of the final peak.
         let rise =
             (purged + unparked) / RETAIN_FOR_FULL_RISE.div_ceil(caches.bags.space.config.settings.retain + 1);

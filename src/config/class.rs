@@ -1,5 +1,7 @@
 //! Size classes: which slot serves which request, and how many slots a cache keeps.
 
+use core::ops::RangeInclusive;
+
 use crate::block::{C_ALIGN, Request};
 use crate::options::Settings;
 use crate::secret::Canary;
@@ -23,7 +25,10 @@ const CHEAP_CANDIDATE_BYTES: usize = 24 << 10;
 
 /// Over-aligned blocks have few offsets, so their entropy must come from candidates: at most this much.
 const ALIGNED_CANDIDATE_BYTES: usize = 2 << 20;
-const SMALLEST_ALIGNED_SLOT: usize = 64;
+const ALIGNED_SLOTS_FROM: usize = 64;
+
+/// Classes for alignments above a page, which have all the candidates that they need.
+const SPARSE_SLOTS: RangeInclusive<usize> = 24 << 10..=256 << 10;
 
 /// Candidates that take more than this are shared by all threads.
 const THREAD_CANDIDATE_BYTES: usize = 256 << 10;
@@ -127,6 +132,7 @@ pub(crate) struct Classes {
     plain_below: usize,
     /// Ordinary classes come first, from 1. Those for over-aligned blocks follow.
     first_aligned: usize,
+    first_sparse: usize,
     end: usize,
     by_size: [ClassId; TABLED / C_ALIGN + 1],
     table: [Class; ClassId::COUNT],
@@ -151,12 +157,25 @@ impl Classes {
         self.add_ordinary(settings);
         self.first_aligned = self.end;
         let largest = self.table[(self.end - 1) % ClassId::COUNT].slot();
-        let mut slot = SMALLEST_ALIGNED_SLOT;
-        while slot <= largest {
-            let wanted = (1usize << settings.entropy).div_ceil(settings.min_offsets);
+        self.add_aligned(ALIGNED_SLOTS_FROM..=largest, COARSE_STEPS, ALIGNED_CANDIDATE_BYTES, settings);
+        self.first_sparse = self.end;
+        let (smallest, most) = SPARSE_SLOTS.into_inner();
+        self.add_aligned(smallest..=most.min(largest), COARSE_STEPS / 2, usize::MAX, settings);
+    }
+
+    fn add_aligned(
+        &mut self,
+        slots: RangeInclusive<usize>,
+        steps: usize,
+        candidate_bytes: usize,
+        settings: &Settings,
+    ) {
+        let wanted = (1usize << settings.entropy).div_ceil(settings.min_offsets);
+        let mut slot = *slots.start();
+        while slots.contains(&slot) {
             let capacity = (slot * (100 - settings.offset_reserve) / 100).min(settings.large_above);
-            self.push(slot, capacity, wanted.min(ALIGNED_CANDIDATE_BYTES / slot), settings);
-            slot = next_on_grid(slot, COARSE_STEPS);
+            self.push(slot, capacity, wanted.min(candidate_bytes / slot), settings);
+            slot = next_on_grid(slot, steps);
         }
     }
 
@@ -223,7 +242,9 @@ impl Classes {
         }
         if request.is_over_aligned() {
             let aligned = self.table.get(self.first_aligned..self.end)?;
-            let first = aligned.partition_point(|class| class.capacity() < size);
+            let first = aligned
+                .get(..self.first_sparse - self.first_aligned)?
+                .partition_point(|class| class.capacity() < size);
             return aligned.get(first..)?.iter().find(|class| {
                 let offsets = class.offsets(size, request.align());
                 offsets >= settings.min_offsets

@@ -19,7 +19,7 @@ fn every_class_gives_the_promised_offsets_and_entropy() {
     for Config { classes, settings, .. } in configs() {
         assert!(classes.all().len() < 240);
         for size in (0..40_000).chain((40_000..1_100_000).step_by(997)) {
-            for align in [16, 32, 4096] {
+            for align in [16, 32, 4096, 65536] {
                 let request = Request::new(Kind::Malloc, size, align);
                 let Some(class) = classes.choose(request, settings) else {
                     assert!(align > 16 || size > settings.large_above.min(256 << 10), "{size}");

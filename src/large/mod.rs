@@ -20,11 +20,13 @@ use crate::sys::lock::{Fork, Mutex};
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_down, align_up};
 use crate::sys::region::Region;
 
-/// The most address space that is spent on giving a very strictly aligned block a random place.
+/// Bounds on the address space that is spent on giving a strictly aligned block a random place.
+const PLAY_PER_BYTE: usize = 4;
+const LEAST_PLAY: usize = 1 << 20;
 const MOST_PLAY: usize = 16 << 20;
 
-/// A block that has grown gets room to double, and at least this much.
-const LEAST_ROOM: usize = 1 << 20;
+/// Up to this much room, a growing block gets more than its own size.
+const AMPLE_ROOM: usize = 1 << 20;
 
 pub(crate) struct Large {
     space: &'static Space,
@@ -55,6 +57,11 @@ impl Large {
         address.ok_or(Failure::OutOfMemory)
     }
 
+    /// Room that at least doubles makes growth by small steps take linear time.
+    pub(crate) fn room_to_grow(request: Request) -> usize {
+        if request.is_growing() { (3 * request.size).min(AMPLE_ROOM).max(request.size) } else { 0 }
+    }
+
     fn new_record(&self) -> Option<&'static Record> {
         let mut registry = self.registry.lock();
         let record = registry.new_record(self.space)?;
@@ -65,25 +72,27 @@ impl Large {
     fn place(&self, record: &'static Record, request: Request) -> Option<usize> {
         let (space, config) = (self.space, self.space.config);
         let (page, align, mut random) = (config.page, request.align(), space.random());
-        let places = (1 << config.settings.entropy)
-            .max(page >> request.align_log2())
-            .min(MOST_PLAY >> request.align_log2());
-        let mut offset = page.max(align) + random.below(places) * align;
-        let needed = align_up(offset + request.size + Canary::LEN, page) + page;
-        let map = |len| space.map_pages(align_up(len, GRANULE), align.max(GRANULE));
+        let play = (PLAY_PER_BYTE * request.size).clamp(LEAST_PLAY, MOST_PLAY);
+        let places = (1 << config.settings.entropy).max(page / align).min(play / align);
+        let (lead, shift) = (page.max(align), random.below(places) * align);
+        let map = |before: usize, after: usize| {
+            let len = align_up(before + request.size + Canary::LEN, page) + page + after;
+            space.map_pages(align_up(len, GRANULE), align.max(GRANULE))
+        };
         // Programs count on the untouched parts of zeroed blocks taking no memory.
         let huge = config.wants_huge_pages() && !request.is_zeroed() && request.size >= HUGE_PAGE;
-        // Room that doubles makes growth by small steps take linear time.
-        let extra = if huge { HUGE_PAGE } else { 0 }
-            + if request.is_growing() { request.size.max(LEAST_ROOM) } else { 0 };
-        let roomy = (extra > 0).then(|| map(needed + extra)).flatten();
-        let mapping = roomy.or_else(|| map(needed))?;
-        if huge && roomy.is_some() {
-            // Ending just past a huge page leaves the small ones at the front, where partial use falls.
-            let last_page = align_down(mapping.start + offset + request.size, page);
-            offset += align_down(align_up(last_page, HUGE_PAGE) - last_page, align);
-            mapping.hint(Hint::Huge);
-        }
+        let extra = if huge { HUGE_PAGE } else { 0 } + Self::room_to_grow(request);
+        let (mapping, offset) = match map(lead + shift, extra) {
+            Some(mapping) if huge => {
+                mapping.hint(Hint::Huge);
+                // Ending just past a huge page leaves the small ones at the front, where partial use falls.
+                let last_page = align_down(mapping.start + lead + request.size, page);
+                (mapping, lead + align_down(align_up(last_page, HUGE_PAGE) - last_page, align) + shift)
+            }
+            Some(mapping) => (mapping, lead + shift),
+            // Short of address space, the block keeps only the play within its first page.
+            None => (map(lead + shift % page, 0)?, lead + shift % page),
+        };
 
         let block = Block { start: mapping.start + offset, size: request.size };
         let pages = pages_of(block, page);

@@ -17,6 +17,7 @@ pub(super) use supply::Supply;
 
 use crate::bag::{STRIPE, Slot, Warden};
 use crate::block::Request;
+use crate::config::Class;
 use crate::secret::Random;
 use crate::sys::cpu::Cpu;
 
@@ -38,6 +39,8 @@ pub(super) struct Magazine {
     lookahead: i16,
     /// The low bits of the mean address of the batch that was flushed last.
     flushed_near: u32,
+    /// The ring has been round once, so none of the slots that first filled it is left.
+    lapped: bool,
     /// A quick check failed, and the slow path has yet to find out why.
     suspect: bool,
     /// Counts uses, for whoever owns the magazine.
@@ -134,6 +137,13 @@ impl Magazine {
         Some(warden.occupy(chosen, request, offset))
     }
 
+    #[inline(always)]
+    fn advance_ring(&mut self, class: &Class) {
+        let wraps = self.oldest + 1 >= self.floor;
+        self.oldest = if wraps { class.candidates } else { self.oldest + 1 };
+        self.lapped |= wraps;
+    }
+
     /// Queues a slot that has just been vacated.
     ///
     /// # Safety
@@ -144,7 +154,7 @@ impl Magazine {
         warden.prefetch_at(slot, self.lookahead as isize * 16);
         let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
         self.top += 1;
-        self.oldest = if oldest + 1 < self.floor { oldest + 1 } else { class.candidates };
+        self.advance_ring(class);
         // SAFETY: `oldest` and `top` are below `ceiling`.
         unsafe {
             let place = slots.add(if !warden.is_plain() && class.delay == 0 { top } else { oldest.into() });
@@ -167,6 +177,7 @@ impl Magazine {
         stripe: 0,
         lookahead: 0,
         flushed_near: 0,
+        lapped: false,
         suspect: false,
         uses: 0,
     };

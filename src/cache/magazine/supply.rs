@@ -148,19 +148,17 @@ impl Magazine {
         }
     }
 
-    /// Empties this magazine into `heir`, so that no slot's delay is cut short.
+    /// Empties this magazine, and queues in `heir` the freed slots whose delay is not over.
     pub(in crate::cache) fn bequeath(&mut self, supply: Supply<'_>, heir: &mut Self) {
         if heir.is_empty() {
             return core::mem::swap(self, heir);
         }
-        let (first, delay) = (usize::from(supply.class.candidates), usize::from(supply.class.delay));
-        if !self.is_empty() {
-            for age in 0..delay {
-                let mine = first + (usize::from(self.oldest) - first + age) % delay;
-                let theirs = first + (usize::from(heir.oldest) - first + age) % delay;
-                // SAFETY: both places are in their rings. The heir's slots leave as if that many frees had come.
-                unsafe { self.slots.add(mine).swap(heir.slots.add(theirs)) };
-            }
+        let (first, floor, oldest) = (supply.class.candidates, self.floor, self.oldest);
+        let waiting = (if self.lapped { oldest } else { floor }..floor).chain(first..oldest.min(floor));
+        for index in waiting {
+            // SAFETY: both places are in their rings, which are not empty.
+            unsafe { self.slots.add(index.into()).swap(heir.slots.add(heir.oldest.into())) };
+            heir.advance_ring(supply.class);
         }
         self.drain(supply);
     }
