@@ -29,6 +29,7 @@ mod allocator_api;
 mod bag;
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
+mod bounds;
 mod cache;
 mod config;
 mod global;
@@ -48,6 +49,7 @@ mod secret;
 mod space;
 mod stats;
 mod sys;
+mod trap;
 mod unwind;
 
 use core::alloc::{GlobalAlloc, Layout};
