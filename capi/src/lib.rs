@@ -2,10 +2,12 @@
 #![no_std]
 
 mod cxx;
+mod fuzz;
 mod hook;
 mod inspect;
 mod pool;
 mod runtime;
 mod stats;
+mod typed;
 
 ravelin::export_malloc!();
