@@ -1,0 +1,69 @@
+"""The example service. Usage: service.py BINARY"""
+
+import json
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from server import HOST, Client, Server, running
+
+MIB = 1 << 20
+
+
+def scrape(client: Client) -> dict[str, int]:
+    answer = client.ask("/metrics")
+    assert answer.headers[b"content-type"] == b"text/plain; version=0.0.4"
+    page, samples = answer.body.decode(), {}
+    for line in page.splitlines():
+        if not line.startswith("# "):
+            sample = re.fullmatch(r'ravelin_((\w+)(?:\{slot_size="\d+"\})?) (\d+)', line)
+            assert sample and sample[1] not in samples and f"# TYPE ravelin_{sample[2]} " in page, line
+            samples[sample[1]] = int(sample[3])
+    return samples
+
+
+def echo_many(server: Server, seed: int) -> None:
+    with server.connect() as client:
+        for number in range(500):
+            body = b"%d:%d " % (seed, number) * number
+            assert client.ask("/echo", body).body == body
+
+
+def status_of(server: Server, headers: str) -> int:
+    with server.connect() as client:
+        client.socket.sendall(f"POST /echo HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+        return client.receive().status
+
+
+def main() -> None:
+    with running(lambda _, port: [sys.argv[1], f"{HOST}:{port}"]) as server, server.connect() as client:
+        with ThreadPoolExecutor(4) as threads:
+            echoes = [threads.submit(echo_many, server, seed) for seed in range(4)]
+            for _ in range(20):
+                scrape(client)
+            for echo in echoes:
+                echo.result()
+
+        with server.connect() as slow:
+            slow.send("/echo", headers=f"Content-Length: {20 * MIB}\r\n")
+            server.wait_until(lambda: scrape(client)["large_bytes"] == 20 * MIB)
+        server.wait_until(lambda: scrape(client)["large_blocks"] == 0)
+
+        assert status_of(server, f"Content-Length: {300 * MIB}") == 503
+        assert status_of(server, "Content-Length: many") == 400
+        assert client.ask("/nowhere").status == 404
+        assert client.ask("/trim", b"").body == b"true\n"
+
+        metrics = scrape(client)
+        in_classes = sum(count for name, count in metrics.items() if name.startswith("class_blocks"))
+        assert in_classes == metrics["live_blocks"] > 0 and metrics["violations_total"] == 0
+        assert metrics["live_bytes"] < MIB and 20 * MIB < metrics["peak_bytes"] < 40 * MIB
+
+        stats = json.loads(client.ask("/stats").body)
+        assert stats["peak_bytes"] == metrics["peak_bytes"]
+        assert sum(row["live_bytes"] for row in stats["classes"]) == stats["live_bytes"] > 0
+    print("service: right answers, and sound metrics")
+
+
+if __name__ == "__main__":
+    main()
