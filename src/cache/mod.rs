@@ -6,10 +6,14 @@
 mod countdown;
 mod magazine;
 mod private;
+mod release;
 mod thread;
+
+use core::sync::atomic::AtomicUsize;
 
 use magazine::{Magazine, Supply};
 pub(crate) use private::{Loaded, PrivateMagazine};
+use release::is_purgeable;
 pub(crate) use thread::Cache;
 
 use crate::bag::{Bags, LANES, Slot};
@@ -32,7 +36,11 @@ const STEPS: usize = 8;
 const PURGEABLE_SLOT: usize = 16 << 10;
 
 #[repr(align(64))]
-struct Shared(Mutex<Magazine>);
+struct Shared {
+    magazine: Mutex<Magazine>,
+    /// Its share of [`Caches::parked`].
+    parked: AtomicUsize,
+}
 
 #[derive(Default)]
 struct Roster {
@@ -45,12 +53,14 @@ pub(crate) struct Caches {
     pub(crate) bags: Bags,
     shared: &'static [Shared; ClassId::COUNT],
     roster: Mutex<Roster>,
+    parked: AtomicUsize,
 }
 
 impl Caches {
     pub(crate) fn new(bags: Bags) -> Option<Self> {
         // SAFETY: zero bytes are unlocked, empty magazines.
-        Some(Self { shared: unsafe { bags.space.zeroed() }?, bags, roster: Mutex::default() })
+        let shared = unsafe { bags.space.zeroed() }?;
+        Some(Self { shared, bags, roster: Mutex::default(), parked: AtomicUsize::new(0) })
     }
 
     fn classes(&self) -> &'static [Class] {
@@ -58,7 +68,7 @@ impl Caches {
     }
 
     fn shared(&self, class: &Class) -> &Mutex<Magazine> {
-        &self.shared[class.id.index()].0
+        &self.shared[class.id.index()].magazine
     }
 
     fn supply(&self, class: &'static Class, lane: usize) -> Supply<'_> {
@@ -119,7 +129,12 @@ impl Caches {
         }
         let mut shared = self.shared(class).lock();
         shared.uses = 1;
-        work(&mut shared, self.supply(class, 0), random)
+        let result = work(&mut shared, self.supply(class, 0), random);
+        if is_purgeable(class) {
+            // In the bag they count as idle.
+            shared.drop_spares(self.supply(class, 0));
+        }
+        result
     }
 
     pub(crate) fn allocate(
@@ -137,6 +152,9 @@ impl Caches {
     /// Takes a slot that has just been vacated.
     pub(crate) fn accept(&self, cache: Option<&mut Cache>, class: &'static Class, slot: Slot) {
         self.with_magazine(cache, class, |magazine, supply, _| magazine.accept(supply, slot));
+        if is_purgeable(class) {
+            self.park(class);
+        }
     }
 
     /// Starts the thread's next turn if the last is over, and returns whether it was.
@@ -162,43 +180,6 @@ impl Caches {
             self.bags.patrol(class)?;
         }
         Ok(true)
-    }
-
-    /// Releases the memory of big slots in the magazines that nothing has used since the last call.
-    pub(crate) fn purge_unused(&self) -> Result<(), Violation> {
-        for class in
-            self.classes().iter().filter(|class| class.slot() >= PURGEABLE_SLOT && self.bags.is_used(class))
-        {
-            let Some(mut shared) = self.shared(class).try_lock() else { continue };
-            if core::mem::take(&mut shared.uses) == 0 {
-                shared.purge(self.supply(class, 0))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives up what the shared magazines and this thread's can spare, without shortening any delay.
-    pub(crate) fn trim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
-        for class in self.classes().iter().filter(|class| self.bags.is_used(class)) {
-            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
-            for magazine in own.into_iter().chain([&mut *self.shared(class).lock()]) {
-                magazine.drop_spares(self.supply(class, 0));
-                if class.slot() >= PURGEABLE_SLOT {
-                    magazine.purge(self.supply(class, 0))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Empties the same magazines, for when address space has run out.
-    pub(crate) fn drain(&self, mut cache: Option<&mut Cache>) {
-        for class in self.classes() {
-            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
-            own.into_iter()
-                .chain([&mut *self.shared(class).lock()])
-                .for_each(|magazine| magazine.drain(self.supply(class, 0)));
-        }
     }
 
     /// Takes the locks in the order in which they nest.

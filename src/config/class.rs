@@ -18,6 +18,7 @@ const COARSE_STEPS: usize = 4;
 const BATCH_BYTES: usize = 16 << 10;
 const LARGEST_BATCH: usize = 64;
 
+/// Beyond this much memory in candidates, a class adds offsets instead.
 const CHEAP_CANDIDATE_BYTES: usize = 24 << 10;
 
 /// Over-aligned blocks have few offsets, so their entropy must come from candidates: at most this much.
@@ -56,7 +57,7 @@ pub(crate) struct Class {
     pub(crate) batch: u8,
     pub(crate) neighbours: u8,
     pub(crate) id: ClassId,
-    /// Slots are short and hold no free canary, so 32 bits describe one and straight-line code checks it.
+    /// Slots are short, so 32 bits describe one and straight-line code checks it.
     pub(crate) narrow: bool,
     /// Narrow, and with the defences as they are by default, so that the fast path tests no switch.
     pub(crate) plain: bool,
@@ -72,7 +73,7 @@ impl Class {
     fn new(id: ClassId, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Self {
         let candidates = candidates.max(settings.candidates);
         let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
-        let narrow = slot <= LONGEST_SHORT && !free_canary;
+        let narrow = slot <= LONGEST_SHORT;
         Self {
             reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
             slot: slot as u32,
@@ -84,6 +85,7 @@ impl Class {
             id,
             narrow,
             plain: narrow
+                && !free_canary
                 && settings.canary
                 && settings.wipe
                 && settings.neighbours == 2

@@ -10,7 +10,7 @@ mod typed;
 
 pub use fast::{allocate, free, reallocate, reallocate_with};
 pub use hook::{Report, set_violation_hook};
-pub(crate) use life::{heap, started};
+pub(crate) use life::{heap, serve_libc, started};
 pub use typed::allocate_in;
 
 use crate::block::Sighting;
@@ -33,9 +33,10 @@ pub(crate) fn raise(violation: &Violation, operation: &str) {
 }
 
 /// What lies at any address. Takes no lock, so it is safe in a signal handler.
-#[inline]
+#[inline(always)]
 pub fn sight(address: usize) -> Sighting {
-    started().map_or(Sighting::Foreign, |heap| heap.sight(address))
+    let Some(heap) = started() else { return Sighting::Foreign };
+    heap.sight(address)
 }
 
 /// Reports all damage, and returns how many reports that made.
