@@ -37,6 +37,7 @@ pub struct Stats {
     pub large_bytes: usize,
     /// What [`memory_limit`](crate::Options::memory_limit) bounds: large blocks, the whole slots of all
     /// other live blocks, and the spare slots that caches have fetched for their next allocations.
+    /// A trapped block counts with its requested size.
     pub held_bytes: usize,
     /// The most that `held_bytes` has been.
     pub peak_bytes: usize,
@@ -73,6 +74,8 @@ pub struct Stats {
 
 impl Stats {
     /// The live blocks that are not large, by rising slot size. Sizes without a live block are left out.
+    ///
+    /// Trapped blocks, and those that [`Profile::Fuzz`](crate::Profile::Fuzz) places, are in no class.
     ///
     /// ```
     /// #[global_allocator]

@@ -36,6 +36,11 @@ fn correct_programs_run() {
 }
 
 #[test]
+fn trap_stops_a_write_after_clear_at_the_access() {
+    case(APR, "write_after_clear", "profile=trap").assert_signal(6).assert_says("noticed at the access");
+}
+
+#[test]
 fn running_out_of_memory_calls_the_abort_function() {
     case(APR, "out_of_memory", "memory_limit=4M").assert_clean();
 }

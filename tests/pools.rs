@@ -115,6 +115,9 @@ fn a_full_heap_loses_nothing() {
 
 #[test]
 fn correct_c_programs_run() {
+    for options in ["profile=typed", "profile=trap", "profile=fuzz"] {
+        c_case(PROGRAM, "order", options).assert_clean();
+    }
     for options in ["verify_at_exit=on", "profile=strict"] {
         for name in ["order", "busy_cleanups", "deep", "siblings", "bad_arguments"] {
             c_case(PROGRAM, name, options).assert_clean();

@@ -44,7 +44,8 @@ pub struct Report<'a> {
 ///
 /// The allocator holds no lock meanwhile, so the hook may allocate. The *program* may hold any of its own,
 /// since the call comes from inside an allocation or a free. A heap bug inside the hook is reported without
-/// calling the hook again, and a panic in it aborts.
+/// calling the hook again, and a panic in it aborts. For a bug that faults, the call comes from a signal
+/// handler, whose stack may be small.
 ///
 /// ```
 /// use std::alloc::{GlobalAlloc, Layout};

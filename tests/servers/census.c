@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 static void *keep_counting(void *unused) {
-    while (usleep(100000) == 0) {
+    for (;; usleep(100000)) {
         struct ravelin_stats stats = {.size = sizeof stats};
         char line[40];
         ravelin_get_stats(&stats);
