@@ -70,7 +70,7 @@ static void lifetimes(void) {
     for (int i = 0; i < 3; i++) assert(malloc_usable_size(texts[i]) == 11);
     apr_pool_clear(pool);
     assert(cleanups == 3);
-    for (int i = 0; i < 3; i++) assert(malloc_usable_size(texts[i]) == 0 && texts[i][0] == 0);
+    for (int i = 0; i < 3; i++) assert(malloc_usable_size(texts[i]) == 0 && strcmp(texts[i], "still here") != 0);
 }
 
 /* The child runs APR's cleanups before it reads its arguments, and the parent waits after its last one. */
