@@ -18,6 +18,9 @@ HOST = "127.0.0.1"
 PATIENCE = 300
 PAGE = b"".join(b"line %04d of the page\n" % number for number in range(93))
 
+# A test that is terminated must still stop its server.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
 
 def library(name: str) -> str:
     return str(ROOT / "target/release" / name)
