@@ -138,7 +138,10 @@ fn the_hook_runs_between_the_report_and_the_abort() {
         double_free();
     });
     outcome.assert_report("double free");
-    assert!(outcome.stderr.ends_with("hook: double free of 2000 bytes in dealloc(), count 1\n"), "{outcome:#?}");
+    assert!(
+        outcome.stderr.ends_with("hook: double free of 2000 bytes in dealloc(), count 1\n"),
+        "{outcome:#?}"
+    );
 }
 
 #[test]
