@@ -45,23 +45,35 @@ check_tokens() {
     run early
 }
 
+# A stack depth of zero leaves the pass alone to do the work.
+check_isolation() {
+    local programs=../tests/programs/typed
+    ./cc "${strict[@]}" -O2 $programs/sites.c -o "$work/sites-c"
+    ./c++ "${strict[@]}" -O2 $programs/sites.cpp -o "$work/sites-c++"
+    diff <(RAVELIN_OPTIONS=profile=typed,context_depth=0 "$work/sites-c") - <<<$'loop: bounded\ndirect: apart\nwrapped: apart\ngrown: apart'
+    diff <(RAVELIN_OPTIONS=profile=typed,context_depth=0 "$work/sites-c++") - <<<$'loop: bounded\ndirect: apart\nwrapped: apart'
+    RAVELIN_OPTIONS=profile=default "$work/sites-c" | grep -c overlaps | grep -qx 3 || die "the spray hits nothing"
+}
+
 check_lua() {
-    local manifest lua tokens
-    manifest=$(cargo metadata --locked --format-version 1 | jq -r '.packages[] | select(.name == "lua-src").manifest_path')
-    lua=$(echo "${manifest%/*}"/lua-5.4.*)
+    local lua pools
+    lua=$(./lua-source)
     [ "$(cat "$lua"/*.c | wc -l)" -ge 20000 ] || die "$lua is smaller than expected"
 
     clang-19 -DLUA_USE_POSIX -I"$lua" "$lua"/*.c tests/lua.c -lm -o "$work/lua-plain"
-    ./cc -O2 -DLUA_USE_POSIX -I"$lua" "$lua"/*.c tests/lua.c -lm "${recorder[@]}" -o "$work/lua-pass"
+    ./cc -O2 -DLUA_USE_POSIX -I"$lua" "$lua"/*.c tests/lua.c -lm -o "$work/lua-pass"
     "$work/lua-plain" tests/workload.lua >"$work/expected"
-    tokens=$("$work/lua-pass" tests/workload.lua 2>&1 >"$work/found") || die "Lua failed: $tokens"
+    pools=$(RAVELIN_OPTIONS=profile=typed,context_depth=0,verify_at_exit "$work/lua-pass" tests/workload.lua --pools \
+        2>&1 >"$work/found") || die "Lua failed: $pools"
     diff "$work/expected" "$work/found" || die "Lua's output differs under the pass"
-    echo "Lua: same output, $tokens tokens"
+    echo "Lua: same output, $pools pools"
     # All of Lua's allocations come from one call to realloc, and the script makes about 300,000.
-    ((tokens >= 100 && tokens <= 5000)) || die "expected 100 to 5,000 tokens"
+    ((pools >= 200 && pools <= 10000)) || die "expected 200 to 10,000 pools"
 }
 
+(cd .. && cargo build --quiet --release)
 check_crates
 clang-19 "${strict[@]}" -O1 -fexceptions -shared -fPIC tests/recorder.c -o "$work/librecorder.so"
 check_tokens
+check_isolation
 check_lua
