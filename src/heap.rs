@@ -9,6 +9,7 @@ use crate::bag::{Bags, Warden};
 use crate::block::{Claim, Request, Resize, Sighting};
 use crate::cache::{Cache, Caches};
 use crate::config::{ClassId, Config};
+use crate::fuzz::Arena;
 use crate::large::Large;
 use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
@@ -24,6 +25,8 @@ pub(crate) struct Heap {
     pub(crate) space: &'static Space,
     pub(crate) caches: Caches,
     pub(crate) large: Large,
+    /// Under `profile=fuzz`, where all blocks come from.
+    pub(crate) fuzz: Option<&'static Arena>,
     /// Under `profile=trap`, or with `trap_sample`.
     pub(crate) trap: Option<&'static Trap>,
     pub(crate) typed: Option<&'static Typed>,
@@ -40,6 +43,7 @@ impl Heap {
             space,
             caches,
             large: Large::new(space),
+            fuzz: Arena::new(space)?,
             trap: if Trap::is_wanted(&space.config.settings) { Some(Trap::new(space)?) } else { None },
             typed: None,
             retention: Retention::default(),
@@ -53,7 +57,8 @@ impl Heap {
 
     /// Whether threads may try their caches before they come here.
     pub(crate) fn has_fast_path(&self) -> bool {
-        !Trap::takes_all(&self.config.settings) && self.config.cpu.native().is_some() && self.typed.is_none()
+        let has_mode = self.fuzz.is_some() || self.typed.is_some() || Trap::takes_all(&self.config.settings);
+        !has_mode && self.config.cpu.native().is_some()
     }
 
     #[cfg(any(test, fuzzing))]
@@ -67,6 +72,9 @@ impl Heap {
         request: Request,
         context: Context,
     ) -> Result<usize, Failure> {
+        if let Some(outcome) = self.fuzz.and_then(|fuzz| fuzz.allocate(request)) {
+            return outcome;
+        }
         if !request.is_possible() {
             return Err(Failure::OutOfMemory);
         }
@@ -108,6 +116,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => return Err(Violation::ForeignFree { pointer: address }),
+            ClassId::FUZZ => return self.fuzz.map_or(Ok(()), |fuzz| fuzz.free(address, claim)),
             ClassId::TRAP => return self.trap.map_or(Ok(()), |trap| trap.free(address, claim)),
             ClassId::LARGE => self.large.free(owner, address, claim)?,
             _ => {
@@ -133,6 +142,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => Err(Violation::ForeignFree { pointer: address }),
+            ClassId::FUZZ => Arena::try_resize(self.space, address, claim),
             ClassId::TRAP => {
                 self.trap.ok_or(Violation::ForeignFree { pointer: address })?.try_resize(address, claim)
             }
@@ -163,6 +173,7 @@ impl Heap {
         let owner = self.space.map.owner(address);
         match owner.class() {
             ClassId::NONE => Sighting::Foreign,
+            ClassId::FUZZ => Arena::sight(owner, address),
             ClassId::TRAP => Trap::sight(owner, address),
             ClassId::LARGE => Large::sight(owner),
             _ => self.warden(owner).sight(owner, address),
@@ -208,6 +219,7 @@ impl Heap {
         self.typed.map_or(Ok(()), |typed| typed.trim(cache.as_deref_mut()))?;
         self.caches.trim(cache)?;
         let had_idle = self.trap.is_some_and(Trap::trim) | (self.space.ledger.idle() > 0);
+        let had_idle = self.fuzz.is_some_and(Arena::trim) | had_idle;
         self.caches.bags.purge_down_to(0).map(|()| had_idle)
     }
 
@@ -215,11 +227,13 @@ impl Heap {
     pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
         self.caches.bags.verify(found);
         self.large.verify(found);
+        self.fuzz.into_iter().for_each(|fuzz| fuzz.verify(found));
         self.trap.into_iter().for_each(|trap| trap.verify(found));
     }
 
     /// Takes or releases every lock, outermost first.
     pub(crate) fn hold_locks(&self, fork: Fork) {
+        self.fuzz.into_iter().for_each(|fuzz| fuzz.hold_locks(fork));
         self.trap.into_iter().for_each(|trap| trap.hold_locks(fork));
         self.retention.hold_locks(fork);
         self.typed.inspect(|typed| typed.hold_locks(fork));

@@ -99,15 +99,18 @@ impl Stats {
             self.live_blocks += live_blocks;
             self.live_bytes += live_bytes;
         }
+        let fuzz = heap.fuzz.map(|fuzz| fuzz.census()).unwrap_or_default();
+        self.live_blocks += fuzz.blocks;
+        self.live_bytes += fuzz.bytes;
+        self.held_bytes = ledger.held() + fuzz.held;
         if let Some(tally) = heap.trap.map(crate::trap::Trap::tally) {
             self.live_blocks += tally.live_blocks;
             self.live_bytes += tally.live_bytes;
             (self.trapped_blocks, self.trap_misses, self.trap_reclaims) =
                 (tally.trapped, tally.missed, tally.reclaims);
         }
-        self.held_bytes = ledger.held();
         // A thread that has just set a record may not have noted it yet.
-        self.peak_bytes = ledger.peak().max(self.held_bytes);
+        self.peak_bytes = ledger.peak().max(fuzz.peak).max(self.held_bytes);
         self.resident_bytes = self.held_bytes + ledger.idle();
         self.mapped_bytes = space.mapped();
         self.guards_placed = space.guards.placed();

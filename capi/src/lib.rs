@@ -2,6 +2,7 @@
 #![no_std]
 
 mod cxx;
+mod fuzz;
 mod hook;
 mod inspect;
 mod pool;

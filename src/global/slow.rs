@@ -26,6 +26,11 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
             }
             // The damaged slot is retired, so a program that goes on gets another.
             Err(Failure::Violation(violation)) => raise(&violation, operation::allocating(request)),
+            Err(Failure::OverLimit) if heap.config.settings.report_limit => {
+                let limit = heap.config.settings.memory_limit;
+                raise(&Violation::Oversized { size: request.size, limit }, operation::allocating(request));
+                break;
+            }
             Err(Failure::OutOfMemory | Failure::OverLimit) => break,
         }
     }
