@@ -53,14 +53,23 @@ fn explicit_tokens_keep_objects_apart_and_are_plain_allocations_elsewhere() {
     assert_eq!(output(&linked("explicit.c"), ""), NONE_APART);
 }
 
-#[test]
-fn a_library_does_not_inherit_the_pools_of_one_unloaded_from_its_place() {
+fn assert_libraries_apart(build_id: &str) {
     let builds =
         [["-DFRAME=20", "-g"], ["-DFRAME=300", "-g"], ["-DFRAME=40", "-fno-asynchronous-unwind-tables"]];
     let libraries = builds.map(|[frame, tables]| {
-        compile("tests/programs/typed/plugin.c", &["-O2", "-shared", "-fPIC", frame, tables])
+        compile("tests/programs/typed/plugin.c", &["-O2", "-shared", "-fPIC", frame, tables, build_id])
     });
     run(on_ravelin(linked("life.c"), TYPED).arg("unload").args(libraries)).assert_clean();
+}
+
+#[test]
+fn a_library_does_not_inherit_the_pools_of_one_unloaded_from_its_place() {
+    assert_libraries_apart("-Wl,--build-id");
+}
+
+#[test]
+fn the_same_holds_of_libraries_without_a_build_id() {
+    assert_libraries_apart("-Wl,--build-id=none");
 }
 
 #[test]

@@ -88,12 +88,42 @@ impl Module {
         let index = self.segments.iter().rfind(|entry| entry.p_type == libc::PT_GNU_EH_FRAME)?;
         let header = self.span(index).start;
         let span = loaded(self.segments)
-            .filter(|segment| segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R)
+            .filter(|segment| is_read_only(segment))
             .map(|segment| self.span(segment))
             .find(|span| span.contains(&header))?;
         // SAFETY: the loader mapped the whole segment, readable and not writable.
         let bytes = unsafe { slice::from_raw_parts(span.start as *const u8, span.len()) };
         Some(UnwindSegment { bytes, address: span.start, header: header - span.start })
+    }
+
+    /// The first segment, which holds the file's headers and notes. Empty unless it is read-only.
+    pub(crate) fn head(&self) -> &'static [u8] {
+        let first = loaded(self.segments).next().filter(|first| is_read_only(first));
+        // SAFETY: the loader mapped the whole segment, readable and not writable.
+        first
+            .map(|first| self.span(first))
+            .map_or(&[], |span| unsafe { slice::from_raw_parts(span.start as _, span.len()) })
+    }
+
+    /// Where in [`Self::head`] the GNU build ID starts, if it has at least eight bytes.
+    pub(crate) fn build_id_offset(&self) -> Option<usize> {
+        const BUILD_ID: usize = 3;
+        let head = self.head();
+        let field = |at: usize| Some(u32::from_ne_bytes(*head.get(at..)?.first_chunk()?) as usize);
+        self.segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).find_map(|notes| {
+            let mut at = self.span(notes).start.checked_sub(head.as_ptr() as usize)?;
+            let (end, unit) =
+                (at.checked_add(notes.p_memsz as usize)?, if notes.p_align == 8 { 8 } else { 4 });
+            while at < end {
+                let (name_len, len, kind) = (field(at)?, field(at + 4)?, field(at + 8)?);
+                let contents = (at + 12 + name_len).next_multiple_of(unit);
+                if kind == BUILD_ID && len >= 8 && head.get(at + 12..contents)? == b"GNU\0" {
+                    return Some(contents);
+                }
+                at = (contents + len).next_multiple_of(unit);
+            }
+            None
+        })
     }
 
     fn span(&self, segment: &Segment) -> Range<usize> {
@@ -107,6 +137,10 @@ const SMALLEST_PAGE: usize = 4096;
 /// ELF lists these in address order.
 fn loaded(segments: &[Segment]) -> impl DoubleEndedIterator<Item = &Segment> {
     segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD)
+}
+
+fn is_read_only(segment: &Segment) -> bool {
+    segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
 }
 
 fn auxiliary(key: libc::c_ulong) -> usize {

@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::rule::Rule;
-use super::tables::Stamp;
+use super::stamp::Stamp;
 
 const SET_BITS: u32 = 12;
 

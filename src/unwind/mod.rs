@@ -11,7 +11,7 @@
 //! - **Tables** are parsed by safe code, from a slice of one read-only segment. Its module stays
 //!   loaded, because this thread is going to return into it.
 //! - **Cached rules** are taken on trust only for modules that cannot be unloaded. Any other rule
-//!   is used only if the module now at that address holds the same table entry at the same place.
+//!   is used only if the module now at that address has the same build ID, or else the same table entry.
 //! - **The stack** is read without trusting rules or saved registers, since hand-written tables can
 //!   be wrong, coroutines fake their first return address, and reports run on damaged memory. Each
 //!   read is in the walker's own page, or in one that the kernel has called readable: see [`stack`].
@@ -25,18 +25,19 @@ mod program;
 mod reader;
 mod rule;
 mod stack;
+mod stamp;
+mod stride;
 mod tables;
 #[cfg(test)]
 mod tests;
 
-use core::ops::Range;
-
 use crate::sys::frame::{Frame, code_address};
-use crate::sys::module::{self, UnwindSegment};
+use crate::sys::module;
 use cache::absorb;
 use rule::Rule;
 use stack::Stack;
-use tables::Stamp;
+use stamp::Stamp;
+use stride::Stride;
 
 /// Calls `visit` with each return address above `start`, innermost first, until it returns false
 /// or the stack ends or cannot be followed. `start.pc` itself is not visited.
@@ -59,7 +60,7 @@ pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
 
 /// A hash of the innermost `depth` return addresses above `start`.
 ///
-/// Code that can be unloaded also adds its table entries, so that what is later loaded in its place
+/// Code that can be unloaded also adds its stamp, so that what is later loaded in its place
 /// gives other hashes. Hold no lock of the allocator.
 #[inline(always)]
 pub(crate) fn fingerprint(start: Frame, depth: usize) -> u64 {
@@ -67,40 +68,61 @@ pub(crate) fn fingerprint(start: Frame, depth: usize) -> u64 {
     let mut stack = Stack::new(&start, &rules);
     let (mut pc, mut link, mut hash) = (start.pc, start.link(), 0);
     for _ in 0..depth {
-        let (rule, stamp) = rules.at(pc);
-        let Some(saved @ 1..) = stack.step(pc, rule, link.take()).map(code_address) else {
-            return absorb(hash, stamp.0);
+        let saved = match Stride::at(pc).and_then(|stride| stack.stride(stride)) {
+            Some(saved) => saved,
+            None => {
+                let (saved, stamp);
+                (stack, saved, stamp) = step_by_rule(stack, pc, link, &mut rules);
+                hash ^= stamp.0;
+                saved
+            }
         };
-        hash = absorb(hash, saved as u64 ^ stamp.0);
-        pc = saved - 1;
+        let return_address @ 1.. = code_address(saved) else { break };
+        (pc, link, hash) = (return_address - 1, None, absorb(hash, return_address as u64));
     }
     hash
 }
 
-/// The source of rules for one walk. It keeps the last module, as callers tend to share one.
+/// Gives zero for the return address where the walk ends. The stack goes by value, to stay in registers.
+#[cold]
+#[inline(never)]
+fn step_by_rule(
+    mut stack: Stack,
+    pc: usize,
+    link: Option<usize>,
+    rules: &mut Rules,
+) -> (Stack, usize, Stamp) {
+    let (rule, stamp) = rules.at(pc);
+    if stamp == Stamp::PERMANENT {
+        Stride::offer(pc, rule);
+    }
+    let saved = stack.step(pc, rule, link).unwrap_or(0);
+    (stack, saved, stamp)
+}
+
+/// The source of rules for one walk. It keeps the last stamp that was good, as callers tend to share one.
 #[derive(Default)]
 struct Rules {
-    last: Option<(Range<usize>, UnwindSegment<'static>)>,
+    checked: Stamp,
 }
 
 impl Rules {
     #[inline(always)]
     fn at(&mut self, pc: usize) -> (Rule, Stamp) {
         match cache::get(pc) {
-            Some((rule, Stamp::PERMANENT)) => (rule, Stamp::PERMANENT),
-            Some((rule, stamp)) if self.is_current(pc, stamp) => (rule, stamp),
+            Some(known @ (_, stamp)) if stamp == Stamp::PERMANENT || stamp == self.checked => known,
+            Some(known @ (_, stamp)) if is_current(pc, stamp) => {
+                self.checked = stamp;
+                known
+            }
             _ => learn(pc).unwrap_or((Rule::END, Stamp::PERMANENT)),
         }
     }
+}
 
-    #[inline(never)]
-    fn is_current(&mut self, pc: usize, stamp: Stamp) -> bool {
-        if !self.last.as_ref().is_some_and(|(range, _)| range.contains(&pc)) {
-            self.last =
-                module::containing(pc).and_then(|module| Some((module.range(), module.unwind_segment()?)));
-        }
-        self.last.as_ref().is_some_and(|(_, segment)| stamp.matches(segment))
-    }
+#[inline(never)]
+fn is_current(pc: usize, stamp: Stamp) -> bool {
+    module::containing(pc).is_some_and(|module| stamp.matches(&module))
 }
 
 #[cold]
@@ -109,7 +131,10 @@ fn learn(pc: usize) -> Option<(Rule, Stamp)> {
     let module = module::containing(pc)?;
     let found = module.unwind_segment().and_then(|segment| tables::look_up(&segment, pc));
     let rule = found.map_or(Rule::END, |(rule, _)| rule);
-    let stamp = if module.is_permanent() { Stamp::PERMANENT } else { found?.1 };
+    let stamp = match module.is_permanent() {
+        true => Stamp::PERMANENT,
+        false => Stamp::of_module(&module).or(found.map(|(_, stamp)| stamp))?,
+    };
     cache::put(pc, rule, stamp);
     Some((rule, stamp))
 }
@@ -118,9 +143,9 @@ fn learn(pc: usize) -> Option<(Rule, Stamp)> {
 /// first entry is a CIE and whose second is the FDE to use.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz_tables(bytes: &[u8], pc: usize) {
-    let segment = UnwindSegment { bytes, address: 0, header: 0 };
+    let segment = module::UnwindSegment { bytes, address: 0, header: 0 };
     if let Some((_, stamp)) = tables::look_up(&segment, pc) {
-        assert!(stamp.matches(&segment));
+        assert_eq!(Stamp::of_entry(&segment, stamp.0 as u32 as usize), Some(stamp));
     }
     if let Some(length) = bytes.first_chunk().map(|length| u32::from_ne_bytes(*length)) {
         core::hint::black_box(tables::rule_from(&segment, length as usize + 4, pc));

@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::cache::absorb;
 use super::rule::{Base, Rule, Saved};
+use super::stride::Stride;
 use crate::sys::frame::{Frame, code_address, is_readable, load_word};
 use crate::sys::module;
 
@@ -60,6 +61,23 @@ impl Stack {
         // SAFETY: both words are aligned, so each lies within a page found readable above.
         let (return_address, saved_fp) = unsafe { (load_word(return_slot), load_word(fp_slot)) };
         (self.sp, self.fp) = (top, unsaved_fp.unwrap_or(saved_fp));
+        Some(return_address)
+    }
+
+    /// The same step, if it stays within the page. Otherwise nothing changes.
+    #[inline(always)]
+    pub(super) fn stride(&mut self, stride: Stride) -> Option<usize> {
+        const WORD: usize = size_of::<usize>();
+        let top = if stride.is_from_frame_pointer() { self.fp } else { self.sp }.wrapping_add(stride.top());
+        let (return_slot, fp_slot) =
+            (top.wrapping_sub(WORD), top.wrapping_sub(stride.frame_pointer().max(WORD)));
+        let page = self.readable_page * PAGE;
+        if top <= self.sp || ((return_slot ^ page) | (fp_slot ^ page)) & !(PAGE - WORD) != 0 {
+            return None;
+        }
+        // SAFETY: both words are aligned, and in the readable page.
+        let (return_address, saved_fp) = unsafe { (load_word(return_slot), load_word(fp_slot)) };
+        (self.sp, self.fp) = (top, if stride.frame_pointer() == 0 { self.fp } else { saved_fp });
         Some(return_address)
     }
 

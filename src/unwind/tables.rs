@@ -3,39 +3,16 @@
 //! The formats are those of the Linux Standard Base, "Exception Frames". A general DWARF reader
 //! keeps rows for every register, which is more than a signal handler's stack can spare.
 
-use super::cache::absorb;
 use super::program::{self, Common};
 use super::reader::Reader;
 use super::rule::Rule;
+use super::stamp::Stamp;
 use crate::sys::module::UnwindSegment;
-
-/// Identifies the FDE that a rule came from: its offset, and a hash of its address and bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp(pub(super) u64);
-
-impl Stamp {
-    /// For a rule whose module is never unloaded.
-    pub(super) const PERMANENT: Self = Self(0);
-
-    fn of(segment: &UnwindSegment, fde: usize) -> Option<Self> {
-        let Reader { mut rest, address } = entry(segment, fde)?;
-        let mut hash = address as u64;
-        while let Some((word, tail)) = rest.split_first_chunk() {
-            (hash, rest) = (absorb(hash, u64::from_ne_bytes(*word)), tail);
-        }
-        hash = absorb(hash, rest.iter().fold(1, |word, &byte| word << 8 | u64::from(byte)));
-        Some(Self((hash >> 32 | 1) << 32 | u64::from(u32::try_from(fde).ok()?)))
-    }
-
-    pub(super) fn matches(self, segment: &UnwindSegment) -> bool {
-        Self::of(segment, self.0 as u32 as usize) == Some(self)
-    }
-}
 
 /// The rule at `pc`, or `None` if no FDE covers it.
 pub(super) fn look_up(segment: &UnwindSegment, pc: usize) -> Option<(Rule, Stamp)> {
     let fde = search_index(segment, pc)?;
-    Some((rule_from(segment, fde, pc)?, Stamp::of(segment, fde)?))
+    Some((rule_from(segment, fde, pc)?, Stamp::of_entry(segment, fde)?))
 }
 
 /// The offset of the last FDE that starts at or before `pc`, by the table in `.eh_frame_hdr`.
@@ -72,7 +49,7 @@ pub(super) fn rule_from(segment: &UnwindSegment, fde: usize, pc: usize) -> Optio
 }
 
 /// The bytes of a CIE or FDE, after its length.
-fn entry<'a>(segment: &UnwindSegment<'a>, offset: usize) -> Option<Reader<'a>> {
+pub(super) fn entry<'a>(segment: &UnwindSegment<'a>, offset: usize) -> Option<Reader<'a>> {
     let mut reader = Reader::at(segment, offset)?;
     let length = reader.u32()?;
     reader.take(length as usize)

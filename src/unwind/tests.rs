@@ -73,6 +73,20 @@ fn racing_threads_see_their_whole_stacks() {
 }
 
 #[test]
+fn a_fingerprint_is_the_hash_of_the_walk_whether_or_not_its_rules_are_cached() {
+    for depth in [0, 1, 5, 40, 200] {
+        nest(depth, &|| {
+            let start = Frame::here();
+            let prints = [0, 3, 1000, 1000, 3].map(|depth| (depth, fingerprint(start, depth)));
+            for (depth, print) in prints {
+                let frames = collect(start).into_iter().take(depth);
+                assert_eq!(print, frames.fold(0, |hash, address| absorb(hash, address as u64)));
+            }
+        });
+    }
+}
+
+#[test]
 fn the_visitor_can_stop_the_walk() {
     let mut visits = 0;
     walk(Frame::here(), |_| {
@@ -115,6 +129,7 @@ fn wild_registers_end_the_walk() {
         let mut frame = real;
         (frame.sp, frame.fp) = (wild, wild);
         assert_eq!(collect(frame), []);
+        assert_eq!([0; 2].map(|_| fingerprint(frame, 8)), [0; 2]);
     }
     let mut generated_code = real;
     generated_code.pc = guard as usize;
