@@ -14,7 +14,7 @@ use crate::space::Owner;
 use crate::sys::fault::{self, Fault, Handlers, Judge};
 use crate::sys::frame::Frame;
 use crate::sys::pages::{Pages, align_down};
-use crate::sys::{process, thread};
+use crate::sys::{module, process, thread};
 use crate::trap::{Trace, Trap};
 
 struct Explainer;
@@ -33,7 +33,7 @@ pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
 fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
     let class = heap.space.map.owner(address).class();
     let is_due = if Handlers::<Explainer>::were_installed() {
-        class == ClassId::LARGE || class == ClassId::TRAP && is_free
+        class == ClassId::LARGE || class == ClassId::TRAP && is_free && is_worth_a_look(heap)
     } else {
         class == ClassId::LARGE || !is_too_early(is_free)
     };
@@ -42,13 +42,26 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
     }
 }
 
-/// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks, it
-/// asks libc where the stack is, and libc allocates and frees to find out.
+/// A look is a system call, and would add a sixth to the cost of a trapped block. Programs install their
+/// handlers early, so later frees share one.
+fn is_worth_a_look(heap: &Heap) -> bool {
+    const EARLY_FREES: usize = 1 << 15;
+    const SHARING: usize = 32;
+    static FREES: AtomicUsize = AtomicUsize::new(0);
+    let frees = FREES.fetch_add(1, Relaxed);
+    frees < EARLY_FREES || frees.is_multiple_of(SHARING) || !Trap::takes_all(&heap.config.settings)
+}
+
+/// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks,
+/// libraries' constructors allocate, and libc allocates and frees to tell it where the stack is.
 fn is_too_early(is_free: bool) -> bool {
     const START_UP_ALLOCATIONS: usize = 32;
     static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-    !is_free && ALLOCATIONS.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
-        || Trace::above(Frame::here()).frames().any(fault::is_in_stack_query)
+    let trace = Trace::above(Frame::here());
+    let program = module::containing(fault::entry_point()).map_or(0..0, |program| program.range());
+    let may_be_constructor = !is_free && !trace.frames().any(|pc| program.contains(&pc));
+    may_be_constructor && ALLOCATIONS.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
+        || trace.frames().any(fault::is_in_stack_query)
 }
 
 pub(super) fn stop_watching() {
@@ -141,5 +154,10 @@ fn write_trace(out: &mut dyn Write, event: &str, trace: &Trace) -> fmt::Result {
         return writeln!(out, "  {event} at: not recorded");
     }
     writeln!(out, "  {event} at:")?;
-    trace.frames().enumerate().try_for_each(|(depth, pc)| report::write_frame(out, depth, pc - 1))
+    let library = report::own_library();
+    trace
+        .frames()
+        .skip_while(|pc| library.contains(pc))
+        .enumerate()
+        .try_for_each(|(depth, pc)| report::write_frame(out, depth, pc - 1))
 }
