@@ -14,7 +14,7 @@ use crate::bag::{Bags, STRIPE, Slot, Warden};
 use crate::block::Request;
 use crate::config::Class;
 use crate::report::{Failure, Violation};
-use crate::secret::Random;
+use crate::secret::{Dice, Random};
 use crate::sys::cpu::Cpu;
 
 /// All zero bytes are an empty magazine. Every method must be given the same class.
@@ -106,12 +106,39 @@ impl Magazine {
         request: Request,
         random: &mut Random,
     ) -> Option<usize> {
-        let (slots, top) = (self.slots, self.top());
-        if top <= usize::from(self.floor) {
-            return None;
-        }
+        // SAFETY: just checked.
+        if self.has_spare() { unsafe { self.allocate_by(warden, request, random.roll()) } } else { None }
+    }
 
-        let (which, offset) = random.roll();
+    #[inline(always)]
+    pub(super) fn has_spare(&self) -> bool {
+        self.top > self.floor
+    }
+
+    /// Fetches what the next allocation will read, if it chooses by `which`.
+    ///
+    /// # Safety
+    /// The magazine is not empty.
+    #[inline(always)]
+    pub(super) unsafe fn prefetch_next<C: Cpu>(&self, warden: Warden<C>, which: Dice) {
+        let patrolled = usize::from(self.patrolled);
+        // SAFETY: the candidates and the patrol's place lie below `floor`.
+        let at = |index: usize| unsafe { *self.slots.add(index) };
+        warden.prefetch(at(which.below(warden.class.candidates.into())));
+        warden.prefetch_at(at(patrolled), 0);
+        warden.prefetch_at(at((patrolled + 1).min(self.top() - 1)), 0);
+    }
+
+    /// # Safety
+    /// The magazine [has a spare](Self::has_spare).
+    #[inline(always)]
+    pub(super) unsafe fn allocate_by<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        request: Request,
+        (which, offset): (Dice, Dice),
+    ) -> Option<usize> {
+        let (slots, top) = (self.slots, self.top());
         // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
         let (place, spare) =
             unsafe { (slots.add(which.below(warden.class.candidates.into())), slots.add(top - 1)) };

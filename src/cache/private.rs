@@ -1,28 +1,40 @@
 //! A magazine that draws from a private lane, so that no other magazine ever holds its slots.
 
+use core::cell::{Cell, UnsafeCell};
+
 use super::magazine::{Magazine, Supply};
 use super::{Cache, PURGEABLE_SLOT, SLOW_CALL};
 use crate::bag::{Bags, PrivateLane, Slot, Warden};
 use crate::block::Request;
 use crate::config::Class;
 use crate::report::{Failure, Violation};
-use crate::secret::Random;
+use crate::secret::{Dice, Random};
 use crate::sys::cpu::Cpu;
 
-/// The lane's address is this value's too, so a block's address leads here.
+/// What a fast path reads of it, the lane's label included, fits one cache line.
 #[repr(C)]
 pub(crate) struct PrivateMagazine {
+    magazine: UnsafeCell<Magazine>,
+    /// The choice of the next slot. A thread has too many pools for all their candidates to stay in the
+    /// processor's cache, so it is made one allocation early, and the slot is fetched.
+    next: Cell<Dice>,
     lane: PrivateLane,
-    magazine: core::cell::UnsafeCell<Magazine>,
 }
 
 /// The right to use a [`PrivateMagazine`], with its class.
 pub(crate) struct Loaded<'a> {
     magazine: &'a mut Magazine,
+    next: &'a Cell<Dice>,
     supply: Supply<'a>,
 }
 
 impl PrivateMagazine {
+    /// Where the one that holds `lane` would start.
+    #[inline(always)]
+    pub(crate) fn address_around(lane: &'static PrivateLane) -> usize {
+        lane.number() - core::mem::offset_of!(Self, lane)
+    }
+
     /// # Safety
     /// `place` holds zero bytes, and is this value's for good.
     pub(crate) unsafe fn open(place: *mut Self, bags: &Bags, class: &Class, label: usize) {
@@ -36,27 +48,37 @@ impl PrivateMagazine {
     pub(crate) unsafe fn load<'a>(&'static self, bags: &'a Bags, class: &'static Class) -> Loaded<'a> {
         // SAFETY: passed on to the caller.
         let magazine = unsafe { &mut *self.magazine.get() };
-        Loaded { magazine, supply: Supply { bags, class, lane: self.lane.number() } }
+        Loaded { magazine, next: &self.next, supply: Supply { bags, class, lane: self.lane.number() } }
     }
 }
 
 impl Loaded<'_> {
     /// Allocates on the thread's turn, unless anything is unusual.
+    ///
+    /// `salt` is drawn anew for each turn, so that no early choice outlives one, or a `fork`.
     #[inline(always)]
     pub(crate) fn try_allocate<C: Cpu>(
         self,
         cache: &mut Cache,
         warden: Warden<C>,
         request: Request,
+        salt: Dice,
     ) -> Option<usize> {
         cache.countdown -= 1;
-        if cache.countdown < 0 {
+        if cache.countdown < 0 || !self.magazine.has_spare() {
             return None;
         }
         if !warden.is_plain() {
             self.magazine.uses = 1;
         }
-        self.magazine.allocate(warden, request, &mut cache.random)
+        let (next, offset) = cache.random.roll();
+        let which = self.next.replace(next).with(salt);
+        // SAFETY: there is a spare, so the magazine is not empty afterwards.
+        unsafe {
+            let address = self.magazine.allocate_by(warden, request, (which, offset))?;
+            self.magazine.prefetch_next(warden, next.with(salt));
+            Some(address)
+        }
     }
 
     pub(crate) fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {

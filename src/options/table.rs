@@ -125,7 +125,7 @@ options! {
     /// Under `typed`: pools that a thread may have, one for each context and size class. Further contexts share.
     context_limit: usize, Kind::Count(0, 1 << 30), Higher, 1 << 17;
     /// Under `typed`: allocations after which a pool gets the full entropy and delay, and memory of its own.
-    small_pool_blocks: usize, Kind::Count(0, 1 << 30), Lower, 1024;
+    small_pool_blocks: usize, Kind::Count(0, 1 << 30), Lower, 256;
 
     /// Fail allocations that would take the heap past this size. Zero means no limit.
     memory_limit: usize, Kind::Size(0, 1 << 48), Unchanged, 0, Fuzz => 1024 * MIB;

@@ -54,8 +54,8 @@ impl FullPool {
     /// The lane is labelled with the caller's own pools.
     #[inline(always)]
     pub(super) unsafe fn around(lane: &'static PrivateLane) -> &'static Self {
-        // SAFETY: only `new` opens such lanes, at the start of a pool.
-        unsafe { &*(lane.number() as *const Self) }
+        // SAFETY: only `new` opens such lanes, in the first field of a pool.
+        unsafe { &*(PrivateMagazine::address_around(lane) as *const Self) }
     }
 
     /// # Safety

@@ -52,6 +52,7 @@ impl Pools {
                 cache,
                 self.warden::<PLAIN, _>(cpu, class),
                 request,
+                self.salt,
             )
         }
     }

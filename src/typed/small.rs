@@ -24,7 +24,7 @@ const DELAY: usize = 2;
 const MOST_SPILLED: (usize, usize) = (4, 32 << 10);
 
 /// One in this many allocations also patrols the class's spent slots.
-const PATROL_EVERY: u32 = 8;
+const PATROL_EVERY: u32 = 16;
 
 /// A set of indices into `starts`.
 type Members = u16;
@@ -133,7 +133,10 @@ impl SmallPool {
         let (free, count) = (self.free, self.free.count_ones() as usize);
         for index in indices(free).chain(indices(free)).skip(skip % count.max(1)).take(steps.min(count)) {
             let Some(slot) = self.slot(typed, class, index) else { continue };
-            typed.bags.warden(class).check_or_retire(slot).inspect_err(|_| self.mark_taken(index))?;
+            let warden = typed.bags.warden(class);
+            if !(class.narrow && warden.stripe_is_clean(slot, 0)) {
+                warden.check_or_retire(slot).inspect_err(|_| self.mark_taken(index))?;
+            }
         }
         Ok(())
     }

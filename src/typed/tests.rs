@@ -151,7 +151,7 @@ fn a_first_block_is_never_reused() {
 #[test]
 fn a_small_pool_has_a_delay_of_two_and_four_candidates() {
     let mut rig = Rig::new(Options::new());
-    let slots = rig.cycle(1, 24, 1000, 1);
+    let slots = rig.cycle(1, 24, 250, 1);
     assert_eq!((least_gap(&slots), distinct(&slots[1..]), rig.counts()), (Some(2), 2 + 4, [1, 0, 0]));
     // Each of the four candidates follows each slot at some time.
     let after_one: Vec<_> = slots.windows(2).filter(|pair| pair[0] == slots[1]).map(|pair| pair[1]).collect();
@@ -180,7 +180,7 @@ fn first_blocks_are_spread_as_widely_as_any() {
 #[test]
 fn an_exited_thread_s_pools_pass_to_a_later_one() {
     let mut rig = Rig::new(Options::new());
-    let before = [rig.cycle(1, 24, 5000, 0), rig.cycle(2, 24, 500, 0)];
+    let before = [rig.cycle(1, 24, 5000, 0), rig.cycle(2, 24, 150, 0)];
     rig.heap.caches.detach(rig.caches[0].take().unwrap());
     rig.caches[0] = rig.heap.caches.attach();
     for (token, before) in (1..).zip(before) {

@@ -68,7 +68,7 @@ pub(crate) fn fingerprint(start: Frame, depth: usize) -> u64 {
     let mut stack = Stack::new(&start, &rules);
     let (mut pc, mut link, mut hash) = (start.pc, start.link(), 0);
     for _ in 0..depth {
-        let saved = match Stride::at(pc).and_then(|stride| stack.stride(stride)) {
+        let saved = match Stride::at(pc).and_then(|stride| stack.stride(pc, stride)) {
             Some(saved) => saved,
             None => {
                 let (saved, stamp);

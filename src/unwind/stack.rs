@@ -8,7 +8,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::cache::absorb;
+use super::cache::{absorb, scramble};
 use super::rule::{Base, Rule, Saved};
 use super::stride::Stride;
 use crate::sys::frame::{Frame, code_address, is_readable, load_word};
@@ -64,18 +64,25 @@ impl Stack {
         Some(return_address)
     }
 
-    /// The same step, if it stays within the page. Otherwise nothing changes.
+    /// The same step, if it stays within the page or makes a known crossing. Otherwise nothing changes.
     #[inline(always)]
-    pub(super) fn stride(&mut self, stride: Stride) -> Option<usize> {
+    pub(super) fn stride(&mut self, pc: usize, stride: Stride) -> Option<usize> {
         const WORD: usize = size_of::<usize>();
         let top = if stride.is_from_frame_pointer() { self.fp } else { self.sp }.wrapping_add(stride.top());
         let (return_slot, fp_slot) =
             (top.wrapping_sub(WORD), top.wrapping_sub(stride.frame_pointer().max(WORD)));
         let page = self.readable_page * PAGE;
-        if top <= self.sp || ((return_slot ^ page) | (fp_slot ^ page)) & !(PAGE - WORD) != 0 {
+        if top <= self.sp {
             return None;
         }
-        // SAFETY: both words are aligned, and in the readable page.
+        if ((return_slot ^ page) | (fp_slot ^ page)) & !(PAGE - WORD) != 0 {
+            let (remembered, key) = crossing(pc, self.readable_page, return_slot, fp_slot);
+            if top % WORD != 0 || remembered.load(Relaxed) != key {
+                return None;
+            }
+            self.readable_page = return_slot / PAGE;
+        }
+        // SAFETY: both words are aligned, and in pages that are known to be readable.
         let (return_address, saved_fp) = unsafe { (load_word(return_slot), load_word(fp_slot)) };
         (self.sp, self.fp) = (top, if stride.frame_pointer() == 0 { self.fp } else { saved_fp });
         Some(return_address)
@@ -89,12 +96,18 @@ impl Stack {
     }
 }
 
+/// Where a crossing would be remembered, and as what.
+#[inline(always)]
+fn crossing(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize) -> (&'static AtomicU64, u64) {
+    let pair = |a: usize, b: usize| absorb(scramble(a as u64), b as u64);
+    let key = absorb(pair(pc, from_page), pair(return_slot / PAGE, fp_slot / PAGE)) | 1;
+    (&CROSSINGS[(key >> (u64::BITS - CROSSING_BITS)) as usize], key)
+}
+
 /// Whether a step from `from_page` may read both slots.
 #[inline(never)]
 fn may_cross(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize) -> bool {
-    let parts = [pc, from_page, return_slot / PAGE, fp_slot / PAGE];
-    let key = parts.iter().fold(0, |hash, &part| absorb(hash, part as u64)) | 1;
-    let remembered = &CROSSINGS[(key >> (u64::BITS - CROSSING_BITS)) as usize];
+    let (remembered, key) = crossing(pc, from_page, return_slot, fp_slot);
     if remembered.load(Relaxed) == key {
         return true;
     }
