@@ -65,7 +65,7 @@ impl Loaded<'_> {
         salt: Dice,
     ) -> Option<usize> {
         cache.countdown -= 1;
-        if cache.countdown < 0 || !self.magazine.has_spare() {
+        if cache.countdown < 0 || !self.magazine.is_ready(warden) {
             return None;
         }
         if !warden.is_plain() {
