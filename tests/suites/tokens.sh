@@ -6,7 +6,7 @@ source "$(dirname "$0")/../../scripts/lib.sh"
 
 need_packages binutils
 clang=$(need_conda clang-23 clang=23 clangxx=23)/bin
-cargo build --quiet --release
+cargo build --quiet --release -p libravelin
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -27,7 +27,9 @@ expect() {
 }
 
 build sites.cpp
-expect sites.cpp profile=typed,context_depth=0 "loop: bounded direct: apart wrapped: apart"
+expect sites.cpp profile=typed "loop: bounded direct: apart wrapped: apart"
+# Clang sees no type inside std::allocator, so there it was the call stack that kept them apart.
+expect sites.cpp profile=typed,context_depth=0 "loop: bounded direct: apart wrapped: overlaps"
 expect sites.cpp profile=default "loop: bounded direct: overlaps wrapped: overlaps"
 
 # Clang sees no type in these calls, so the call stack stands in.

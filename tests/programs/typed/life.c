@@ -121,7 +121,8 @@ static void first_blocks(void) {
     /* They took 130 MB of addresses. */
     CHECK(stats().typed_pools >= WAVE && peak_kib() - before < 40 << 10);
     malloc_trim(0);
-    CHECK(resident_in_wave() < WAVE / 100);
+    /* The first and the last page of each sub-bag stay. */
+    CHECK(resident_in_wave() < WAVE / 20);
 }
 
 static void peak(void) {
