@@ -8,6 +8,7 @@
 //! An allocation takes a random candidate and puts the newest spare in its place. A free puts its
 //! slot in the ring, whose oldest slot becomes a spare. So both parts are always full.
 
+mod ahead;
 mod inspect;
 mod supply;
 
@@ -17,7 +18,7 @@ pub(super) use supply::Supply;
 
 use crate::bag::{STRIPE, Slot, Warden};
 use crate::block::Request;
-use crate::secret::Random;
+use crate::secret::{Dice, Random};
 use crate::sys::cpu::Cpu;
 
 /// All zero bytes are an empty magazine. Every method must be given the same class.
@@ -109,13 +110,26 @@ impl Magazine {
         request: Request,
         random: &mut Random,
     ) -> Option<usize> {
-        let (slots, top) = (self.slots, self.top());
-        // The general path runs after the plain one has given up, and must not roll again past its find.
-        if top <= usize::from(self.floor) || !warden.is_plain() && self.suspect {
-            return None;
-        }
+        // SAFETY: just checked.
+        if self.is_ready(warden) { unsafe { self.allocate_by(warden, request, random.roll()) } } else { None }
+    }
 
-        let (which, offset) = random.roll();
+    #[inline(always)]
+    pub(super) fn is_ready<C: Cpu>(&self, warden: Warden<C>) -> bool {
+        // The general path runs after the plain one has given up, and must not roll again past its find.
+        self.top > self.floor && (warden.is_plain() || !self.suspect)
+    }
+
+    /// # Safety
+    /// The magazine [is ready](Self::is_ready).
+    #[inline(always)]
+    pub(super) unsafe fn allocate_by<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        request: Request,
+        (which, offset): (Dice, Dice),
+    ) -> Option<usize> {
+        let (slots, top) = (self.slots, self.top());
         // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
         let (place, spare) =
             unsafe { (slots.add(which.below(warden.class.candidates.into())), slots.add(top - 1)) };
