@@ -12,6 +12,7 @@ static int count_children(const uint8_t *data, size_t size) {
         if (letter == '(') {
             int &siblings = open.back();
             open.push_back(0);
+            // cppcheck-suppress invalidContainerReference
             ++siblings;
         } else if (letter == ')' && open.size() > 1) {
             open.pop_back();
