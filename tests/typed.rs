@@ -92,6 +92,12 @@ fn a_fork_is_safe_while_other_threads_use_their_pools() {
 fn the_pages_of_first_blocks_and_of_a_peak_are_released() {
     life("first-blocks", TYPED).assert_clean();
     life("peak", TYPED).assert_clean();
+    life("many-peaks", TYPED).assert_clean();
+}
+
+#[test]
+fn a_thread_that_frees_only_after_its_destructors_leaks_no_cache() {
+    life("detached", TYPED).assert_clean();
 }
 
 #[test]

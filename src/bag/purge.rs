@@ -68,7 +68,8 @@ impl Warden {
             }
             let pages = self.free_pages_around(sub_bag, run.start, run.end);
             if !self.release_if_zero(pages) {
-                for index in sub_bag.index_at(pages.start)..=sub_bag.index_at(pages.end - 1) {
+                let first = sub_bag.index_at(pages.start.max(sub_bag.slot(0).start));
+                for index in first..sub_bag.slots.min(sub_bag.index_at(pages.end - 1) + 1) {
                     self.check_or_retire(sub_bag.slot(index)).inspect_err(|_| {
                         sub_bag.warm.remove(index);
                         sub_bag.cold.remove(index);
@@ -97,7 +98,13 @@ impl Warden {
         while sub_bag.slot(end).start < high && is_spare(end) {
             end += 1;
         }
-        Pages::within(sub_bag.slot(first).start.max(low), sub_bag.slot(end).start.min(high), page)
+        // Nothing uses the bytes before the first slot, or after the last.
+        let start = if first == 0 { low } else { sub_bag.slot(first).start.max(low) };
+        Pages::within(
+            start,
+            if end == sub_bag.slots { high } else { sub_bag.slot(end).start.min(high) },
+            page,
+        )
     }
 
     /// Releases pages that hold only free slots, unless something was written there.

@@ -70,6 +70,8 @@ pub(super) struct Shelf {
     vacant: List,
     /// The newest private lane.
     pub(super) private: Option<&'static PrivateLane>,
+    /// The private lane that was purged last.
+    purged: Option<&'static PrivateLane>,
 }
 
 impl Shelf {
@@ -116,15 +118,20 @@ impl Shelf {
         self.warm.iter().chain(&self.cold).find_map(|list| list.0)
     }
 
-    pub(super) fn oldest_warm(&self) -> Option<&'static SubBag> {
+    pub(super) fn oldest_warm(&mut self) -> Option<&'static SubBag> {
+        let shared = self.warm.iter().filter_map(|list| list.oldest());
+        shared.max_by_key(|sub_bag| sub_bag.warm.count()).or_else(|| self.next_private_warm())
+    }
+
+    /// There may be thousands of private lanes, so the search goes on from where it stopped.
+    fn next_private_warm(&mut self) -> Option<&'static SubBag> {
+        let from =
+            |first: Option<&'static PrivateLane>| core::iter::successors(first, |lane| lane.older.get());
         // SAFETY: as in `list`.
-        let private = core::iter::successors(self.private, |lane| lane.older.get())
-            .map(|lane| unsafe { &*lane.list(Place::Warm) });
-        self.warm
-            .iter()
-            .chain(private)
-            .filter_map(|list| list.oldest())
-            .max_by_key(|sub_bag| sub_bag.warm.count())
+        let oldest = |lane: &'static PrivateLane| Some((lane, unsafe { *lane.list(Place::Warm) }.oldest()?));
+        let (lane, sub_bag) = from(self.purged).chain(from(self.private)).find_map(oldest)?;
+        self.purged = Some(lane);
+        Some(sub_bag)
     }
 
     pub(super) fn vacant(&self) -> Option<&'static SubBag> {

@@ -39,7 +39,7 @@ pub(super) unsafe fn existing_cache() -> Option<&'static mut Cache> {
 }
 
 /// Counts a call, and returns the cache if the thread has earned one. May call `calloc`.
-pub(super) unsafe fn cache(heap: &Heap) -> Option<&'static mut Cache> {
+pub(super) unsafe fn cache(heap: &Heap, to_allocate: bool) -> Option<&'static mut Cache> {
     if thread::get() == 0 {
         thread::set(1);
         if !thread::watch_exit(1) {
@@ -47,8 +47,9 @@ pub(super) unsafe fn cache(heap: &Heap) -> Option<&'static mut Cache> {
         }
     }
     match thread::get() {
-        // Pools hang from the cache, and are a thread's own from its first block on.
-        calls @ ..NEWCOMER_CALLS if heap.typed.is_none() => thread::set(calls + 1),
+        // Pools hang from the cache, and are a thread's own from its first block on. A first free may be
+        // glibc's after the last destructor, when nothing would give the cache back.
+        calls @ ..NEWCOMER_CALLS if !(to_allocate && heap.typed.is_some()) => thread::set(calls + 1),
         ..=NEWCOMER_CALLS => {
             let address = core::ptr::from_mut(heap.caches.attach()?) as usize;
             thread::set(if heap.has_fast_path() { !address } else { address });

@@ -19,7 +19,7 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
 pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
     while let Some(heap) = heap() {
         // SAFETY: the reference ends with the call.
-        match heap.allocate_in(unsafe { local::cache(heap) }, request, context) {
+        match heap.allocate_in(unsafe { local::cache(heap, true) }, request, context) {
             Ok(address) => {
                 fault::watch(heap, address, false);
                 return address as *mut u8;
@@ -46,7 +46,7 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
     started().into_iter().for_each(|heap| fault::watch(heap, address, true));
     let outcome = match heap() {
         // SAFETY: the reference ends with the call.
-        Some(heap) => heap.free(unsafe { local::cache(heap) }, address, claim),
+        Some(heap) => heap.free(unsafe { local::cache(heap, false) }, address, claim),
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {

@@ -121,8 +121,7 @@ static void first_blocks(void) {
     /* They took 130 MB of addresses. */
     CHECK(stats().typed_pools >= WAVE && peak_kib() - before < 40 << 10);
     malloc_trim(0);
-    /* The first and the last page of each sub-bag stay. */
-    CHECK(resident_in_wave() < WAVE / 20);
+    CHECK(resident_in_wave() < WAVE / 1000);
 }
 
 static void peak(void) {
@@ -130,6 +129,40 @@ static void peak(void) {
     free_wave(NULL);
     malloc_trim(0);
     CHECK(resident_in_wave() < WAVE / 10);
+}
+
+static void peaks_of_many_pools(void) {
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < WAVE; i++)
+            wave[i] = ravelin_typed_malloc(1000, i % 100);
+        free_wave(NULL);
+        malloc_trim(0);
+        CHECK(stats().typed_full_pools >= 100 && stats().resident_bytes == stats().held_bytes);
+    }
+}
+
+static void *wait_for_turn(void *unused) {
+    pthread_barrier_wait(&turn);
+    return unused;
+}
+
+/* Past its last destructor, a detached thread frees what glibc kept with the stacks of earlier ones. */
+static void detached(void) {
+    enum { BATCH = 16, ROUNDS = 200 };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, 16 << 20);
+    pthread_barrier_init(&turn, NULL, BATCH + 1);
+    long before = peak_kib();
+    for (int round = 0; round < ROUNDS; round++) {
+        pthread_t thread;
+        for (int i = 0; i < BATCH; i++)
+            CHECK(pthread_create(&thread, &attributes, wait_for_turn, NULL) == 0);
+        wait_for_turn(NULL);
+    }
+    /* A cache that is lost costs at least a page. */
+    CHECK(peak_kib() - before < BATCH * ROUNDS * 2);
 }
 
 static void many_contexts(void) {
@@ -167,7 +200,8 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } cases[] = {{"exchange", exchange},           {"live-threads", live_threads}, {"forks", forks},
                  {"first-blocks", first_blocks},   {"peak", peak},                 {"merged", merged},
-                 {"many-contexts", many_contexts}, {"unload", unload}};
+                 {"many-contexts", many_contexts}, {"unload", unload},             {"detached", detached},
+                 {"many-peaks", peaks_of_many_pools}};
     libraries = argv + 2;
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(argv[1], cases[i].name) == 0)
