@@ -13,7 +13,7 @@ trap 'rm -rf "$work"' EXIT
 
 build() {
     local compiler=clang
-    [[ $1 = *.c ]] || compiler=clang++
+    [[ $1 = *.c ]] || compiler='clang++'
     "$clang/$compiler" -O2 -Wall -Wextra -Werror -fsanitize=alloc-token "tests/programs/typed/$1" -o "$work/$1" \
         -Ltarget/release -lravelin -Wl,-rpath,"$PWD/target/release" -Wl,--allow-shlib-undefined
 }

@@ -43,7 +43,7 @@ static void *free_wave(void *unused) {
 
 /* Each round has new threads, and one frees what another allocated. */
 static void exchange(void) {
-    struct ravelin_stats early;
+    struct ravelin_stats early = {0};
     for (int round = 0; round < 20; round++) {
         pthread_join(start(fill_wave), NULL);
         if (round % 2)

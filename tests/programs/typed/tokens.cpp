@@ -16,10 +16,10 @@ int __alloc_token_posix_memalign(void **, size_t, size_t, size_t);
 }
 #define TOKEN __builtin_infer_alloc_token(sizeof(T))
 
-struct Session {
+struct Victim {
     char bytes[SIZE];
 };
-struct Packet {
+struct Attacker {
     char bytes[SIZE];
 };
 template <class T> struct alignas(64) Aligned {
@@ -38,13 +38,13 @@ template <class T> static void *by_posix_memalign() {
 // A few waves are enough here: each form needs only to pass its token on.
 template <class Make> static void keeps_types_apart(Make make, size_t align, releaser *release) {
     for (int i = 0; i < VICTIMS; i++) {
-        freed[i] = (uintptr_t)(latest = make(Session()));
+        freed[i] = (uintptr_t)(latest = make(Victim()));
         CHECK(latest && freed[i] % align == 0 && malloc_usable_size(latest) >= SIZE);
         release(latest);
     }
     qsort(freed, VICTIMS, sizeof *freed, by_address);
     for (int i = 0; i < VICTIMS; i++) {
-        uintptr_t address = (uintptr_t)(latest = make(Packet()));
+        uintptr_t address = (uintptr_t)(latest = make(Attacker()));
         CHECK(!bsearch(&address, freed, VICTIMS, sizeof *freed, by_overlap));
         release(latest);
     }
