@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -45,12 +46,12 @@ def _footprint_kib(pid: int) -> int:
 def _cost(command: list[str], watch_memory: bool = True) -> Cost:
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(command, stdout=output, stderr=errors)
-        peak = 0
+        peak, started = 0, time.monotonic()
         while not (ended := os.wait4(child.pid, os.WNOHANG if watch_memory else 0))[0]:
             start = time.process_time()
             peak = max(peak, _footprint_kib(child.pid))
             # A reading walks the page tables, and must not disturb the program much.
-            time.sleep(max(0.01, 10 * (time.process_time() - start)))
+            time.sleep(max(0.01, 10 * (time.process_time() - start), (time.monotonic() - started) / 200))
         child.returncode = os.waitstatus_to_exitcode(ended[1])
         output.seek(0)
         errors.seek(0)
@@ -89,11 +90,15 @@ def programs(commands: dict[str, Command], _runs: int) -> None:
 
 
 def sampling(commands: dict[str, Command], runs: int) -> None:
-    def ratio(command: Command, order: int) -> float:
-        seconds = {each: _cost(each.wrap(command), False).seconds for each in (DEFAULT, SAMPLED)[::order]}
-        return seconds[SAMPLED] / seconds[DEFAULT]
+    # Two runs that take turns on one core meet the same noise.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-    rows = {name: [median(ratio(command, (-1) ** run) for run in range(runs))] for name, command in commands.items()}
+    def ratio(command: Command) -> float:
+        with ThreadPoolExecutor(2) as pool:
+            sampled, base = pool.map(lambda each: _cost(each.wrap(command), False).seconds, (SAMPLED, DEFAULT))
+        return sampled / base
+
+    rows = {name: [median(ratio(command) for _ in range(runs))] for name, command in commands.items()}
     _print_table([f"time with `{SAMPLED.options}`"], rows, ".3f")
 
 
