@@ -132,6 +132,7 @@ fn misuse_in_c_is_reported() {
         ("overflow", "heap overflow: the 4-byte block"),
         ("write_after_clear", "write after free: the 40-byte block"),
         ("destroy_twice", "invalid pool"),
+        ("destroy_after_many_reuses", "invalid pool"),
         ("stale_child", "invalid pool"),
         ("forged", "invalid pool"),
     ] {

@@ -22,7 +22,6 @@ use super::{OutOfMemory, Pool};
 /// let mut connection = ravelin::Pool::new();
 /// let request = connection.subpool().unwrap();
 /// connection.reset();
-/// request.alloc(1).unwrap();
 /// ```
 #[derive(Debug)]
 pub struct Subpool<'parent> {
@@ -61,6 +60,11 @@ impl Subpool<'_> {
     pub fn reset(&mut self) {
         self.pool.reset();
     }
+}
+
+/// Makes the borrow of the parent last until the drop, which uses the parent's list of children.
+impl Drop for Subpool<'_> {
+    fn drop(&mut self) {}
 }
 
 impl Deref for Subpool<'_> {

@@ -10,6 +10,9 @@ use super::Space;
 /// The most that a card holds.
 pub(crate) const CARD_BYTES: usize = 496;
 
+/// A card is retired after this many uses, so that the 16 bits beside an address tell them all apart.
+const GENERATIONS: usize = 1 << 16;
+
 /// A card stays a card for good, so its `stamp` can be read through a stale pointer.
 #[repr(C)]
 pub(crate) struct Card {
@@ -53,7 +56,11 @@ impl Space {
     /// The card is the caller's, and nothing uses its contents again.
     pub(crate) unsafe fn return_card(&self, card: &'static Card) {
         card.stamp.store(0, Relaxed);
-        card.generation.store(card.generation.load(Relaxed).wrapping_add(1), Relaxed);
+        let generation = card.generation.load(Relaxed) + 1;
+        if generation == GENERATIONS {
+            return;
+        }
+        card.generation.store(generation, Relaxed);
         let mut cards = self.cards.lock();
         // SAFETY: passed on to the caller.
         unsafe { card.contents::<Option<&Card>>().write(cards.top.replace(card)) };

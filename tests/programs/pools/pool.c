@@ -130,6 +130,13 @@ static void write_after_clear(void) {
     for (int i = 0; i < 10000; i++) ravelin_pool_alloc(pool, 40), ravelin_pool_clear(pool);
 }
 
+static void destroy_after_many_reuses(void) {
+    ravelin_pool_destroy(pool);
+    for (int use = 1; use < 1 << 16; use++) ravelin_pool_destroy(ravelin_pool_create(NULL));
+    ravelin_pool_create(NULL);
+    ravelin_pool_destroy(pool);
+}
+
 static void destroy_twice(void) {
     ravelin_pool_destroy(pool);
     ravelin_pool_create(NULL);
@@ -175,6 +182,7 @@ int main(int argc, char **argv) {
     CASE(overflow);
     CASE(write_after_clear);
     CASE(destroy_twice);
+    CASE(destroy_after_many_reuses);
     CASE(stale_child);
     CASE(forged);
     CASE(trampled);
