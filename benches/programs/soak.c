@@ -37,6 +37,7 @@ static void replace(size_t place, unsigned *seed) {
     size_t *block = checked(atomic_exchange(&places[place], NULL));
     int choice = rand_r(seed) % 8;
     if (choice == 0) {
+        /* cppcheck-suppress memleakOnRealloc ; a failure ends the run */
         block = realloc(block, size);
     } else {
         free(block);

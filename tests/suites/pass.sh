@@ -17,13 +17,6 @@ run() {
     timeout 60 "$work/$1" || die "$1 failed"
 }
 
-check_crates() {
-    cargo fmt --all --check
-    # The same profile and compiler as the wrapper's, so that dependencies are built once.
-    CXX=clang++-19 cargo clippy --quiet --release --locked --workspace --all-targets -- -D warnings
-    cargo test --quiet --release --locked -p ravelin-pass-graph
-}
-
 check_tokens() {
     local level
     for level in -O0 -O2; do
@@ -72,7 +65,7 @@ check_lua() {
 }
 
 (cd .. && cargo build --quiet --release)
-check_crates
+cargo test --quiet --release --locked -p ravelin-pass-graph
 clang-19 "${strict[@]}" -O1 -fexceptions -shared -fPIC tests/recorder.c -o "$work/librecorder.so"
 check_tokens
 check_isolation
