@@ -8,6 +8,7 @@
 //! An allocation takes a random candidate and puts the newest spare in its place. A free puts its
 //! slot in the ring, whose oldest slot becomes a spare. So both parts are always full.
 
+mod ahead;
 mod inspect;
 mod supply;
 
@@ -17,7 +18,8 @@ pub(super) use supply::Supply;
 
 use crate::bag::{STRIPE, Slot, Warden};
 use crate::block::Request;
-use crate::secret::Random;
+use crate::config::Class;
+use crate::secret::{Dice, Random};
 use crate::sys::cpu::Cpu;
 
 /// All zero bytes are an empty magazine. Every method must be given the same class.
@@ -38,6 +40,8 @@ pub(super) struct Magazine {
     lookahead: i16,
     /// The low bits of the mean address of the batch that was flushed last.
     flushed_near: u32,
+    /// The ring has been round once, so none of the slots that first filled it is left.
+    lapped: bool,
     /// A quick check failed, and the slow path has yet to find out why.
     suspect: bool,
     /// Counts uses, for whoever owns the magazine.
@@ -109,13 +113,26 @@ impl Magazine {
         request: Request,
         random: &mut Random,
     ) -> Option<usize> {
-        let (slots, top) = (self.slots, self.top());
-        // The general path runs after the plain one has given up, and must not roll again past its find.
-        if top <= usize::from(self.floor) || !warden.is_plain() && self.suspect {
-            return None;
-        }
+        // SAFETY: just checked.
+        if self.is_ready(warden) { unsafe { self.allocate_by(warden, request, random.roll()) } } else { None }
+    }
 
-        let (which, offset) = random.roll();
+    #[inline(always)]
+    pub(super) fn is_ready<C: Cpu>(&self, warden: Warden<C>) -> bool {
+        // The general path runs after the plain one has given up, and must not roll again past its find.
+        self.top > self.floor && (warden.is_plain() || !self.suspect)
+    }
+
+    /// # Safety
+    /// The magazine [is ready](Self::is_ready).
+    #[inline(always)]
+    pub(super) unsafe fn allocate_by<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        request: Request,
+        (which, offset): (Dice, Dice),
+    ) -> Option<usize> {
+        let (slots, top) = (self.slots, self.top());
         // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
         let (place, spare) =
             unsafe { (slots.add(which.below(warden.class.candidates.into())), slots.add(top - 1)) };
@@ -134,6 +151,13 @@ impl Magazine {
         Some(warden.occupy(chosen, request, offset))
     }
 
+    #[inline(always)]
+    fn advance_ring(&mut self, class: &Class) {
+        let wraps = self.oldest + 1 >= self.floor;
+        self.oldest = if wraps { class.candidates } else { self.oldest + 1 };
+        self.lapped |= wraps;
+    }
+
     /// Queues a slot that has just been vacated.
     ///
     /// # Safety
@@ -144,7 +168,7 @@ impl Magazine {
         warden.prefetch_at(slot, self.lookahead as isize * 16);
         let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
         self.top += 1;
-        self.oldest = if oldest + 1 < self.floor { oldest + 1 } else { class.candidates };
+        self.advance_ring(class);
         // SAFETY: `oldest` and `top` are below `ceiling`.
         unsafe {
             let place = slots.add(if !warden.is_plain() && class.delay == 0 { top } else { oldest.into() });
@@ -167,6 +191,7 @@ impl Magazine {
         stripe: 0,
         lookahead: 0,
         flushed_near: 0,
+        lapped: false,
         suspect: false,
         uses: 0,
     };
