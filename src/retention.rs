@@ -31,7 +31,7 @@ const IDLE_HALF_LIFE_MS: u64 = 8000;
 pub(crate) struct Retention {
     /// The footprint up to which the heap may grow without looking for idle memory first.
     watermark: AtomicUsize,
-    /// Extra idle bytes to keep, because as many were purged lately and then needed again.
+    /// Idle bytes to keep, because purging down to fewer was lately followed by needing them again.
     regret: AtomicUsize,
     grown_lately: AtomicUsize,
     history: Mutex<History>,
@@ -71,10 +71,12 @@ impl Retention {
         }
         let kept = (TRIFLE / 2).max(footprint / 64);
         let (purged, unparked) = (idle.saturating_sub(kept), parked.saturating_sub(kept));
-        // Rising with each purge bounds all of them together by a multiple of the final peak.
-        let rise =
-            (purged + unparked) / RETAIN_FOR_FULL_RISE.div_ceil(caches.bags.space.config.settings.retain + 1);
-        self.watermark.store(watermark.max(footprint - purged - unparked + kept) + rise, Relaxed);
+        // Rising with each purge bounds all of them together, unless the program's needs keep shifting.
+        let retain = caches.bags.space.config.settings.retain;
+        let rise = (purged + unparked) / RETAIN_FOR_FULL_RISE.div_ceil(retain + 1);
+        let highest = ledger.peak() + retain.max(ledger.peak() / 2);
+        let lowest = footprint - purged - unparked + kept;
+        self.watermark.store((watermark.max(lowest) + rise).min(highest).max(lowest), Relaxed);
         caches.purge_parked(kept)?;
         caches.bags.purge_down_to(kept)
     }
@@ -82,14 +84,17 @@ impl Retention {
     /// After a peak: keeps what the `retain` option allows, or half of what is in use.
     pub(crate) fn after_free(&self, caches: &Caches) -> Result<(), Violation> {
         let (bags, ledger) = (&caches.bags, &caches.bags.space.ledger);
-        let allowance =
-            || bags.space.config.settings.retain.max(ledger.held() / 2) + self.regret.load(Relaxed);
+        // Growth in another class looks like regret too, so it may not keep more than the peak needed.
+        let regret = || self.regret.load(Relaxed).min(ledger.peak().saturating_sub(ledger.held()));
+        let allowance = || bags.space.config.settings.retain.max(ledger.held() / 2).max(regret());
         if ledger.idle() <= allowance() {
             return Ok(());
         }
         let Some(mut history) = self.history.try_lock() else { return Ok(()) };
         let needed_again = history.purged.min(bags.warmed() - history.warmed_at_purge);
-        self.regret.fetch_add(needed_again, Relaxed);
+        if needed_again > 0 {
+            self.regret.store(allowance() + needed_again, Relaxed);
+        }
         let kept = allowance() - allowance() / 16;
         history.purged = history.purged - needed_again + ledger.idle().saturating_sub(kept);
         history.warmed_at_purge = bags.warmed();
