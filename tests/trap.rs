@@ -50,6 +50,12 @@ fn a_use_after_free_faults_at_every_size() {
 }
 
 #[test]
+#[ignore = "takes half a minute: cargo test --test trap -- --ignored"]
+fn a_stale_pointer_still_faults_after_ten_million_allocations() {
+    case("bugs", "after_ten_million", 40, TRAP).assert_report("read after free: the 40-byte block");
+}
+
+#[test]
 fn the_report_names_the_access_the_free_and_the_allocation() {
     let (program, outcome) = (program("bugs"), case("bugs", "reading", 40, TRAP));
     let prefix = format!("{}+", program.display());
@@ -133,6 +139,15 @@ fn a_thread_that_blocks_signals_stops_reclaiming_but_not_the_program() {
 }
 
 #[test]
+fn sigwait_never_gets_the_signal_that_stops_threads() {
+    for dumpable in [1, 0] {
+        let outcome = case("correct", "awaiting_our_signal", dumpable, EAGER);
+        assert!(outcome.status.success(), "{outcome:#?}");
+    }
+    case("correct", "awaiting_another_signal", 0, EAGER).assert_clean();
+}
+
+#[test]
 fn past_a_budget_the_program_goes_on() {
     for options in ["trap_memory=512k", "trap_mappings=40", "trap_mappings=400,guard_markers=off"] {
         let outcome = case("correct", "many_live", 50_000, &format!("{TRAP},{options}"));
@@ -175,6 +190,11 @@ fn other_faults_reach_the_programs_handler() {
         assert_eq!(outcome.stdout, if name == "chaining_back" { "chaining\n" } else { "" });
     }
     case("handlers", "own_protection", 40, EAGER).assert_clean();
+}
+
+#[test]
+fn a_handler_that_is_installed_twice_runs_once_for_each_fault() {
+    assert_eq!(case("handlers", "installed_twice", 40, TRAP).assert_clean().stdout, "chaining\nchaining\n");
 }
 
 #[test]

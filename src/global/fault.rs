@@ -45,11 +45,10 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
 /// A look is a system call, and would add a sixth to the cost of a trapped block. Programs install their
 /// handlers early, so later frees share one.
 fn is_worth_a_look(heap: &Heap) -> bool {
-    const EARLY_FREES: usize = 1 << 15;
-    const SHARING: usize = 64;
     static FREES: AtomicUsize = AtomicUsize::new(0);
     let frees = FREES.fetch_add(1, Relaxed);
-    frees < EARLY_FREES || frees.is_multiple_of(SHARING) || !Trap::takes_all(&heap.config.settings)
+    let (early, sharing) = if Trap::takes_all(&heap.config.settings) { (1 << 15, 64) } else { (64, 16) };
+    frees < early || frees.is_multiple_of(sharing)
 }
 
 /// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks,

@@ -70,13 +70,15 @@ pub(crate) unsafe fn replace_with_zeroes(pages: Pages) -> bool {
         .is_ok()
 }
 
-/// The limit on this process's address space, in bytes.
+/// The limit on this process's address space, in bytes: `RLIMIT_AS`, or the width of an address.
 pub(crate) fn address_limit() -> usize {
     let mut limits = [usize::MAX; 2];
     // SAFETY: the buffer has the layout of `rlimit64`. A refusal leaves it alone.
     let _ =
         unsafe { call(libc::SYS_prlimit64, [0, libc::RLIMIT_AS as usize, 0, limits.as_mut_ptr() as usize]) };
-    limits[0]
+    // SAFETY: reads the auxiliary vector. This entry points into the first stack, near the top of the space.
+    let near_top = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
+    limits[0].min(near_top.checked_next_power_of_two().unwrap_or(usize::MAX))
 }
 
 pub(crate) fn process_id() -> usize {

@@ -3,6 +3,8 @@
 //! A program may install its handler later, and chain from there to the one that it found: ours. So
 //! each time that we step in front again we use another entry point, which remembers whom it
 //! displaced. The chain then has no cycle: ours (1), the program's, ours (0), the default.
+//! A program that installs one handler twice saves ours (1) as its predecessor. A signal that comes
+//! back to an entry point therefore goes on to the one below.
 
 use core::ffi::{c_int, c_void};
 use core::marker::PhantomData;
@@ -92,11 +94,11 @@ impl<J: Judge> Handlers<J> {
 
     extern "C" fn enter<const LEVEL: usize>(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
         // SAFETY: these are the arguments of a running handler.
-        unsafe { Self::handle(&DISPLACED[LEVEL], info, context) }
+        unsafe { Self::handle(LEVEL, info, context) }
     }
 
     #[inline(never)]
-    unsafe fn handle(displaced: &Displaced, info: *mut libc::siginfo_t, context: *mut c_void) {
+    unsafe fn handle(level: usize, info: *mut libc::siginfo_t, context: *mut c_void) {
         // SAFETY: the kernel filled both in, unless a program chains here without them.
         let fault = unsafe {
             info.as_ref().filter(|info| info.si_code > 0 && !context.is_null()).map(|info| Fault {
@@ -108,9 +110,16 @@ impl<J: Judge> Handlers<J> {
         if fault.as_ref().is_some_and(J::resolves) {
             return;
         }
-        let action = displaced.get();
         // SAFETY: passed on to the caller.
-        if unsafe { action.forward(SIGSEGV, info, context) } || fault.is_none() && action.ignores() {
+        let passed = unsafe { levels_passed(info, context) };
+        let before = passed.map_or(0, |passed| passed.load(Relaxed));
+        let level = (0..=level).rev().find(|level| before >> level & 1 == 0);
+        let action = level.and_then(|level| DISPLACED.get(level)).map_or(Action::DEFAULT, Displaced::get);
+        passed.zip(level).inspect(|(passed, level)| passed.store(before | 1 << level, Relaxed));
+        // SAFETY: passed on to the caller.
+        let was_handled = unsafe { action.forward(SIGSEGV, info, context) };
+        passed.inspect(|passed| passed.store(before, Relaxed));
+        if was_handled || fault.is_none() && action.ignores() {
             return;
         }
         // A real fault repeats by itself, and the core dump then shows its instruction.
@@ -119,6 +128,21 @@ impl<J: Judge> Handlers<J> {
             send_to_self(SIGSEGV);
         }
     }
+}
+
+/// A bit for each level that this signal has been through. They are kept in `uc_link`, which the kernel
+/// clears for each signal and never reads, so a handler that leaves by `siglongjmp` leaves none behind.
+///
+/// # Safety
+/// The arguments are those of a running handler, and the result does not outlive it.
+unsafe fn levels_passed<'a>(info: *mut libc::siginfo_t, context: *mut c_void) -> Option<&'a AtomicUsize> {
+    /// In the kernel's signal frame. A program that chains with one argument passes leftovers.
+    const CONTEXT_TO_INFO: isize = if cfg!(target_arch = "x86_64") { 304 } else { -128 };
+    let is_kernels = (context as usize).wrapping_add_signed(CONTEXT_TO_INFO) == info as usize;
+    // SAFETY: the frame is on this thread's stack, and the field is an aligned word.
+    is_kernels.then(|| unsafe {
+        AtomicUsize::from_ptr((&raw mut (*context.cast::<libc::ucontext_t>()).uc_link).cast())
+    })
 }
 
 #[cfg(target_arch = "x86_64")]

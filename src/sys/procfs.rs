@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use super::call::call;
-use super::frame::is_readable;
+use super::frame::{is_readable, load_word};
 use super::pages::Pages;
 
 /// Longer lines are cut to this length.
@@ -71,6 +71,8 @@ pub(super) enum Hearing {
     Busy,
     /// It blocks the signal, and sleeps.
     Deaf,
+    /// It would get the signal as the result of `sigwait`.
+    Awaits,
     /// A main thread that has exited stays in the list.
     Dead,
 }
@@ -79,7 +81,7 @@ impl Thread<'_> {
     pub(super) fn hearing(&self, signal: i32) -> Hearing {
         let (mut state, mut blocked) = (b'R', 0);
         let folder = File::open(Some(self.tasks), self.name);
-        folder.and_then(|folder| File::open(Some(&folder), c"status")).and_then(|status| {
+        folder.as_ref().and_then(|folder| File::open(Some(folder), c"status")).and_then(|status| {
             status.lines(|line| {
                 state = line.strip_prefix(b"State:\t").and_then(<[u8]>::first).copied().unwrap_or(state);
                 blocked |= line.strip_prefix(b"SigBlk:\t").and_then(|mask| number(mask, 16)).unwrap_or(0);
@@ -87,11 +89,46 @@ impl Thread<'_> {
         });
         match (state, blocked >> (signal - 1) & 1) {
             (b'Z', _) => Hearing::Dead,
+            (b'S', 0) => folder.map_or(Hearing::Busy, |folder| hearing_asleep(&folder, signal)),
             (_, 0) => Hearing::Listens,
             (b'S', _) => Hearing::Deaf,
             _ => Hearing::Busy,
         }
     }
+}
+
+/// During `sigwait` the kernel shows the awaited signals as not blocked.
+fn hearing_asleep(folder: &File, signal: i32) -> Hearing {
+    let mut hearing = Hearing::Listens;
+    let by_call = File::open(Some(folder), c"syscall").and_then(|file| {
+        file.lines(|line| {
+            let mut fields = line.split(|&byte| byte == b' ');
+            if line == b"running" {
+                hearing = Hearing::Busy;
+            } else if fields.next().and_then(|call| number(call, 10))
+                == Some(libc::SYS_rt_sigtimedwait as usize)
+            {
+                let set = fields.next().and_then(|address| number(address.strip_prefix(b"0x")?, 16));
+                // SAFETY: the kernel has just read the word, which a sleeping call was given.
+                let awaited = set.filter(|&set| is_readable(set)).map(|set| unsafe { load_word(set) });
+                if awaited.is_none_or(|awaited| awaited >> (signal - 1) & 1 != 0) {
+                    hearing = Hearing::Awaits;
+                }
+            }
+        })
+    });
+    // A process that has changed its user may not open that file.
+    if by_call.is_none()
+        && let Some(file) = File::open(Some(folder), c"wchan")
+    {
+        const NAME: &[u8] = b"sigtimedwait";
+        file.pieces(libc::SYS_read, |function| {
+            if function.windows(NAME.len()).any(|part| part == NAME) {
+                hearing = Hearing::Awaits;
+            }
+        });
+    }
+    hearing
 }
 
 /// Returns nothing if the list could not be read in full.

@@ -66,7 +66,7 @@ fn gather(epoch: u32) -> Option<()> {
         // A thread that stops during the roll call may just have started one that is not listed.
         let arrivals = ARRIVALS.load(SeqCst);
         let stopped = TICKETS.get(..arrivals)?;
-        let (mut missing, mut deaf) = (false, false);
+        let (mut missing, mut deaf, mut awaited) = (false, false, false);
         procfs::threads(|thread| {
             let ticket = ticket(epoch, thread.id);
             if thread.id == own || stopped.iter().any(|seen| seen.load(SeqCst) == ticket) {
@@ -76,6 +76,8 @@ fn gather(epoch: u32) -> Option<()> {
                 Hearing::Dead => return,
                 Hearing::Busy => {}
                 Hearing::Deaf => deaf = true,
+                // No further roll call: one that finds this thread waking takes it for a listener.
+                Hearing::Awaits => awaited = true,
                 Hearing::Listens => summon(thread.id),
             }
             missing = true;
@@ -83,7 +85,7 @@ fn gather(epoch: u32) -> Option<()> {
         times_deaf += u32::from(deaf);
         if !missing {
             return Some(());
-        } else if times_deaf > ROLL_CALLS_WHILE_DEAF || round == ROLL_CALLS {
+        } else if awaited || times_deaf > ROLL_CALLS_WHILE_DEAF || round == ROLL_CALLS {
             break;
         }
         let pause = [0, FIRST_PAUSE_NS << round];

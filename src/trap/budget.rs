@@ -34,7 +34,7 @@ impl Budget {
     }
 
     /// Whether new blocks may cost this much. A quarter of the mappings is kept for sealing old ones,
-    /// and half of a limited address space for the program.
+    /// and half of the address space for the program.
     pub(super) fn admits(&self, cost: Cost) -> bool {
         self.spent.mappings + cost.mappings <= self.most_mappings - self.most_mappings / 4
             && self.spent.bytes + cost.bytes <= self.most_bytes

@@ -49,6 +49,14 @@ static void after_reclaims(void) {
     read_last(block);
 }
 
+/* The blocks in between have the stale one's size, so each could take its address. */
+static void after_ten_million(void) {
+    char *block = dangling();
+    churn(10000000, amount);
+    CHECK(stats().trap_reclaims >= 100 && stats().trap_misses == 0);
+    read_last(block);
+}
+
 static void overflow(void) {
     char *block = make_block();
     block[amount] = 0;
@@ -111,4 +119,5 @@ static void repeated_read(void) {
 
 MAIN(CASE(reading), CASE(writing), CASE(other_thread), CASE(aligned), CASE(after_realloc), CASE(forked_child),
      CASE(after_reclaims), CASE(overflow), CASE(underflow), CASE(twice), CASE(interior), CASE(wrong_size),
-     CASE(wrong_kind), CASE(verified), CASE(runaway), CASE(going_on), CASE(repeated_read))
+     CASE(wrong_kind), CASE(verified), CASE(runaway), CASE(going_on), CASE(repeated_read),
+     CASE(after_ten_million))

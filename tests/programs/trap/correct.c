@@ -1,6 +1,7 @@
 /* Programs that never touch a freed block, and check what the allocator does with their memory. */
 #include "common.h"
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -141,6 +142,46 @@ static void deaf_thread(void) {
     CHECK(stats().trap_reclaims == 0);
 }
 
+static volatile pid_t waiter;
+
+static void *await_signal(void *set) {
+    int number;
+    waiter = gettid();
+    CHECK(sigwait(set, &number) == 0 && number == SIGTERM);
+    return NULL;
+}
+
+/* Frees enough for a reclaim while another thread sleeps in sigwait, and gives the number of reclaims. */
+static size_t reclaims_beside_sigwait(sigset_t *set) {
+    char path[64];
+    pthread_sigmask(SIG_BLOCK, set, NULL);
+    pthread_t thread = spawn(await_signal, set);
+    while (!waiter) sched_yield();
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", waiter);
+    /* Nothing shows as blocked once it waits. */
+    while (figure(path, "SigBlk:") != 0 || figure(path, "voluntary_ctxt_switches:") == 0) usleep(1000);
+    churn(8000, 40);
+    pthread_kill(thread, SIGTERM);
+    pthread_join(thread, NULL);
+    return stats().trap_reclaims;
+}
+
+static void awaiting_another_signal(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    CHECK(reclaims_beside_sigwait(&set) > 0);
+}
+
+/* `amount` says whether the process is dumpable. If not, some of its files in /proc are root's. */
+static void awaiting_our_signal(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGURG);
+    CHECK(prctl(PR_SET_DUMPABLE, amount) == 0 && reclaims_beside_sigwait(&set) == 0);
+}
+
 static void *reclaim_and_exit(void *unused) {
     churn(20000, 40);
     exit(stats().trap_reclaims == 0 || unused);
@@ -198,4 +239,5 @@ static void sample_rate(void) {
 }
 
 MAIN(CASE(threads), CASE(forks), CASE(fork_without_handlers), CASE(roots), CASE(deaf_thread), CASE(main_thread_exits),
-     CASE(many_live), CASE(bounded), CASE(limited), CASE(small_address_space), CASE(sample_rate))
+     CASE(many_live), CASE(bounded), CASE(limited), CASE(small_address_space), CASE(sample_rate),
+     CASE(awaiting_another_signal), CASE(awaiting_our_signal))

@@ -56,6 +56,22 @@ static void chaining_back(void) {
     *nowhere = 1;
 }
 
+/* As a runtime does that makes sure, now and then, that its handler is still in place. */
+static void assert_handler(void) {
+    struct sigaction found, action = {.sa_sigaction = chain, .sa_flags = SA_SIGINFO};
+    CHECK(sigaction(SIGSEGV, &action, &found) == 0);
+    if (found.sa_sigaction != chain) earlier = found;
+    churn(1, amount);
+}
+
+static void installed_twice(void) {
+    install(recover, 0);
+    assert_handler();
+    assert_handler();
+    for (int round = 0; round < 2; round++)
+        if (sigsetjmp(recovery, 1) == 0) *nowhere = 1;
+}
+
 /* As a garbage collector does. */
 static void own_protection(void) {
     install(recover, 0);
@@ -90,4 +106,4 @@ static void bug_on_alternate_stack(void) {
 
 MAIN(CASE(use_after_free), CASE(null_without_handler), CASE(sent_signal), CASE(null_with_handler),
      CASE(bug_with_handler), CASE(chaining_back), CASE(own_protection), CASE(stack_overflow),
-     CASE(bug_on_alternate_stack))
+     CASE(bug_on_alternate_stack), CASE(installed_twice))
