@@ -223,6 +223,7 @@ impl Heap {
     /// Gives up all the address space that holds no block.
     #[cold]
     fn reclaim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
+        self.trap.map_or(Ok(()), Trap::give_up_addresses)?;
         self.large.shrink_quarantine(0);
         self.typed.inspect(|typed| typed.drain(cache.as_deref_mut()));
         self.caches.drain(cache);

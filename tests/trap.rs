@@ -157,6 +157,20 @@ fn past_a_budget_the_program_goes_on() {
 }
 
 #[test]
+fn freed_blocks_give_up_their_addresses_before_an_allocation_fails() {
+    assert_one_warning(&case("correct", "hoarded_addresses", 0, TRAP));
+}
+
+#[test]
+fn a_partly_locked_block_is_freed_and_then_faults() {
+    for options in [TRAP, "trap_sample=1"] {
+        case("bugs", "partly_locked", 4096, options)
+            .assert_report("read after free")
+            .assert_says("freed\nravelin:");
+    }
+}
+
+#[test]
 fn sampling_finds_a_repeated_dangling_read() {
     case("bugs", "repeated_read", 20_000, "").assert_clean();
     for profile in ["default", "lean", "strict", "typed", "default,portable=on"] {

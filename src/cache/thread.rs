@@ -20,7 +20,7 @@ pub(crate) struct Cache {
     map: Map,
     /// Housekeeping is due once this is negative.
     pub(super) countdown: i32,
-    /// Allocations from then until the next sample.
+    /// Allocations from the end of the turn until the next sample, which may come first.
     pub(super) after_countdown: i64,
     pub(super) lane: usize,
     /// Under `typed`: zero, or the address of the pools that go with this cache.
@@ -43,11 +43,6 @@ impl Cache {
             (&raw mut (*cache).map).write(space.map);
             Some(&mut *cache)
         }
-    }
-
-    /// Makes the next allocation start with housekeeping, and so with a new generator.
-    pub(crate) fn end_turn(&mut self) {
-        self.countdown = -1;
     }
 
     #[inline(always)]

@@ -8,6 +8,8 @@ use super::pages::{Access, Hint, Pages};
 const MADV_GUARD_INSTALL: i32 = 102;
 const MADV_GUARD_REMOVE: i32 = 103;
 
+const SMALLEST_PAGE: usize = 4096;
+
 /// Protecting pages in the middle of a mapping cuts it in three.
 const MAPPINGS_PER_SPLIT: usize = 2;
 
@@ -78,8 +80,16 @@ impl Guards {
 
     unsafe fn mark(&self, pages: Pages) -> bool {
         let known = self.markers.load(Relaxed);
+        if known == ABSENT {
+            return false;
+        }
         // SAFETY: the caller of `install` gave the pages up.
-        if known == ABSENT || unsafe { pages.advise(MADV_GUARD_INSTALL) }.is_err() {
+        if unsafe { pages.advise(MADV_GUARD_INSTALL) }.is_err() {
+            // The kernel stops at the first locked page, and leaves the markers before it.
+            if pages.len() > SMALLEST_PAGE {
+                // SAFETY: as above.
+                let _ = unsafe { pages.advise(MADV_GUARD_REMOVE) };
+            }
             return false;
         }
         if known == WORKING {

@@ -192,7 +192,7 @@ impl Trap {
         // A request that no heap could meet is no reason to warn.
         if outcome == Ok(None) && (request.size < 1 << 30 || Pages::could_map(request.size + request.align()))
         {
-            self.count_missed();
+            self.count_missed(1);
         }
         Ok(outcome?)
     }
@@ -203,9 +203,10 @@ impl Trap {
         }
     }
 
-    /// Counts a block that should have been trapped. A full budget is the normal state of sampling.
-    fn count_missed(&self) {
-        if self.tally.missed.fetch_add(1, Relaxed) == 0 && Self::takes_all(&self.space.config.settings) {
+    /// Counts blocks that should have been trapped. A full budget is the normal state of sampling.
+    fn count_missed(&self, blocks: usize) {
+        let is_first = self.tally.missed.fetch_add(blocks, Relaxed) == 0 && blocks != 0;
+        if is_first && Self::takes_all(&self.space.config.settings) {
             process::write_stderr(WARNING);
         }
     }
@@ -238,7 +239,7 @@ impl Trap {
         keeper.check_or_retire(cell)?;
         self.space.ledger.refund(size);
         if !keeper.vacate(cell, &trace) {
-            self.count_missed();
+            self.count_missed(1);
         }
         Ok(())
     }
@@ -282,6 +283,13 @@ impl Trap {
     /// Returns whether any memory went back to the system.
     pub(crate) fn trim(&self) -> bool {
         self.keeper().slabs().fold(false, |any, slab| slab.release_if_empty() | any)
+    }
+
+    /// For when an allocation would otherwise fail. The freed blocks that stop faulting count as missed.
+    pub(crate) fn give_up_addresses(&self) -> Result<(), Violation> {
+        let blocks = self.keeper().drop_dead_views()?;
+        self.count_missed(blocks);
+        Ok(())
     }
 
     /// Checks every block and every free slot. `found` runs with no lock held.

@@ -62,6 +62,20 @@ impl Keeper {
         self.sweep()
     }
 
+    /// Unmaps each view that has only freed blocks, whatever points to them, and returns their number.
+    #[cold]
+    pub(super) fn drop_dead_views(&mut self) -> Result<usize, Violation> {
+        let mut blocks = 0;
+        for view in self.views() {
+            let is_dead = view.cells().all(|cell| matches!(cell.facts().state, State::Vacant | State::Freed));
+            for cell in view.cells().filter(|cell| cell.facts().state == State::Freed) {
+                cell.record().set(Facts { pinned: !is_dead, ..cell.facts() });
+                blocks += usize::from(is_dead);
+            }
+        }
+        self.sweep().map(|()| blocks)
+    }
+
     /// Pins each freed cell that any word points into, and returns the number of bytes read.
     fn mark(&self) -> Option<usize> {
         let mut scanned = 0;

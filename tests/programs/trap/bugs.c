@@ -26,6 +26,15 @@ static void aligned(void) {
     read_last(block);
 }
 
+/* The padding before the block is not locked, so the kernel takes a marker for part of the cell only. */
+static void partly_locked(void) {
+    char *block = aligned_alloc(amount, amount);
+    CHECK(mlock(block, amount) == 0);
+    free(block);
+    fputs("freed\n", stderr);
+    read_last(block);
+}
+
 static void after_realloc(void) {
     char *block = make_block(), *moved = realloc(block, amount + 1);
     CHECK(moved[amount - 1] == 1);
@@ -120,4 +129,4 @@ static void repeated_read(void) {
 MAIN(CASE(reading), CASE(writing), CASE(other_thread), CASE(aligned), CASE(after_realloc), CASE(forked_child),
      CASE(after_reclaims), CASE(overflow), CASE(underflow), CASE(twice), CASE(interior), CASE(wrong_size),
      CASE(wrong_kind), CASE(verified), CASE(runaway), CASE(going_on), CASE(repeated_read),
-     CASE(after_ten_million))
+     CASE(after_ten_million), CASE(partly_locked))

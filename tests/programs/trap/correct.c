@@ -233,6 +233,18 @@ static void small_address_space(void) {
     CHECK(stats().trap_misses == 0);
 }
 
+/* The freed block is still pointed to, so no scan would let it go. */
+static void hoarded_addresses(void) {
+    struct rlimit limit = {450 << 20, 450 << 20};
+    CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+    char *live = strcpy(malloc(40), "live"), *stale = freed_block();
+    free(global_pointer = malloc(200 << 20));
+    CHECK(stats().trap_misses == 0 && malloc(300 << 20) && stats().trap_misses >= 2);
+    CHECK(strcmp(live, "live") == 0);
+    churn(2000, 40);
+    CHECK(faults(stale) && ravelin_verify() == 0);
+}
+
 static void sample_rate(void) {
     churn(1000000 / (amount > 4096 ? 50 : 1), amount);
     printf("trapped=%zu\n", stats().trapped_blocks);
@@ -240,4 +252,4 @@ static void sample_rate(void) {
 
 MAIN(CASE(threads), CASE(forks), CASE(fork_without_handlers), CASE(roots), CASE(deaf_thread), CASE(main_thread_exits),
      CASE(many_live), CASE(bounded), CASE(limited), CASE(small_address_space), CASE(sample_rate),
-     CASE(awaiting_another_signal), CASE(awaiting_our_signal))
+     CASE(awaiting_another_signal), CASE(awaiting_our_signal), CASE(hoarded_addresses))
