@@ -32,8 +32,10 @@ mod block;
 mod bounds;
 mod cache;
 mod config;
+#[macro_use]
 mod fuzz;
 mod global;
+mod harness;
 mod heap;
 mod inspect;
 mod large;
@@ -58,8 +60,8 @@ mod unwind;
 use core::alloc::{GlobalAlloc, Layout};
 
 use block::{Claim, Kind, Request};
-pub use fuzz::fuzz_input;
 pub use global::{Report, set_violation_hook};
+pub use harness::fuzz_input;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use heap::model::script::fuzz_actions;

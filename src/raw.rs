@@ -2,8 +2,8 @@
 
 pub use crate::block::{Block, Claim, Kind, Request, Sighting};
 pub use crate::bounds::permits;
-pub use crate::fuzz::FuzzAllocator;
 pub use crate::global::{allocate, allocate_in, free, reallocate, reallocate_with, sight};
+pub use crate::harness::FuzzAllocator;
 pub use crate::malloc;
 pub use crate::pool::{Cleanup, Handle as PoolHandle, metadata};
 pub use crate::report::Direction;

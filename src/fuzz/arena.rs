@@ -3,6 +3,8 @@
 //! Time is cut into periods: each input is one, and so is each gap between inputs. The slots that a
 //! period touches are on its lists, which is all that the sweep at its end reads.
 
+use core::fmt::Write;
+
 use super::chunk::Chunk;
 use super::list::List;
 use super::lock::Lock;
@@ -11,7 +13,7 @@ use super::stock::Stock;
 use crate::block::{Block, Claim, Request, Resize, Sighting};
 use crate::config::ClassId;
 use crate::options::{Profile, Settings};
-use crate::report::{Failure, Violation};
+use crate::report::{Failure, Stderr, Violation};
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
 
@@ -22,7 +24,7 @@ const MOST_FILLED: usize = 1 << 20;
 const PAINTS: core::ops::Range<u8> = 0x80..0xf8;
 
 pub(crate) struct Arena {
-    pub(super) space: &'static Space,
+    pub(crate) space: &'static Space,
     /// Never zero, so that it can be given as an option.
     pub(super) seed: u64,
     pub(super) state: Lock<State>,
@@ -66,6 +68,11 @@ pub(super) fn is_input(period: u64) -> bool {
 }
 
 impl Arena {
+    /// Ends a report with what a replay needs.
+    pub(crate) fn print_seed(&self) {
+        let _ = writeln!(Stderr::new(), "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={}", self.seed);
+    }
+
     /// The inner `None` is for the other profiles, and the outer for lack of memory.
     pub(crate) fn new(space: &'static Space) -> Option<Option<&'static Self>> {
         if space.config.settings.profile != Profile::Fuzz {
@@ -91,7 +98,7 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(super) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Settings {
         &self.space.config.settings
     }
 

@@ -34,18 +34,13 @@ macro_rules! uninstrumented {
 
 mod arena;
 mod chunk;
-mod harness;
 mod list;
 mod lock;
-mod shortcut;
 mod slot;
 mod stock;
 mod sweep;
-mod target;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use arena::Arena;
-pub use harness::fuzz_input;
-pub(crate) use harness::print_seed;
-pub use shortcut::FuzzAllocator;
+pub(crate) use sweep::Remains;

@@ -23,9 +23,11 @@ use crate::sys::process;
 #[inline(never)]
 pub(crate) fn raise(violation: &Violation, operation: &str) {
     report::print(violation, operation);
-    started().into_iter().for_each(|heap| fault::write_origin(heap, violation));
-    crate::fuzz::print_seed();
-    started().into_iter().for_each(|heap| heap.space.ledger.count_violation());
+    if let Some(heap) = started() {
+        fault::write_origin(heap, violation);
+        heap.fuzz.inspect(|arena| arena.print_seed());
+        heap.space.ledger.count_violation();
+    }
     hook::call(violation, operation);
     if started().is_none_or(|heap| heap.config.settings.abort) {
         process::abort();

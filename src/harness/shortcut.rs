@@ -2,9 +2,9 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 
-use super::Arena;
 use crate::block::{Claim, Request, Resize};
 use crate::config::ClassId;
+use crate::fuzz::Arena;
 use crate::report::{Failure, operation};
 use crate::{Ravelin, claim, global, request};
 

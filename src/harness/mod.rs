@@ -1,11 +1,15 @@
 //! One input of a fuzzer, on the process's heap.
 
+mod shortcut;
+mod target;
+
 use core::fmt::{self, Write};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Arena;
-use super::sweep::Remains;
+pub use shortcut::FuzzAllocator;
+
+use crate::fuzz::{Arena, Remains};
 use crate::global;
 use crate::report::{Stderr, Violation};
 use crate::sys::link;
@@ -34,7 +38,8 @@ use crate::sys::link;
 pub fn fuzz_input<R>(mut test: impl FnMut() -> R) -> R {
     let mut result = None;
     run(&mut || {
-        result = None;
+        // The first run's result must not count as a leak of the second.
+        drop(result.take());
         result = Some(test());
     });
     result.unwrap_or_else(test)
@@ -91,12 +96,5 @@ fn raise(violation: Violation, operation: &'static str) {
 fn note_once(said: &AtomicBool, text: fmt::Arguments<'_>) {
     if !said.swap(true, Relaxed) {
         let _ = writeln!(Stderr::new(), "ravelin: note: {text}");
-    }
-}
-
-/// Ends a report with what a replay needs.
-pub(crate) fn print_seed() {
-    if let Some(arena) = global::started().and_then(|heap| heap.fuzz) {
-        let _ = writeln!(Stderr::new(), "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={}", arena.seed);
     }
 }
