@@ -2,6 +2,7 @@
 # Shared by the project's scripts: moves to the root of the checkout, and installs what is missing.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+ravelin_scripts=$PWD/scripts
 
 die() {
     echo "error: $*" >&2
@@ -10,6 +11,16 @@ die() {
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Runs a command that installs something, never two at once.
+one_at_a_time() {
+    (flock 9 && "$@" 9>&-) 9<"$ravelin_scripts"
+}
+
+install_packages() {
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
 }
 
 # Installs those of the named Debian packages that are missing.
@@ -24,8 +35,7 @@ need_packages() {
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     echo "installing: ${missing[*]}" >&2
-    as_root apt-get update -qq >&2
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+    one_at_a_time install_packages "${missing[@]}" >&2
 }
 
 # need_conda NAME PACKAGE...: makes an environment of conda-forge packages once, and prints its folder.
@@ -35,7 +45,7 @@ need_conda() {
     if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ]; then
         command -v micromamba >/dev/null || die "micromamba is needed to install: $*"
         rm -rf "$prefix"
-        micromamba create -q -y -p "$prefix" -c conda-forge "$@" >&2 || die "could not install: $*"
+        one_at_a_time micromamba create -q -y -p "$prefix" -c conda-forge "$@" >&2 || die "could not install: $*"
         echo "$*" >"$prefix/.packages"
     fi
     echo "$prefix"
