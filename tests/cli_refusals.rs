@@ -38,9 +38,11 @@ fn assert_fails(outcome: &Outcome, status: i32, message: &str) {
 fn assert_refused(program: &Path, reason: &str) {
     assert_fails(&run(ravelin().arg("run").arg(program)), 126, &format!("it {reason}"));
     let name = program.file_name().unwrap().to_str().unwrap();
-    let inner = executable(&format!("{name}-inner"), 0o755, format!("#! {} -x\n", program.display()));
-    let outer = executable(&format!("{name}-outer"), 0o755, format!("#!{}", inner.display()));
-    let by_env = executable(&format!("{name}-env"), 0o755, format!("#!/usr/bin/env -S -u A B=1 {name} -x\n"));
+    // Tests run at once, on builds of one source that differ in their folder.
+    let id = format!("{}-{name}", program.parent().unwrap().file_name().unwrap().display());
+    let inner = executable(&format!("{id}-inner"), 0o755, format!("#! {} -x\n", program.display()));
+    let outer = executable(&format!("{id}-outer"), 0o755, format!("#!{}", inner.display()));
+    let by_env = executable(&format!("{id}-env"), 0o755, format!("#!/usr/bin/env -S -u A B=1 {name} -x\n"));
     for script in [inner, outer, by_env] {
         let outcome = run(ravelin().arg("run").arg(script).env("PATH", program.parent().unwrap()));
         assert_fails(&outcome, 126, &format!("its interpreter {} {reason}", program.display()));

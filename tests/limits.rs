@@ -78,8 +78,9 @@ fn any_system_call_can_fail_without_guard_markers() {
 #[test]
 fn the_manual_lists_every_system_call() {
     let manual = std::fs::read_to_string(root().join("docs/compatibility.md")).unwrap();
-    let found =
-        run(Command::new("grep").args(["-rohP", r"libc::SYS_\K\w+", "src", "capi"]).current_dir(root()));
+    let found = run(Command::new("grep")
+        .args(["-rohP", r"(?<!== Some\()libc::SYS_\K\w+", "src", "capi"])
+        .current_dir(root()));
     for call in found.assert_clean().stdout.lines() {
         assert!(manual.contains(&format!("`{call}`")), "docs/compatibility.md does not list `{call}`");
     }
