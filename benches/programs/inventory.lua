@@ -13,7 +13,7 @@ local function parse(line)
   return record
 end
 
-local history, length = {}, 0
+local history, length = {}, 0 -- luacheck: ignore 241
 for day = 1, 30 do
   local by_customer = {}
   for order = 1, 2500 do
