@@ -78,9 +78,9 @@ options! {
     /// Least number of free slots that each allocation chooses from.
     candidates: usize, Kind::Count(1, 4096), Higher, 2, Strict => 256;
     /// Frees of its size that a freed slot waits for before it can be chosen again.
-    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict => 128;
+    delay: usize, Kind::Count(0, 16384), Higher, 32, Lean => 16, Strict => 64;
     /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
-    delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 256 * KIB;
+    delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 64 * KIB;
     /// Share of a slot, on average, that is kept for placing the block at a random offset.
     offset_reserve: usize, Kind::Percent(0, 75), Higher, 25, Lean => 0, Strict => 50;
     /// Least number of offsets that a block can have in its slot.
