@@ -15,8 +15,8 @@ use crate::sys::process;
 /// Less idle memory than this is not worth a system call.
 const TRIFLE: usize = 1 << 20;
 
-/// With this much to `retain`, the watermark rises by all that is purged. With less, by a part.
-const RETAIN_FOR_FULL_RISE: usize = 256 << 20;
+/// With this much to `retain`, the watermark rises by all that is purged. With half, by a quarter.
+const RETAIN_FOR_FULL_RISE: usize = 32 << 20;
 
 /// Growing blocks from this size on get mappings, until these have taken this much address space lately.
 const GROWN_BLOCK: usize = 64 << 10;
@@ -42,6 +42,8 @@ struct History {
     purged: usize,
     warmed_at_purge: usize,
     regret_aged_at_ms: u64,
+    /// The fewest and the most idle bytes seen since then.
+    swing: (usize, usize),
     idle_aged_at_ms: u64,
     /// The fewest idle bytes seen since then.
     least_idle: usize,
@@ -73,7 +75,7 @@ impl Retention {
         let (purged, unparked) = (idle.saturating_sub(kept), parked.saturating_sub(kept));
         // Rising with each purge bounds all of them together, unless the program's needs keep shifting.
         let retain = caches.bags.space.config.settings.retain;
-        let rise = (purged + unparked) / RETAIN_FOR_FULL_RISE.div_ceil(retain + 1);
+        let rise = (purged + unparked) / RETAIN_FOR_FULL_RISE.div_ceil(retain + 1).pow(2);
         let highest = ledger.peak() + retain.max(ledger.peak() / 2);
         let lowest = footprint - purged - unparked + kept;
         self.watermark.store((watermark.max(lowest) + rise).min(highest).max(lowest), Relaxed);
@@ -109,10 +111,14 @@ impl Retention {
         history.least_idle = history.least_idle.min(idle);
         let Some(now) = process::now_ms() else { return Ok(()) };
         let halvings = half_lives(&mut history.regret_aged_at_ms, now, REGRET_HALF_LIFE_MS);
-        if halvings > 0 {
-            history.purged >>= halvings;
-            self.regret.store(self.regret.load(Relaxed) >> halvings, Relaxed);
+        let (low, high) = (history.swing.0.min(idle), history.swing.1.max(idle));
+        history.swing = if halvings > 0 { (idle, idle) } else { (low, high) };
+        // While idle memory keeps being taken and given back, the regret still holds.
+        let regret = self.regret.load(Relaxed);
+        if halvings > 1 || high - low < regret / 2 {
+            self.regret.store(regret >> halvings, Relaxed);
         }
+        history.purged >>= halvings;
         let halvings = half_lives(&mut history.idle_aged_at_ms, now, IDLE_HALF_LIFE_MS);
         if halvings == 0 {
             drop(history);
