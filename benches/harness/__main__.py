@@ -65,7 +65,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     baseline, usual = {
         "programs": (GLIBC, PROFILES + PEERS),
         "defences": (DEFAULT, SWITCHED_OFF),
-        "scaling": (GLIBC, [DEFAULT, *PEERS]),
+        "scaling": (GLIBC, [DEFAULT, *PEERS[:2]]),
     }[suite]
     compared = list(dict.fromkeys([baseline, *(arguments.allocator or usual)]))
     build.libraries(compared)
