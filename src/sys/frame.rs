@@ -3,6 +3,8 @@
 use core::arch::asm;
 use core::ffi::c_void;
 
+use super::call::{Errno, call};
+
 /// DWARF's numbers for the stack pointer and the frame pointer.
 pub(crate) const DWARF_SP: u64 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 pub(crate) const DWARF_FP: u64 = if cfg!(target_arch = "x86_64") { 6 } else { 29 };
@@ -38,7 +40,6 @@ impl Frame {
     ///
     /// # Safety
     /// `context` is the third argument of a running `SA_SIGINFO` handler.
-    #[allow(dead_code)]
     pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
         // SAFETY: the kernel wrote a whole machine context there.
         let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
@@ -76,7 +77,6 @@ impl Frame {
     ///
     /// # Safety
     /// `context` is the third argument of a running `SA_SIGINFO` handler.
-    #[allow(dead_code)]
     pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
         // SAFETY: the kernel wrote a whole machine context there.
         let machine = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
@@ -133,32 +133,6 @@ pub(crate) fn is_readable(address: usize) -> bool {
     let no_time = [0_i64; 2];
     let arguments = [address, wait, UNLIKELY_VALUE, no_time.as_ptr() as usize];
     // SAFETY: the call writes nothing, and returns at once.
-    let result = unsafe { system_call(libc::SYS_futex, arguments) };
-    matches!(-result as i32, libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR)
-}
-
-/// A system call that leaves `errno` alone, and returns an error as its negative.
-///
-/// # Safety
-/// The arguments are valid for that call.
-pub(super) unsafe fn system_call(number: libc::c_long, arguments: [usize; 4]) -> isize {
-    let [a, b, c, d] = arguments;
-    let result;
-    // SAFETY: this is the kernel's calling convention; the caller vouches for the rest.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "syscall",
-            inlateout("rax") number as isize => result,
-            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
-            lateout("rcx") _, lateout("r11") _, options(nostack),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "svc 0",
-            in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c, in("x3") d,
-            options(nostack),
-        );
-    }
-    result
+    let result = unsafe { call(libc::SYS_futex, arguments) };
+    matches!(result, Err(Errno(libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR)))
 }

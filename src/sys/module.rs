@@ -9,7 +9,7 @@ use core::{ptr, slice};
 
 use libc::Elf64_Phdr as Segment;
 
-use super::frame::system_call;
+use super::call::call;
 
 /// The program or one of its libraries. It borrows from the loader, so it is of use only while
 /// the module stays loaded, as one with a frame on this thread's stack does.
@@ -165,7 +165,8 @@ fn program_path() -> &'static [u8] {
         let link = c"/proc/self/exe".as_ptr() as usize;
         let arguments = [libc::AT_FDCWD as usize, link, PATH.as_ptr() as usize, PATH.len()];
         // SAFETY: one thread gets here, once, and the kernel writes within the buffer.
-        LENGTH.store(unsafe { system_call(libc::SYS_readlinkat, arguments) }, Ordering::Release);
+        let length = unsafe { call(libc::SYS_readlinkat, arguments) }.unwrap_or(0);
+        LENGTH.store(length as isize, Ordering::Release);
     }
     // Without an interpreter the link may name the loader, run by hand, and not the program.
     let run_by_loader = auxiliary(libc::AT_BASE) == 0

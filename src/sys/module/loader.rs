@@ -5,7 +5,7 @@ use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use core::{ptr, slice};
 
-use super::{Module, SMALLEST_PAGE, Segment, auxiliary, system_call};
+use super::{Module, SMALLEST_PAGE, Segment, auxiliary};
 
 /// The public start of glibc's `struct link_map`.
 #[repr(C)]
@@ -150,7 +150,8 @@ static SEARCHERS: AtomicU64 = AtomicU64::new(0);
 impl Searching {
     fn begin() -> Option<Self> {
         // SAFETY: the call has no arguments.
-        let process = unsafe { system_call(libc::SYS_getpid, [0; 4]) } as u32;
+        let process =
+            unsafe { crate::sys::call::call(libc::SYS_getpid, []) }.map_or(u32::MAX, |id| id as u32);
         let join = |state: u64| match ((state >> 32) as u32 == process, state as u32) {
             (true, _) => Some(state + 1),
             (false, 0) => Some(u64::from(process) << 32 | 1),
