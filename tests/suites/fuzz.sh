@@ -27,11 +27,13 @@ clang-19 fuzz/examples/names.c "${link[@]}" -o "$scratch/names"
 clang++-19 -std=c++17 fuzz/examples/nesting.cpp "${link[@]}" -o "$scratch/nesting"
 cd "$scratch"
 
+# One of the model's heaps has a trap budget that is meant to run out. Whether it does depends on the inputs.
+expected='^ravelin: warning: some blocks cannot be trapped'
+
 # passes RUNS TARGET [FLAG...]
 passes() {
-    if ! "${@:2}" -seed=1 -runs="$1" >log 2>&1 || grep -q '^ravelin:' log; then
-        die "$2 found something: $(tail -40 log)"
-    fi
+    "${@:2}" -seed=1 -runs="$1" >log 2>&1 || die "$2 found something: $(tail -40 log)"
+    ! grep -v "$expected" log | grep -A8 '^ravelin:' >&2 || die "$2 made the report above"
     echo "ok: ${2##*/} passes $1 inputs"
 }
 
