@@ -55,6 +55,19 @@ impl Form {
     }
 }
 
+/// Names a request's or a claim's form in a type, so that a function can be compiled for that form alone.
+pub(crate) mod form {
+    use super::{Claim, Kind, Request};
+
+    pub(crate) const MALLOC: u32 = Request::malloc(0).form();
+    pub(crate) const CALLOC: u32 = Request::malloc(0).zeroed().form();
+    pub(crate) const NEW: u32 = Request::new(Kind::New, 0, 1).form();
+    pub(crate) const RUST: u32 = Request::new(Kind::Rust, 0, 1).form();
+    pub(crate) const FREE: u32 = Claim::unsized_of(Kind::Malloc).form();
+    /// Not known until run time.
+    pub(crate) const ANY: u32 = u32::MAX;
+}
+
 /// A block that the program wants.
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
@@ -80,6 +93,17 @@ impl Request {
     #[must_use]
     pub const fn zeroed(self) -> Self {
         Self { size: self.size, form: Form(self.form.0 | Form::ZEROED) }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn form(self) -> u32 {
+        self.form.0
+    }
+
+    /// The same request, if `FORM` is its [`form`] or `ANY`.
+    #[inline(always)]
+    pub(crate) const fn known_as<const FORM: u32>(self) -> Self {
+        if FORM == form::ANY { self } else { Self { size: self.size, form: Form(FORM) } }
     }
 
     /// For a block that has outgrown its place, and may well do so again.
@@ -152,6 +176,17 @@ impl Claim {
     #[inline(always)]
     pub(crate) const fn kind(self) -> Kind {
         self.form.kind()
+    }
+
+    #[inline(always)]
+    pub(crate) const fn form(self) -> u32 {
+        self.form.0
+    }
+
+    /// The same claim, if `FORM` is `ANY`, or its [`form`] and one without a size.
+    #[inline(always)]
+    pub(crate) const fn known_as<const FORM: u32>(self) -> Self {
+        if FORM == form::ANY { self } else { Self { size: 0, form: Form(FORM) } }
     }
 
     #[inline(always)]

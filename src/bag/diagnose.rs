@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
+use super::live_slot::Tenant;
 use super::warden::{Slot, Warden};
 use super::word::{State, Word};
 use crate::block::{Claim, Request, Resize, Sighting};
@@ -45,7 +46,7 @@ impl Warden {
     pub(crate) fn free(self, owner: Owner, address: usize, claim: Claim) -> Result<Slot, Violation> {
         let (slot, word) = self.find_live(owner, address, claim)?;
         match self.damage(slot, word) {
-            None if self.vacate(slot, word) => Ok(slot),
+            None if self.vacate(Tenant::of(slot, word)) => Ok(slot),
             Some(violation) if self.retire(slot, word) => Err(violation),
             _ => Err(Violation::DoubleFree { block: slot.block(word) }),
         }
@@ -60,13 +61,9 @@ impl Warden {
         request: Request,
     ) -> Result<Resize, Violation> {
         let (slot, word) = self.find_live(owner, address, claim)?;
-        if !self.can_resize(slot, word, request) {
-            return Ok(Resize::MustMove { old_size: word.size() });
-        }
-        if self.resize(slot, word, request) {
-            return Ok(Resize::Done);
-        }
-        Err(self.settled_damage(slot).unwrap_or(Violation::DoubleFree { block: slot.block(word) }))
+        self.resize(Tenant::of(slot, word), request).ok_or_else(|| {
+            self.settled_damage(slot).unwrap_or(Violation::DoubleFree { block: slot.block(word) })
+        })
     }
 
     /// Takes a slot out of use for good, unless another thread changed it.
@@ -102,7 +99,7 @@ impl Warden {
     fn damage(self, slot: Slot, word: Word) -> Option<Violation> {
         let (bytes, block) = (self.bytes(slot), slot.block(word));
         if word.state().kind().is_some() {
-            if self.is_intact(slot, word) {
+            if self.is_intact(Tenant::of(slot, word)) {
                 return None;
             }
             // SAFETY: another slot or the sub-bag's lead lies before the slot.

@@ -36,7 +36,7 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn stripe_is_clean(self, slot: Slot, from: usize) -> bool {
         if self.is_narrow() {
-            let len = self.class.slot();
+            let len = self.pitch.slot();
             let canary =
                 if self.has_free_canary() { self.free_canary(slot, self.cell(slot).load()) } else { None };
             // SAFETY: narrow slots are short, and the canary lies in the slot.
@@ -59,13 +59,13 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn plain_are_clean(self, [a, b, c]: [Slot; 3]) -> bool {
         // SAFETY: plain slots are short.
-        self.is_plain() && unsafe { self.cpu.short_are_zero([a.start, b.start, c.start], self.class.slot()) }
+        self.is_plain() && unsafe { self.cpu.short_are_zero([a.start, b.start, c.start], self.pitch.slot()) }
     }
 
     /// The last check of a free slot.
     #[inline(always)]
     pub(crate) fn is_fit_for_reuse(self, slot: Slot, request: Request) -> bool {
-        let (word, len) = (self.cell(slot).load(), self.class.slot());
+        let (word, len) = (self.cell(slot).load(), self.pitch.slot());
         if !self.wipes() {
             return true;
         } else if self.is_narrow() {
@@ -97,7 +97,7 @@ impl<C: Cpu> Warden<C> {
         } else {
             0
         };
-        let offsets = ((self.class.slot() - Canary::LEN - request.size - lowest) >> request.align_log2()) + 1;
+        let offsets = ((self.pitch.slot() - Canary::LEN - request.size - lowest) >> request.align_log2()) + 1;
         let offset = lowest + (dice.below(offsets) << request.align_log2());
         let word = old.next_use(request.kind(), offset, request.size);
 

@@ -2,27 +2,51 @@
 
 use super::warden::{Slot, Warden};
 use super::word::{State, Word};
-use crate::block::{Claim, Request};
+use crate::block::{Block, Claim, Request, Resize};
+use crate::config::ClassId;
 use crate::secret::Canary;
+use crate::space::Owner;
 use crate::sys::cpu::{self, Cpu};
 
 /// A block that shrinks stays where it is, unless moving saves this much beyond half of the class's size.
 const WORTH_A_MOVE: usize = 32;
 
-impl<C: Cpu> Warden<C> {
-    /// The slot's word, if a live block starts at `address` and all of `claim` is true of it.
+/// A live block, as its slot's word described it at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Tenant {
+    pub(crate) slot: Slot,
+    pub(super) word: Word,
+    pub(super) block: Block,
+}
+
+impl Tenant {
+    pub(super) fn of(slot: Slot, word: Word) -> Self {
+        Self { slot, word, block: slot.block(word) }
+    }
+
     #[inline(always)]
-    pub(crate) fn judge(self, slot: Slot, address: usize, claim: Claim) -> Option<Word> {
+    fn offset(self) -> usize {
+        self.block.start - self.slot.start
+    }
+}
+
+impl<C: Cpu> Warden<C> {
+    /// The live block that starts at `address`, if there is one and all of `claim` is true of it.
+    #[inline(always)]
+    pub(crate) fn judge(self, owner: Owner, address: usize, claim: Claim) -> Option<Tenant> {
+        let slot = self.locate(owner, address)?;
         let word = self.cell(slot).load();
-        let block = slot.block(word);
-        (word.state() == State::live(claim.kind()) && block.start == address && claim.fits(block))
-            .then_some(word)
+        let block = Block { start: address, size: word.size() };
+        (word.is_live_at(claim.kind(), address - slot.start) && claim.fits(block)).then_some(Tenant {
+            slot,
+            word,
+            block,
+        })
     }
 
     /// Checks a live block's canary, and the byte before the block.
     #[inline(always)]
-    fn edges_are_intact(self, slot: Slot, word: Word) -> bool {
-        let block = slot.block(word);
+    fn edges_are_intact(self, Tenant { slot, word, block }: Tenant) -> bool {
         // SAFETY: the canary lies in the slot. Before any slot lies another, or the sub-bag's lead,
         // and the last byte of either is always zero.
         unsafe {
@@ -33,25 +57,26 @@ impl<C: Cpu> Warden<C> {
 
     /// Checks everything around a live block.
     #[inline(always)]
-    pub(crate) fn is_intact(self, slot: Slot, word: Word) -> bool {
+    pub(crate) fn is_intact(self, tenant: Tenant) -> bool {
         if !self.has_canary() {
             return true;
         }
-        let (bytes, from, to) = (self.bytes(slot), word.offset(), word.offset() + word.size() + Canary::LEN);
+        let (bytes, from) = (self.bytes(tenant.slot), tenant.offset());
+        let to = from + tenant.block.size + Canary::LEN;
         let padding_is_zero = if !self.wipes() {
             true
         } else if self.is_narrow() {
             // SAFETY: narrow slots are short.
-            unsafe { self.cpu.short_is_zero_outside(slot.start, bytes.len(), from, to) }
+            unsafe { self.cpu.short_is_zero_outside(bytes.start(), bytes.len(), from, to) }
         } else {
             self.cpu.is_zero(bytes.before(from)) && self.cpu.is_zero(bytes.from(to))
         };
-        padding_is_zero && self.edges_are_intact(slot, word)
+        padding_is_zero && self.edges_are_intact(tenant)
     }
 
     /// Frees an intact block, unless another thread got there first. The slot is then the caller's.
     #[inline(always)]
-    pub(crate) fn vacate(self, slot: Slot, word: Word) -> bool {
+    pub(crate) fn vacate(self, Tenant { slot, word, .. }: Tenant) -> bool {
         let (cell, bytes) = (self.cell(slot), self.bytes(slot));
         if !cell.seize(word) {
             return false;
@@ -73,28 +98,58 @@ impl<C: Cpu> Warden<C> {
 
     /// Whether a block should stay in its slot: it must fit, and not waste most of it.
     #[inline(always)]
-    pub(crate) fn can_resize(self, slot: Slot, word: Word, request: Request) -> bool {
-        let room = self.class.slot() - word.offset() - Canary::LEN;
-        let wasteful = request.size < word.size() && request.size + WORTH_A_MOVE < self.class.capacity() / 2;
-        request.size <= room && !wasteful && slot.block(word).start & (request.align() - 1) == 0
+    fn can_stay(self, tenant: Tenant, request: Request) -> bool {
+        let (room, block) = (self.pitch.slot() - tenant.offset() - Canary::LEN, tenant.block);
+        let wasteful = request.size < block.size && request.size + WORTH_A_MOVE < self.class.capacity() / 2;
+        request.size <= room && !wasteful && block.start & (request.align() - 1) == 0
     }
 
-    /// Resizes a block that [can](Self::can_resize) stay, unless it is damaged or another thread took it.
-    ///
-    /// Only the padding that the block grows into is checked, so that small steps take linear time.
+    /// Resizes a block or says that it must move, unless it is damaged or another thread took it.
     #[inline(always)]
-    pub(crate) fn resize(self, slot: Slot, word: Word, request: Request) -> bool {
-        let from_block = self.bytes(slot).from(word.offset());
-        let (old_end, new_end) = (word.size() + Canary::LEN, request.size + Canary::LEN);
-        let padding_is_zero = !self.wipes() || self.cpu.is_zero(from_block.before(new_end).from(old_end));
-        let intact = !self.has_canary() || padding_is_zero && self.edges_are_intact(slot, word);
+    pub(crate) fn resize(self, tenant: Tenant, request: Request) -> Option<Resize> {
+        let Tenant { slot, word, block } = tenant;
+        if !self.can_stay(tenant, request) {
+            return Some(Resize::MustMove { old_size: block.size });
+        }
+        let from_block = self.bytes(slot).from(tenant.offset());
+        let (old_end, new_end) = (block.size + Canary::LEN, request.size + Canary::LEN);
+        let intact = if self.is_narrow() || !self.has_canary() {
+            self.is_intact(tenant)
+        } else {
+            // Only the padding that the block grows into is checked, so that small steps take linear time.
+            (!self.wipes() || self.cpu.is_zero(from_block.before(new_end).from(old_end)))
+                && self.edges_are_intact(tenant)
+        };
         if !intact || !self.cell(slot).seize(word) {
-            return false;
+            return None;
         }
         cpu::order_stores();
-        self.cpu.wipe(from_block.before(old_end).from(word.size().min(request.size)));
-        let resized = word.next_use(request.kind(), word.offset(), request.size);
-        self.publish(slot, resized, slot.block(resized).end());
-        true
+        if request.size < block.size {
+            self.cpu.wipe(from_block.before(old_end).from(request.size));
+        } else {
+            // SAFETY: the canary lies in the slot.
+            unsafe { Canary::ABSENT.write(block.end()) };
+        }
+        let resized = word.next_use(request.kind(), tenant.offset(), request.size);
+        self.publish(slot, resized, block.start + request.size);
+        Some(Resize::Done)
+    }
+
+    /// Judges and resizes. `owner` may be anything: the class table's rows for other owners are zero.
+    #[inline(always)]
+    pub(crate) fn quick_resize(
+        self,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Option<Resize> {
+        if self.class.plain {
+            // SAFETY: just checked. A block that stays is not placed anew, so its alignment does not matter.
+            let plain = unsafe { self.assume_plain(self.pitch) };
+            return plain.resize(plain.judge(owner, address, claim)?, request);
+        }
+        (self.class.id != ClassId::NONE).then_some(())?;
+        self.resize(self.judge(owner, address, claim)?, request)
     }
 }

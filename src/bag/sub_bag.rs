@@ -52,7 +52,7 @@ impl SubBag {
         len: usize,
         older: Option<&'static Self>,
     ) -> Option<&'static Self> {
-        let slots = class.slots_in(len - LEAD);
+        let slots = class.pitch.slots_in(len - LEAD);
         // One more word, always blank, answers for addresses after the last slot.
         let bitmaps = Self::word_address(0, slots + 1, class.narrow).next_multiple_of(size_of::<u64>());
         let header = space.metadata_bytes(bitmaps + 2 * Bitmap::bytes_for(slots))?;
@@ -109,7 +109,7 @@ impl SubBag {
 
     /// The index of the slot around `address`, which is not before the first.
     pub(super) fn index_at(&self, address: usize) -> usize {
-        self.class.slots_in(address - self.slot(0).start)
+        self.class.pitch.slots_in(address - self.slot(0).start)
     }
 
     /// The pages to fetch so that `needed` have memory: none, or those and `ahead` bytes more.

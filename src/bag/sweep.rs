@@ -19,7 +19,8 @@ impl Bags {
         for _ in 0..STEPS {
             let (current, offset) = stock.patrolled;
             let Some(sub_bag) = current.or_else(|| bag.sub_bags().next()) else { break };
-            let next = (sub_bag.warm.count() > 0).then(|| sub_bag.warm.next_member(class.slots_in(offset)));
+            let next =
+                (sub_bag.warm.count() > 0).then(|| sub_bag.warm.next_member(class.pitch.slots_in(offset)));
             let Some(index) = next.flatten() else {
                 stock.patrolled = (sub_bag.older, 0);
                 continue;

@@ -10,7 +10,7 @@
 use super::sub_bag::{LEAD, SubBag};
 use super::word::{Word, WordCell};
 use crate::block::Block;
-use crate::config::{Class, Config};
+use crate::config::{Class, Config, Pitch};
 use crate::secret::Canary;
 use crate::space::Owner;
 use crate::sys::cpu::{self, Cpu, Detected};
@@ -48,6 +48,8 @@ pub(crate) struct Warden<C = Detected> {
     pub(super) cpu: C,
     pub(super) config: &'static Config,
     pub(crate) class: &'static Class,
+    /// A copy of the class's, so that the plain path need not read the class at all.
+    pub(super) pitch: Pitch,
     /// Known to be plain. The fast path passes a constant, so the compiler drops every other case.
     plain: bool,
     narrow: bool,
@@ -62,14 +64,14 @@ impl Warden {
 impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn new(cpu: C, config: &'static Config, class: &'static Class) -> Self {
-        Self { cpu, config, class, plain: false, narrow: class.narrow }
+        Self { cpu, config, class, pitch: class.pitch, plain: false, narrow: class.narrow }
     }
 
     /// # Safety
-    /// The class is plain, and the warden is given no over-aligned request.
+    /// The class is plain and has this pitch, and the warden is given no over-aligned request.
     #[inline(always)]
-    pub(crate) unsafe fn assume_plain(self) -> Self {
-        Self { plain: true, narrow: true, ..self }
+    pub(crate) unsafe fn assume_plain(self, pitch: Pitch) -> Self {
+        Self { pitch, plain: true, narrow: true, ..self }
     }
 
     /// The same warden, if the class is narrow. The compiler then drops the code for wide ones.
@@ -107,7 +109,7 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn prefetch(self, slot: Slot) {
         cpu::prefetch(slot.start);
-        cpu::prefetch(slot.start + self.class.slot() - 1);
+        cpu::prefetch(slot.start + self.pitch.slot() - 1);
         cpu::prefetch(slot.word);
     }
 
@@ -115,16 +117,16 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(crate) fn prefetch_at(self, slot: Slot, distance: isize) {
         cpu::prefetch(slot.start.wrapping_add_signed(distance));
-        cpu::prefetch(slot.start.wrapping_add_signed(distance) + self.class.slot() - 1);
+        cpu::prefetch(slot.start.wrapping_add_signed(distance) + self.pitch.slot() - 1);
     }
 
     /// The slot around `address`, whose `owner` is a sub-bag of this class.
     #[inline(always)]
     pub(crate) fn locate(self, owner: Owner, address: usize) -> Option<Slot> {
         let first = owner.range_start(address) + LEAD;
-        let index = self.class.slots_in(address.checked_sub(first)?);
+        let index = self.pitch.slots_in(address.checked_sub(first)?);
         let word = SubBag::word_address(owner.metadata(), index, self.is_narrow());
-        Some(Slot { start: first + index * self.class.slot(), word })
+        Some(Slot { start: first + index * self.pitch.slot(), word })
     }
 
     #[inline(always)]
@@ -137,7 +139,7 @@ impl<C: Cpu> Warden<C> {
     #[inline(always)]
     pub(super) fn bytes(self, slot: Slot) -> Region {
         // SAFETY: a sub-bag stays mapped while any of its slots is out of the bag, or the bag is locked.
-        unsafe { Region::new(slot.start, self.class.slot()) }
+        unsafe { Region::new(slot.start, self.pitch.slot()) }
     }
 
     #[inline(always)]
@@ -159,7 +161,7 @@ impl<C: Cpu> Warden<C> {
     pub(super) fn wipe(self, slot: Slot, part: Region) {
         if self.is_narrow() {
             // SAFETY: narrow slots are short.
-            unsafe { self.cpu.short_wipe(slot.start, self.class.slot()) }
+            unsafe { self.cpu.short_wipe(slot.start, self.pitch.slot()) }
         } else if part.len() < SPARSE {
             self.cpu.wipe(part);
         } else {

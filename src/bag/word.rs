@@ -83,6 +83,14 @@ impl Word {
         (self.bits >> self.offset_shift()) as usize & ((1 << self.field_bits()) - (1 << OFFSET_ZEROES))
     }
 
+    /// Whether the slot holds a block of this kind at this offset, which lies in the slot.
+    #[inline(always)]
+    pub(crate) const fn is_live_at(self, kind: Kind, offset: usize) -> bool {
+        let offsets = ((1 << self.field_bits()) - (1 << OFFSET_ZEROES)) << self.offset_shift();
+        self.bits & (offsets | ((1 << STATE_BITS) - 1))
+            == (offset as u64) << self.offset_shift() | State::live(kind).0 as u64
+    }
+
     #[inline(always)]
     pub(crate) const fn with_state(self, state: State) -> Self {
         Self { bits: self.bits >> STATE_BITS << STATE_BITS | state.0 as u64, ..self }

@@ -5,10 +5,11 @@ use core::cell::{Cell, UnsafeCell};
 use super::magazine::{Magazine, Supply};
 use super::{Cache, PURGEABLE_SLOT, SLOW_CALL};
 use crate::bag::{Bags, PrivateLane, Slot, Warden};
-use crate::block::Request;
+use crate::block::{Claim, Request};
 use crate::config::Class;
 use crate::report::{Failure, Violation};
 use crate::secret::{Dice, Random};
+use crate::space::Owner;
 use crate::sys::cpu::Cpu;
 
 /// What a fast path reads of it, the lane's label included, fits one cache line.
@@ -86,22 +87,23 @@ impl Loaded<'_> {
         self.magazine.serve(self.supply, request, random)
     }
 
+    /// Frees a block in one of the lane's sub-bags, unless anything is unusual.
     #[inline(always)]
-    pub(crate) fn has_room(&self) -> bool {
-        self.magazine.has_room()
+    pub(crate) fn try_free<const PLAIN: bool, C: Cpu>(
+        self,
+        warden: Warden<C>,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        if PLAIN {
+            self.magazine.free_plain(warden, owner, address, claim)
+        } else {
+            self.magazine.free(warden, owner, address, claim)
+        }
     }
 
-    /// Queues a slot of the lane that has just been vacated.
-    ///
-    /// # Safety
-    /// The magazine [has room](Self::has_room).
-    #[inline(always)]
-    pub(crate) unsafe fn queue<C: Cpu>(self, warden: Warden<C>, slot: Slot) {
-        // SAFETY: passed on to the caller.
-        unsafe { self.magazine.queue(warden, slot) }
-    }
-
-    /// The same, with whatever flushing that takes.
+    /// Queues a slot of the lane that has just been vacated, with whatever flushing that takes.
     pub(crate) fn accept(self, slot: Slot) {
         self.magazine.accept(self.supply, slot);
     }

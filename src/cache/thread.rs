@@ -7,7 +7,7 @@ use crate::bag::Warden;
 use crate::block::{Claim, Request, Resize};
 use crate::config::{ClassId, Config};
 use crate::secret::Random;
-use crate::space::{Map, Owner, Space};
+use crate::space::{Map, Space};
 use crate::sys::cpu::Cpu;
 
 /// Allocations between a thread's turns of housekeeping, each of which replaces its generator.
@@ -55,10 +55,15 @@ impl Cache {
     }
 
     #[inline(always)]
+    fn warden<C: Cpu>(&self, cpu: C, id: ClassId) -> Warden<C> {
+        Warden::new(cpu, self.config, self.config.classes.get(id))
+    }
+
+    #[inline(always)]
     pub(crate) fn allocate_plain(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let id = self.config.classes.plain_for(request)?;
-        // SAFETY: `plain_for` gives plain classes only.
-        let warden = unsafe { Warden::new(cpu, self.config, self.config.classes.get(id)).assume_plain() };
+        // SAFETY: `plain_for` gives plain classes only, and an empty magazine does not use the warden.
+        let warden = unsafe { self.magazines[id.index()].as_plain(self.warden(cpu, id)) };
         self.allocate_from(warden, id, request)
     }
 
@@ -72,49 +77,19 @@ impl Cache {
         }
     }
 
-    /// Only size classes have magazines that are not empty, so any other owner gives up here.
-    #[inline(always)]
-    fn free_to<C: Cpu>(
-        &mut self,
-        warden: Warden<C>,
-        owner: Owner,
-        address: usize,
-        claim: Claim,
-    ) -> Option<()> {
-        let magazine = &mut self.magazines[owner.class().index()];
-        if !magazine.has_room() {
-            return None;
-        }
-        let slot = warden.locate(owner, address)?;
-        let word = warden.judge(slot, address, claim)?;
-        // SAFETY: there is room.
-        (warden.is_intact(slot, word) && warden.vacate(slot, word))
-            .then(|| unsafe { magazine.queue(warden, slot) })
-    }
-
-    #[inline(always)]
-    fn warden_at<C: Cpu>(&self, cpu: C, address: usize) -> (Warden<C>, Owner) {
-        let owner = self.map.owner(address);
-        (Warden::new(cpu, self.config, self.config.classes.get(owner.class())), owner)
-    }
-
     #[inline(always)]
     pub(crate) fn free_plain(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
-        let (warden, owner) = self.warden_at(cpu, address);
-        if !warden.class.plain {
-            return None;
-        }
-        // SAFETY: just checked.
-        self.free_to(unsafe { warden.assume_plain() }, owner, address, claim)
+        let owner = self.map.owner(address);
+        let warden = self.warden(cpu, owner.class());
+        self.magazines[owner.class().index()].free_plain(warden, owner, address, claim)
     }
 
+    /// Only size classes have magazines that are not empty, so any other owner gives up.
     #[inline(always)]
     pub(crate) fn free(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
-        let (warden, owner) = self.warden_at(cpu, address);
-        match warden.if_narrow() {
-            Some(narrow) => self.free_to(narrow, owner, address, claim),
-            None => self.free_to(warden, owner, address, claim),
-        }
+        let owner = self.map.owner(address);
+        let warden = self.warden(cpu, owner.class());
+        self.magazines[owner.class().index()].free(warden, owner, address, claim)
     }
 
     #[inline(always)]
@@ -125,15 +100,7 @@ impl Cache {
         claim: Claim,
         request: Request,
     ) -> Option<Resize> {
-        let (warden, owner) = self.warden_at(cpu, address);
-        if self.magazines[owner.class().index()].is_empty() {
-            return None;
-        }
-        let slot = warden.locate(owner, address)?;
-        let word = warden.judge(slot, address, claim)?;
-        if !warden.can_resize(slot, word, request) {
-            return Some(Resize::MustMove { old_size: word.size() });
-        }
-        warden.resize(slot, word, request).then_some(Resize::Done)
+        let owner = self.map.owner(address);
+        self.warden(cpu, owner.class()).quick_resize(owner, address, claim, request)
     }
 }

@@ -50,11 +50,33 @@ impl ClassId {
     }
 }
 
+/// A slot's length, and the means to divide by it.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub(crate) struct Pitch {
+    reciprocal: u64,
+    slot: u32,
+}
+
+impl Pitch {
+    pub(crate) const NONE: Self = Self { reciprocal: 0, slot: 0 };
+
+    #[inline(always)]
+    pub(crate) const fn slot(self) -> usize {
+        self.slot as usize
+    }
+
+    /// The number of whole slots in `bytes`, which is less than 2²³.
+    #[inline(always)]
+    pub(crate) const fn slots_in(self, bytes: usize) -> usize {
+        ((bytes as u64 * self.reciprocal) >> RECIPROCAL_BITS) as usize
+    }
+}
+
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
 pub(crate) struct Class {
-    reciprocal: u64,
-    slot: u32,
+    pub(crate) pitch: Pitch,
     /// The largest request that the class is chosen for.
     capacity: u32,
     pub(crate) candidates: u16,
@@ -80,8 +102,7 @@ impl Class {
         let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
         let narrow = slot <= LONGEST_SHORT;
         Self {
-            reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
-            slot: slot as u32,
+            pitch: Pitch { reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64), slot: slot as u32 },
             capacity: capacity as u32,
             candidates: candidates as u16,
             delay: (settings.delay_bytes / slot).max(1).min(settings.delay) as u16,
@@ -105,17 +126,11 @@ impl Class {
 
     #[inline(always)]
     pub(crate) const fn slot(&self) -> usize {
-        self.slot as usize
+        self.pitch.slot()
     }
 
     pub(crate) const fn capacity(&self) -> usize {
         self.capacity as usize
-    }
-
-    /// The number of whole slots in `bytes`, which is less than 2²³.
-    #[inline(always)]
-    pub(crate) const fn slots_in(&self, bytes: usize) -> usize {
-        ((bytes as u64 * self.reciprocal) >> RECIPROCAL_BITS) as usize
     }
 
     /// The least number of offsets that any slot has for a block of `size` bytes.

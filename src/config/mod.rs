@@ -4,7 +4,7 @@ mod class;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use class::{Class, ClassId, Classes, SLOT_BITS};
+pub(crate) use class::{Class, ClassId, Classes, Pitch, SLOT_BITS};
 
 use crate::options::Settings;
 use crate::secret::Mac;

@@ -4,7 +4,7 @@
 //! has only if the CPU has their instructions. They take it by pointer, since the slow path borrows it anew.
 
 use super::{local, slow, typed};
-use crate::block::{Claim, Request, Resize};
+use crate::block::{Claim, Request, Resize, form};
 use crate::cache::Cache;
 use crate::sys::cpu::{Native, native_code};
 
@@ -14,7 +14,13 @@ pub fn allocate(request: Request) -> *mut u8 {
     // SAFETY: the cache is passed on, and is not used again once the slow path starts.
     unsafe {
         match local::fast_cache() {
-            Some(cache) => allocate_plain(request, cache),
+            Some(cache) => match request.form() {
+                form::MALLOC => allocate_plain::<{ form::MALLOC }>(request, cache),
+                form::CALLOC => allocate_plain::<{ form::CALLOC }>(request, cache),
+                form::NEW => allocate_plain::<{ form::NEW }>(request, cache),
+                form::RUST => allocate_plain::<{ form::RUST }>(request, cache),
+                _ => allocate_plain::<{ form::ANY }>(request, cache),
+            },
             None => typed::allocate(request),
         }
     }
@@ -29,7 +35,10 @@ pub unsafe fn free(pointer: *mut u8, claim: Claim) {
     // SAFETY: as in `allocate`; the caller answers for the block.
     unsafe {
         match local::fast_cache() {
-            Some(cache) => free_plain(pointer as usize, claim, cache),
+            Some(cache) if claim.form() == form::FREE => {
+                free_plain::<{ form::FREE }>(pointer as usize, claim, cache)
+            }
+            Some(cache) => free_plain::<{ form::ANY }>(pointer as usize, claim, cache),
             None => typed::free(pointer as usize, claim),
         }
     }
@@ -77,7 +86,8 @@ pub unsafe fn reallocate_with(
 
 native_code! {
     #[inline(never)]
-    unsafe fn allocate_plain(request: Request, cache: *mut Cache) -> *mut u8 {
+    unsafe fn allocate_plain<const FORM: u32>(request: Request, cache: *mut Cache) -> *mut u8 {
+        let request = request.known_as::<FORM>();
         // SAFETY: see the module's note.
         unsafe {
             match (*cache).allocate_plain(Native::assume(), request) {
@@ -97,7 +107,8 @@ native_code! {
     }
 
     #[inline(never)]
-    unsafe fn free_plain(address: usize, claim: Claim, cache: *mut Cache) {
+    unsafe fn free_plain<const FORM: u32>(address: usize, claim: Claim, cache: *mut Cache) {
+        let claim = claim.known_as::<FORM>();
         // SAFETY: see the module's note.
         unsafe {
             if (*cache).free_plain(Native::assume(), address, claim).is_none() {

@@ -7,11 +7,10 @@ use super::context::Context;
 use super::full::FullPool;
 use super::pools::Pools;
 use super::table::Stage;
-use crate::bag::{PrivateLane, Slot, Warden};
+use crate::bag::{PrivateLane, Warden};
 use crate::block::{Claim, Request, Resize};
 use crate::cache::Cache;
 use crate::config::{Class, ClassId};
-use crate::space::Owner;
 use crate::sys::cpu::Cpu;
 
 impl Pools {
@@ -26,7 +25,7 @@ impl Pools {
     unsafe fn warden<const PLAIN: bool, C: Cpu>(&self, cpu: C, class: &'static Class) -> Warden<C> {
         let warden = Warden::new(cpu, self.config, class);
         // SAFETY: passed on to the caller.
-        if PLAIN { unsafe { warden.assume_plain() } } else { warden }
+        if PLAIN { unsafe { warden.assume_plain(class.pitch) } } else { warden }
     }
 
     #[inline(always)]
@@ -57,20 +56,6 @@ impl Pools {
         }
     }
 
-    /// The slot around `address`, if it lies in a sub-bag.
-    #[inline(always)]
-    fn find<const PLAIN: bool, C: Cpu>(&self, cpu: C, address: usize) -> Option<(Warden<C>, Owner, Slot)> {
-        let owner = self.map.owner(address);
-        let class = self.config.classes.get(owner.class());
-        // The table's rows for other owners are zero.
-        if if PLAIN { !class.plain } else { class.id == ClassId::NONE } {
-            return None;
-        }
-        // SAFETY: just checked.
-        let warden = unsafe { self.warden::<PLAIN, _>(cpu, class) };
-        Some((warden, owner, warden.locate(owner, address)?))
-    }
-
     #[inline(always)]
     pub(crate) fn try_free<const PLAIN: bool>(
         &mut self,
@@ -78,22 +63,17 @@ impl Pools {
         address: usize,
         claim: Claim,
     ) -> Option<()> {
-        let (warden, owner, slot) = self.find::<PLAIN, _>(cpu, address)?;
-        let word = warden.judge(slot, address, claim)?;
-        // SAFETY: a typed heap has only private lanes, and the block is live. The label is checked before
-        // the pool is used, and the magazine's room before the slot is queued.
+        let owner = self.map.owner(address);
+        let class = self.config.classes.get(owner.class());
+        // The table's rows for other owners are zero.
+        (class.id != ClassId::NONE).then_some(())?;
+        // SAFETY: a typed heap has only private lanes, and the label is checked before the pool is used.
         unsafe {
             let lane = PrivateLane::of(owner);
-            if lane.label != self.label() {
-                return None;
-            }
-            let magazine = FullPool::around(lane).magazine_of(self.bags, warden.class);
-            if !(magazine.has_room() && warden.is_intact(slot, word) && warden.vacate(slot, word)) {
-                return None;
-            }
-            magazine.queue(warden, slot);
+            (lane.label == self.label()).then_some(())?;
+            let magazine = FullPool::around(lane).magazine_of(self.bags, class);
+            magazine.try_free::<PLAIN, _>(Warden::new(cpu, self.config, class), owner, address, claim)
         }
-        Some(())
     }
 
     /// A block that stays in its slot stays in its pool, whichever that is.
@@ -105,11 +85,8 @@ impl Pools {
         claim: Claim,
         request: Request,
     ) -> Option<Resize> {
-        let (warden, _, slot) = self.find::<false, _>(cpu, address)?;
-        let word = warden.judge(slot, address, claim)?;
-        if !warden.can_resize(slot, word, request) {
-            return Some(Resize::MustMove { old_size: word.size() });
-        }
-        warden.resize(slot, word, request).then_some(Resize::Done)
+        let owner = self.map.owner(address);
+        let warden = Warden::new(cpu, self.config, self.config.classes.get(owner.class()));
+        warden.quick_resize(owner, address, claim, request)
     }
 }

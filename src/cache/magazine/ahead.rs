@@ -15,7 +15,7 @@ impl Magazine {
         let patrolled = usize::from(self.patrolled);
         // SAFETY: the candidates and the patrol's place lie below `floor`.
         let at = |index: usize| unsafe { *self.slots.add(index) };
-        warden.prefetch(at(which.below(warden.class.candidates.into())));
+        warden.prefetch(at(which.below(self.candidates.into())));
         warden.prefetch_at(at(patrolled), 0);
         warden.prefetch_at(at((patrolled + 1).min(self.top() - 1)), 0);
     }

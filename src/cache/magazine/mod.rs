@@ -17,16 +17,22 @@ use core::mem::MaybeUninit;
 pub(super) use supply::Supply;
 
 use crate::bag::{STRIPE, Slot, Warden};
-use crate::block::Request;
-use crate::config::Class;
+use crate::block::{Claim, Request};
+use crate::config::Pitch;
 use crate::secret::{Dice, Random};
-use crate::sys::cpu::Cpu;
+use crate::space::Owner;
+use crate::sys::cpu::{self, Cpu};
 
 /// All zero bytes are an empty magazine. Every method must be given the same class.
-#[repr(C, align(32))]
+#[repr(C, align(64))]
 pub(super) struct Magazine {
     /// Null, or room for `ceiling` slots of which the first `top` are valid.
     slots: *mut Slot,
+    /// Copies from the class, so that the plain path reads one cache line for both.
+    pitch: Pitch,
+    candidates: u16,
+    /// `ceiling` if the class is plain, or else zero.
+    plain_ceiling: u16,
     top: u16,
     /// Both are zero while the magazine is empty, so that it can neither give nor take.
     floor: u16,
@@ -63,8 +69,16 @@ impl Magazine {
     }
 
     #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
+    fn has_room(&self) -> bool {
         self.top() < usize::from(self.ceiling)
+    }
+
+    /// # Safety
+    /// As for [`Warden::assume_plain`]. If the magazine is empty, the result is only passed back to it.
+    #[inline(always)]
+    pub(super) unsafe fn as_plain<C: Cpu>(&self, warden: Warden<C>) -> Warden<C> {
+        // SAFETY: passed on to the caller.
+        unsafe { warden.assume_plain(self.pitch) }
     }
 
     fn held(&self) -> &[Slot] {
@@ -134,8 +148,7 @@ impl Magazine {
     ) -> Option<usize> {
         let (slots, top) = (self.slots, self.top());
         // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
-        let (place, spare) =
-            unsafe { (slots.add(which.below(warden.class.candidates.into())), slots.add(top - 1)) };
+        let (place, spare) = unsafe { (slots.add(which.below(self.candidates.into())), slots.add(top - 1)) };
         // SAFETY: as above.
         let (chosen, spare) = unsafe { (*place, *spare) };
         if !self.neighbours_are_clean(warden, chosen)
@@ -152,10 +165,62 @@ impl Magazine {
     }
 
     #[inline(always)]
-    fn advance_ring(&mut self, class: &Class) {
-        let wraps = self.oldest + 1 >= self.floor;
-        self.oldest = if wraps { class.candidates } else { self.oldest + 1 };
-        self.lapped |= wraps;
+    fn advance_ring(&mut self) {
+        self.oldest += 1;
+        if self.oldest >= self.floor {
+            cpu::unlikely();
+            (self.oldest, self.lapped) = (self.candidates, true);
+        }
+    }
+
+    /// Frees a block of a plain class, unless there is no room or anything is amiss.
+    #[inline(always)]
+    pub(super) fn free_plain<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        (self.top < self.plain_ceiling).then_some(())?;
+        // SAFETY: the class is plain, and there is room.
+        unsafe { self.take_back(self.as_plain(warden), owner, address, claim) }
+    }
+
+    /// The same for any class.
+    #[inline(always)]
+    pub(super) fn free<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        self.has_room().then_some(())?;
+        // SAFETY: just checked.
+        unsafe {
+            match warden.if_narrow() {
+                Some(narrow) => self.take_back(narrow, owner, address, claim),
+                None => self.take_back(warden, owner, address, claim),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The magazine [has room](Self::has_room).
+    #[inline(always)]
+    unsafe fn take_back<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        owner: Owner,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        let tenant = warden.judge(owner, address, claim)?;
+        (warden.is_intact(tenant) && warden.vacate(tenant)).then_some(())?;
+        // SAFETY: passed on to the caller.
+        unsafe { self.queue(warden, tenant.slot) };
+        Some(())
     }
 
     /// Queues a slot that has just been vacated.
@@ -163,12 +228,12 @@ impl Magazine {
     /// # Safety
     /// The magazine [has room](Self::has_room).
     #[inline(always)]
-    pub(super) unsafe fn queue<C: Cpu>(&mut self, warden: Warden<C>, slot: Slot) {
+    unsafe fn queue<C: Cpu>(&mut self, warden: Warden<C>, slot: Slot) {
         let class = warden.class;
         warden.prefetch_at(slot, self.lookahead as isize * 16);
         let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
         self.top += 1;
-        self.advance_ring(class);
+        self.advance_ring();
         // SAFETY: `oldest` and `top` are below `ceiling`.
         unsafe {
             let place = slots.add(if !warden.is_plain() && class.delay == 0 { top } else { oldest.into() });
@@ -183,6 +248,9 @@ impl Magazine {
 
     const EMPTY: Self = Self {
         slots: core::ptr::null_mut(),
+        pitch: Pitch::NONE,
+        candidates: 0,
+        plain_ceiling: 0,
         top: 0,
         floor: 0,
         ceiling: 0,

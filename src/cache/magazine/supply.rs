@@ -107,6 +107,8 @@ impl Magazine {
                 supply.bags.space.metadata_bytes(usize::from(ceiling) * size_of::<Slot>())? as *mut Slot;
         }
         (self.floor, self.ceiling, self.oldest) = (floor, ceiling, class.candidates);
+        (self.pitch, self.candidates) = (class.pitch, class.candidates);
+        self.plain_ceiling = if class.plain { ceiling } else { 0 };
 
         // Narrow slots are read even while blank, and a write after that would fault a second time.
         let wanted = usize::from(floor) + spares;
@@ -158,7 +160,7 @@ impl Magazine {
         for index in waiting {
             // SAFETY: both places are in their rings, which are not empty.
             unsafe { self.slots.add(index.into()).swap(heir.slots.add(heir.oldest.into())) };
-            heir.advance_ring(supply.class);
+            heir.advance_ring();
         }
         self.drain(supply);
     }

@@ -19,6 +19,11 @@ pub(crate) use vector::{LONGEST_SHORT, SHORTEST};
 
 use super::region::Region;
 
+/// Tells the compiler that the branch which calls it is seldom taken.
+#[cold]
+#[inline(always)]
+pub(crate) fn unlikely() {}
+
 /// # Safety
 /// The `short_` methods take ranges that a [`Region`] could describe, of [`SHORTEST`] to
 /// [`LONGEST_SHORT`] bytes.
