@@ -176,8 +176,8 @@ impl Heap {
         let is_large = |address| self.space.map.owner(address).class() == ClassId::LARGE;
         // SAFETY: passed on to the caller. New large blocks are zero.
         unsafe {
-            if is_large(from) && is_large(to) {
-                self.large.transfer(from, to, len);
+            if is_large(to) {
+                self.large.transfer(from, to, len, is_large(from));
             } else {
                 (to as *mut u8).copy_from_nonoverlapping(from as *const u8, len);
             }

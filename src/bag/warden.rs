@@ -173,9 +173,5 @@ impl<C: Cpu> Warden<C> {
 /// Wipes without writing to pages that are zero already, which may have no memory behind them.
 #[inline(never)]
 fn wipe_touched_pages(config: &Config, bytes: Region) {
-    for page in bytes.pieces(config.page) {
-        if !config.cpu.is_zero(page.before(STRIPE)) || !config.cpu.is_zero(page.from(STRIPE)) {
-            config.cpu.wipe(page);
-        }
-    }
+    config.touched_pages(bytes).for_each(|run| config.cpu.wipe(run));
 }

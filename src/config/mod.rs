@@ -8,10 +8,11 @@ pub(crate) use class::{Class, ClassId, Classes, Pitch, SLOT_BITS};
 
 use crate::options::Settings;
 use crate::secret::Mac;
-use crate::sys::cpu::Detected;
+use crate::sys::cpu::{Cpu, Detected};
 use crate::sys::guard::Guards;
 use crate::sys::pages::{Access, Hint, align_up};
 use crate::sys::process;
+use crate::sys::region::Region;
 
 #[repr(C)]
 pub(crate) struct Config {
@@ -47,6 +48,13 @@ impl Config {
             guards.count_skipped();
         }
         Some(config)
+    }
+
+    /// The runs of pages in `bytes` that are not all zero. The others may have no memory behind them.
+    pub(crate) fn touched_pages(&self, bytes: Region) -> impl Iterator<Item = Region> {
+        // A page that is in use nearly always shows it early.
+        const GLANCE: usize = 256;
+        bytes.runs(self.page, |page| !self.cpu.is_zero(page.before(GLANCE)) || !self.cpu.is_zero(page))
     }
 
     /// With bigger base pages, huge ones are too big to fill.

@@ -84,7 +84,7 @@ pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Opti
 #[inline]
 pub(super) unsafe fn transfer(from: usize, to: usize, len: usize) {
     /// No block this small is worth more than a plain copy.
-    const PLAIN: usize = 256 << 10;
+    const PLAIN: usize = 32 << 10;
     // SAFETY: passed on to the caller.
     unsafe {
         match started() {

@@ -6,8 +6,7 @@ use crate::block::{Block, Claim, Request, Resize};
 use crate::report::Violation;
 use crate::secret::Canary;
 use crate::space::Owner;
-use crate::sys::cpu::Cpu;
-use crate::sys::pages::{HUGE_PAGE, Pages};
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages};
 use crate::sys::region::Region;
 
 /// A moving block gives up its old pages in steps of this size, so that it is never resident twice.
@@ -63,23 +62,29 @@ impl Large {
         Some(())
     }
 
-    /// Copies one large block's bytes to a new one, and leaves the old ones undefined.
+    /// Copies a block's bytes to a new large one. With `purge`, the old ones are left undefined.
     ///
     /// # Safety
     /// Both blocks are the caller's and have `len` bytes, and the new one is all zero.
-    pub(crate) unsafe fn transfer(&self, from: usize, to: usize, len: usize) {
+    pub(crate) unsafe fn transfer(&self, from: usize, to: usize, len: usize, purge: bool) {
         let config = self.space.config;
         // SAFETY: passed on to the caller.
         for step in unsafe { Region::new(from, len) }.pieces(MOVE_STEP) {
             // What the program never touched should take no memory in the new block either.
-            let is_zero = |page: Region| config.cpu.is_zero(page.before(64)) && config.cpu.is_zero(page);
-            for page in step.pieces(config.page).filter(|&page| !is_zero(page)) {
-                let target = (to + (page.start() - from)) as *mut u8;
+            for run in config.touched_pages(step) {
+                let target = to + (run.start() - from);
+                if run.len() > 2 * config.page {
+                    // One call takes half the time of a fault for each page.
+                    Pages::around(target, target + run.len(), config.page).hint(Hint::PopulateForWriting);
+                }
                 // SAFETY: the same offsets lie in both blocks.
-                unsafe { target.copy_from_nonoverlapping(page.start() as *const u8, page.len()) };
+                unsafe { (target as *mut u8).copy_from_nonoverlapping(run.start() as *const u8, run.len()) };
             }
-            // SAFETY: the pages lie inside the old block, and have been copied.
-            let _ = unsafe { Pages::within(step.start(), step.start() + step.len(), config.page).purge() };
+            if purge {
+                // SAFETY: the pages lie inside the old block, and have been copied.
+                let _ =
+                    unsafe { Pages::within(step.start(), step.start() + step.len(), config.page).purge() };
+            }
         }
     }
 }

@@ -50,6 +50,17 @@ impl Region {
         })
     }
 
+    /// The longest runs of [pieces](Self::pieces) that are all `wanted`.
+    #[inline(always)]
+    pub(crate) fn runs(self, unit: usize, wanted: impl Fn(Self) -> bool) -> impl Iterator<Item = Self> {
+        let mut pieces = self.pieces(unit);
+        core::iter::from_fn(move || {
+            let first = pieces.find(|&piece| wanted(piece))?;
+            let more: usize = pieces.by_ref().take_while(|&piece| wanted(piece)).map(Self::len).sum();
+            Some(Self { start: first.start, len: first.len + more })
+        })
+    }
+
     /// The address of the first byte that is not zero. Slow: for reports.
     pub(crate) fn first_nonzero(self) -> Option<usize> {
         // SAFETY: the address is inside the region.

@@ -25,7 +25,7 @@ fn each_region(lengths: impl Iterator<Item = usize>, check: impl Fn(Region, *mut
 }
 
 fn scans_and_wipes_exactly(cpu: impl Cpu) {
-    each_region((0..420).chain([1000, 4097]), |region, bytes| {
+    each_region((0..420).chain([1000, 1024, 1025, 1100, 1215, 1280, 4097]), |region, bytes| {
         assert!(cpu.is_zero(region));
         for at in 0..region.len() {
             // SAFETY: inside the region.

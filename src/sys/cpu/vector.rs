@@ -109,6 +109,32 @@ pub(super) unsafe fn short_wipe<V: Vector>(at: usize, len: usize) {
     }
 }
 
+/// From this length on a range is worked in four streams at once, which hides more of the memory's latency.
+const LONG: usize = 1024;
+const LINE: usize = 2 * WIDTH;
+
+/// Runs `$body` with the `$address` of each vector that covers a long range. All but the outer few are aligned.
+macro_rules! for_long_cover {
+    ($address:ident in $start:expr, $len:expr => $body:expr) => {
+        let (first, end) = (($start + LINE) & !(LINE - 1), $start + $len);
+        let whole = (end & !(LINE - 1)) - first;
+        // The last stream may overlap the one before it.
+        let quarter = (whole / 4).next_multiple_of(LINE);
+        for $address in [$start, $start + WIDTH, end - LINE, end - WIDTH] {
+            $body
+        }
+        let mut at = first;
+        while at < first + quarter {
+            for line in [at, at + quarter, at + 2 * quarter, at + whole - quarter] {
+                for $address in [line, line + WIDTH] {
+                    $body
+                }
+            }
+            at += LINE;
+        }
+    };
+}
+
 /// The offsets of four words that cover `len` bytes, from 8 to 32.
 #[inline(always)]
 fn cover_with_words(len: usize) -> [usize; 4] {
@@ -136,6 +162,11 @@ pub(super) unsafe fn is_zero<V: Vector>(region: Region) -> bool {
                 words[0] | words[1] | words[2] | words[3] == 0
             }
             WIDTH..=STRIDE => gather::<V>(start, len).is_zero(),
+            LONG.. => {
+                let mut seen = V::zero();
+                for_long_cover!(at in start, len => seen = seen.or(V::load(at)));
+                seen.is_zero()
+            }
             _ => {
                 let last = start + len - STRIDE;
                 let mut seen = gather::<V>(last, STRIDE).or(V::load(start));
@@ -162,6 +193,9 @@ pub(super) unsafe fn wipe<V: Vector>(region: Region) {
                 cover_with_words(len).into_iter().for_each(|at| ((start + at) as *mut u64).write_unaligned(0))
             }
             WIDTH..=STRIDE => scatter(V::zero(), start, len),
+            LONG.. => {
+                for_long_cover!(at in start, len => V::zero().store(at));
+            }
             _ => {
                 // The clamp also keeps the compiler from calling `memset`, which may be a checked one.
                 let last = start + len - STRIDE;
