@@ -71,7 +71,7 @@ impl Retention {
         if footprint <= watermark {
             return Ok(());
         }
-        let kept = (TRIFLE / 2).max(footprint / 64);
+        let kept = (TRIFLE / 2).max(footprint / 16);
         let (purged, unparked) = (idle.saturating_sub(kept), parked.saturating_sub(kept));
         // Rising with each purge bounds all of them together, unless the program's needs keep shifting.
         let retain = caches.bags.space.config.settings.retain;

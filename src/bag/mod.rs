@@ -108,7 +108,7 @@ impl Bags {
             let is_warm = sub_bag.warm.count() > 0;
             let (before, first) = (missing, sub_bag.slot(0));
             let (slot_len, word_len) = (class.slot(), Word::bytes(class.narrow));
-            let mut places = slots.iter_mut().take(missing).rev();
+            let mut places = slots.get_mut(..missing).unwrap_or_default().iter_mut().rev();
             let taken = if is_warm { &sub_bag.warm } else { &sub_bag.cold }.take_lowest(missing, |index| {
                 let slot =
                     Slot { start: first.start + index * slot_len, word: first.word + index * word_len };
