@@ -17,8 +17,12 @@ fn process(case: &str, options: &str) -> Command {
 }
 
 fn forks(case: &str) {
+    forks_with(case, "");
+}
+
+fn forks_with(case: &str, options: &str) {
     let library = compile("tests/programs/compat/forks_library.c", LIBRARY).display().to_string();
-    run(on_ravelin(compile("tests/programs/compat/forks.c", &[&library]), "").arg(case)).assert_clean();
+    run(on_ravelin(compile("tests/programs/compat/forks.c", &[&library]), options).arg(case)).assert_clean();
 }
 
 fn threads(case: &str, options: &str) -> Outcome {
@@ -104,6 +108,13 @@ fn fork_does_not_deadlock_with_stdio() {
 #[test]
 fn children_draw_other_addresses() {
     forks("children_draw_other_addresses");
+}
+
+#[test]
+fn children_do_not_inherit_the_next_slot() {
+    for options in ["", "profile=strict", "profile=typed"] {
+        forks_with("children_do_not_inherit_the_next_slot", options);
+    }
 }
 
 #[test]

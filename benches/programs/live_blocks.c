@@ -17,11 +17,16 @@ static double resident_bytes(void) {
     return (double)pages * sysconf(_SC_PAGESIZE);
 }
 
-/* A virtual machine's host backs memory on first use, a cost that would fall on big heaps alone. */
+/* A virtual machine's host backs memory on first use, a cost that would fall on big heaps alone.
+   The kernel takes huge pages and small ones from different lists, so both kinds are touched. */
 static void warm_physical_memory(size_t bytes) {
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    if (pages != MAP_FAILED)
-        munmap(pages, bytes);
+    char *pages = mmap(NULL, 2 * bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return;
+    madvise(pages, bytes, MADV_HUGEPAGE);
+    for (size_t at = 0; at < 2 * bytes; at += 4096)
+        ((volatile char *)pages)[at] = 1;
+    munmap(pages, 2 * bytes);
 }
 
 static size_t size_of(size_t index) { return 16 + index % 49; }

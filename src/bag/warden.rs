@@ -113,6 +113,19 @@ impl<C: Cpu> Warden<C> {
         cpu::prefetch(slot.word);
     }
 
+    /// Fetches a slot's word, and at most `len` of its bytes from offset `from` on.
+    #[inline(always)]
+    pub(crate) fn prefetch_part(self, slot: Slot, from: usize, len: usize) {
+        const LINE: usize = 64;
+        cpu::prefetch(slot.word);
+        let (mut at, end) = (slot.start + from, slot.start + self.pitch.slot().min(from + len));
+        while at < end {
+            cpu::prefetch(at);
+            at += LINE;
+        }
+        cpu::prefetch(end - 1);
+    }
+
     /// Fetches whatever lies `distance` bytes from a slot.
     #[inline(always)]
     pub(crate) fn prefetch_at(self, slot: Slot, distance: isize) {

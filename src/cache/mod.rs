@@ -91,9 +91,9 @@ impl Caches {
 
     pub(crate) fn detach(&self, cache: &'static mut Cache) {
         for class in self.classes() {
-            let magazine = &mut cache.magazines[class.id.index()];
+            let (lane, (magazine, _)) = (cache.lane, cache.magazine(class.id));
             if !magazine.is_empty() {
-                magazine.bequeath(self.supply(class, cache.lane), &mut self.shared(class).lock());
+                magazine.bequeath(self.supply(class, lane), &mut self.shared(class).lock());
             }
             if magazine.uses != 0 {
                 magazine.uses = 0;
@@ -115,17 +115,18 @@ impl Caches {
         let mut random = None;
         if let Some(cache) = cache {
             cache.shorten_turn(SLOW_CALL);
-            let own = &mut cache.magazines[class.id.index()];
+            let (supply, (own, generator)) = (self.supply(class, cache.lane), cache.magazine(class.id));
             if class.per_thread && own.is_empty() {
                 own.uses = own.uses.saturating_add(1);
                 if own.uses > SHARED_USES {
                     core::mem::swap(own, &mut self.shared(class).lock());
-                    return work(own, self.supply(class, cache.lane), Some(&mut cache.random));
+                    own.draw(generator.roll().0);
+                    return work(own, supply, Some(generator));
                 }
             } else if class.per_thread {
-                return work(own, self.supply(class, cache.lane), Some(&mut cache.random));
+                return work(own, supply, Some(generator));
             }
-            random = Some(&mut cache.random);
+            random = Some(generator);
         }
         let mut shared = self.shared(class).lock();
         shared.uses = 1;
@@ -165,7 +166,7 @@ impl Caches {
             return Ok(false);
         }
         cache.start_turn();
-        cache.random = self.bags.space.random();
+        cache.reseed(self.bags.space);
         let classes = self.classes().iter().enumerate();
         let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
         if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {
@@ -173,10 +174,11 @@ impl Caches {
             cache.patrolled = index;
             let (supply, steps) =
                 (self.supply(class, cache.lane), if class.neighbours == 0 { 0 } else { STEPS });
-            cache.magazines[class.id.index()].patrol(supply, cache.rounds, steps)?;
+            let rounds = cache.rounds;
+            cache.magazine(class.id).0.patrol(supply, rounds, steps)?;
             self.shared(class)
                 .try_lock()
-                .map_or(Ok(()), |mut shared| shared.patrol(supply, cache.rounds, steps))?;
+                .map_or(Ok(()), |mut shared| shared.patrol(supply, rounds, steps))?;
             self.bags.patrol(class)?;
         }
         Ok(true)

@@ -8,7 +8,7 @@ use crate::bag::{Bags, PrivateLane, Slot, Warden};
 use crate::block::{Claim, Request};
 use crate::config::Class;
 use crate::report::{Failure, Violation};
-use crate::secret::{Dice, Random};
+use crate::secret::Random;
 use crate::space::Owner;
 use crate::sys::cpu::Cpu;
 
@@ -16,16 +16,15 @@ use crate::sys::cpu::Cpu;
 #[repr(C)]
 pub(crate) struct PrivateMagazine {
     magazine: UnsafeCell<Magazine>,
-    /// The choice of the next slot. A thread has too many pools for all their candidates to stay in the
-    /// processor's cache, so it is made one allocation early, and the slot is fetched.
-    next: Cell<Dice>,
+    /// The heap's generation when the next slot was drawn. There are too many pools to visit after a `fork`.
+    generation: Cell<u32>,
     lane: PrivateLane,
 }
 
 /// The right to use a [`PrivateMagazine`], with its class.
 pub(crate) struct Loaded<'a> {
     magazine: &'a mut Magazine,
-    next: &'a Cell<Dice>,
+    generation: &'a Cell<u32>,
     supply: Supply<'a>,
 }
 
@@ -49,42 +48,42 @@ impl PrivateMagazine {
     pub(crate) unsafe fn load<'a>(&'static self, bags: &'a Bags, class: &'static Class) -> Loaded<'a> {
         // SAFETY: passed on to the caller.
         let magazine = unsafe { &mut *self.magazine.get() };
-        Loaded { magazine, next: &self.next, supply: Supply { bags, class, lane: self.lane.number() } }
+        Loaded {
+            magazine,
+            generation: &self.generation,
+            supply: Supply { bags, class, lane: self.lane.number() },
+        }
     }
 }
 
 impl Loaded<'_> {
     /// Allocates on the thread's turn, unless anything is unusual.
     ///
-    /// `salt` is drawn anew for each turn, so that no early choice outlives one, or a `fork`.
+    /// # Safety
+    /// With `PLAIN`, the class is plain and the request is not over-aligned.
     #[inline(always)]
-    pub(crate) fn try_allocate<C: Cpu>(
+    pub(crate) unsafe fn try_allocate<const PLAIN: bool, C: Cpu>(
         self,
         cache: &mut Cache,
         warden: Warden<C>,
         request: Request,
-        salt: Dice,
     ) -> Option<usize> {
-        cache.countdown -= 1;
-        if cache.countdown < 0 || !self.magazine.is_ready(warden) {
+        if !cache.count_allocation() || self.generation.get() != cache.generation {
             return None;
         }
-        if !warden.is_plain() {
-            self.magazine.uses = 1;
+        if PLAIN {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.magazine.allocate_plain(warden, request, &mut cache.random) };
         }
-        let (next, offset) = cache.random.roll();
-        let which = self.next.replace(next).with(salt);
-        // SAFETY: there is a spare, so the magazine is not empty afterwards.
-        unsafe {
-            let address = self.magazine.allocate_by(warden, request, (which, offset))?;
-            self.magazine.prefetch_next(warden, next.with(salt));
-            Some(address)
-        }
+        self.magazine.uses = 1;
+        self.magazine.allocate_any(warden, request, &mut cache.random)
     }
 
     pub(crate) fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {
         self.magazine.uses = 1;
-        self.magazine.serve(self.supply, request, random)
+        let address = self.magazine.serve(self.supply, request, random)?;
+        self.generation.set(self.supply.bags.space.generation());
+        Ok(address)
     }
 
     /// Frees a block in one of the lane's sub-bags, unless anything is unusual.

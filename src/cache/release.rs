@@ -53,7 +53,7 @@ impl Caches {
     /// Gives up what the shared magazines and this thread's can spare, without shortening any delay.
     pub(crate) fn trim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
         for class in self.classes().iter().filter(|class| self.bags.is_used(class)) {
-            let own = cache.as_deref_mut().map(|cache| &mut cache.magazines[class.id.index()]);
+            let own = cache.as_deref_mut().map(|cache| cache.magazine(class.id).0);
             for magazine in own.into_iter().chain([&mut *self.shared(class).lock()]) {
                 magazine.drop_spares(self.supply(class, 0));
                 if class.slot() >= PURGEABLE_SLOT && class.per_thread {
@@ -68,7 +68,7 @@ impl Caches {
     pub(crate) fn drain(&self, mut cache: Option<&mut Cache>) {
         for class in self.classes() {
             if let Some(cache) = cache.as_deref_mut() {
-                cache.magazines[class.id.index()].drain(self.supply(class, 0));
+                cache.magazine(class.id).0.drain(self.supply(class, 0));
             }
             self.shared(class).lock().drain(self.supply(class, 0));
             self.unpark(class);

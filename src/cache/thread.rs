@@ -13,6 +13,9 @@ use crate::sys::cpu::Cpu;
 /// Allocations between a thread's turns of housekeeping, each of which replaces its generator.
 pub(crate) const TURN: i32 = 1024;
 
+#[repr(align(64))]
+struct Line(Magazine);
+
 #[repr(C)]
 pub(crate) struct Cache {
     pub(super) random: Random,
@@ -20,6 +23,8 @@ pub(crate) struct Cache {
     map: Map,
     /// Housekeeping is due once this is negative.
     pub(super) countdown: i32,
+    /// The heap's generation when the turn began.
+    pub(super) generation: u32,
     /// Allocations from the end of the turn until the next sample, which may come first.
     pub(super) after_countdown: i64,
     pub(super) lane: usize,
@@ -30,7 +35,7 @@ pub(crate) struct Cache {
     /// How often the patrol has been through all classes.
     pub(super) rounds: usize,
     pub(super) next_idle: Option<&'static mut Cache>,
-    pub(super) magazines: [Magazine; ClassId::COUNT],
+    magazines: [Line; ClassId::COUNT],
 }
 
 impl Cache {
@@ -45,13 +50,30 @@ impl Cache {
         }
     }
 
+    /// The magazine of a class, and the generator to use with it.
     #[inline(always)]
-    fn allocate_from<C: Cpu>(&mut self, warden: Warden<C>, id: ClassId, request: Request) -> Option<usize> {
-        self.countdown -= 1;
-        if self.countdown < 0 {
-            return None;
+    pub(super) fn magazine(&mut self, id: ClassId) -> (&mut Magazine, &mut Random) {
+        (&mut self.magazines[id.index()].0, &mut self.random)
+    }
+
+    /// Replaces the generator, and in a forked child also the choices that were made early.
+    pub(super) fn reseed(&mut self, space: &Space) {
+        self.random = space.random();
+        if core::mem::replace(&mut self.generation, space.generation()) != self.generation {
+            for class in self.config.classes.all() {
+                let (magazine, random) = self.magazine(class.id);
+                if !magazine.is_empty() {
+                    magazine.draw(random.roll().0);
+                }
+            }
         }
-        self.magazines[id.index()].allocate(warden, request, &mut self.random)
+    }
+
+    /// Returns whether the turn goes on.
+    #[inline(always)]
+    pub(super) fn count_allocation(&mut self) -> bool {
+        self.countdown -= 1;
+        self.countdown >= 0
     }
 
     #[inline(always)]
@@ -62,26 +84,25 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn allocate_plain(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let id = self.config.classes.plain_for(request)?;
-        // SAFETY: `plain_for` gives plain classes only, and an empty magazine does not use the warden.
-        let warden = unsafe { self.magazines[id.index()].as_plain(self.warden(cpu, id)) };
-        self.allocate_from(warden, id, request)
+        self.count_allocation().then_some(())?;
+        let (warden, (magazine, random)) = (self.warden(cpu, id), self.magazine(id));
+        // SAFETY: `plain_for` gives plain classes only, and none for an over-aligned request.
+        unsafe { magazine.allocate_plain(warden, request, random) }
     }
 
     #[inline(always)]
     pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let class = self.config.classes.choose(request, &self.config.settings)?;
-        let warden = Warden::new(cpu, self.config, class);
-        match warden.if_narrow() {
-            Some(narrow) => self.allocate_from(narrow, class.id, request),
-            None => self.allocate_from(warden, class.id, request),
-        }
+        self.count_allocation().then_some(())?;
+        let (warden, (magazine, random)) = (Warden::new(cpu, self.config, class), self.magazine(class.id));
+        magazine.allocate_any(warden, request, random)
     }
 
     #[inline(always)]
     pub(crate) fn free_plain(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
         let owner = self.map.owner(address);
         let warden = self.warden(cpu, owner.class());
-        self.magazines[owner.class().index()].free_plain(warden, owner, address, claim)
+        self.magazines[owner.class().index()].0.free_plain(warden, owner, address, claim)
     }
 
     /// Only size classes have magazines that are not empty, so any other owner gives up.
@@ -89,7 +110,7 @@ impl Cache {
     pub(crate) fn free(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
         let owner = self.map.owner(address);
         let warden = self.warden(cpu, owner.class());
-        self.magazines[owner.class().index()].free(warden, owner, address, claim)
+        self.magazines[owner.class().index()].0.free(warden, owner, address, claim)
     }
 
     #[inline(always)]

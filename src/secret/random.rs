@@ -23,12 +23,6 @@ impl Dice {
         (self.0 as usize * count) >> 32
     }
 
-    /// Fair if either is.
-    #[inline(always)]
-    pub(crate) fn with(self, other: Self) -> Self {
-        Self(self.0 ^ other.0)
-    }
-
     /// Two independent choices from 64 random bits.
     #[inline(always)]
     pub(crate) fn pair(bits: u64) -> (Self, Self) {

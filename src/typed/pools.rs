@@ -13,7 +13,7 @@ use crate::block::Request;
 use crate::cache::Cache;
 use crate::config::{Class, ClassId, Config};
 use crate::report::{Failure, Violation};
-use crate::secret::{Dice, Random};
+use crate::secret::Random;
 use crate::space::Map;
 use crate::sys::process;
 
@@ -32,8 +32,6 @@ pub(crate) struct Pools {
     pub(super) bags: &'static Bags,
     /// Whether the CPU has the instructions of the quick path.
     pub(crate) is_native: bool,
-    /// See [`crate::cache::Loaded::try_allocate`].
-    pub(super) salt: Dice,
     newest_full: Option<&'static FullPool>,
     /// Where housekeeping goes on.
     next_full: Option<&'static FullPool>,
@@ -54,7 +52,6 @@ impl Pools {
             map: space.map,
             bags,
             is_native: is_threads_own && space.config.cpu.native().is_some(),
-            salt: space.random().roll().0,
             newest_full: None,
             next_full: None,
             turns: 0,
@@ -166,7 +163,6 @@ impl Pools {
     /// Patrols a few pools and an outbox, which may not be allocating any more.
     pub(super) fn tend(&mut self, typed: &Typed) -> Result<(), Violation> {
         let classes = &self.config.classes;
-        self.salt = self.bags.space.random().roll().0;
         self.turns = self.turns.wrapping_add(1);
         for entry in self.table.some(self.turns.wrapping_mul(PLACES_A_TURN), PLACES_A_TURN) {
             // SAFETY: the entry is in use, and the stage ends with this statement.

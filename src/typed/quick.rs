@@ -10,22 +10,13 @@ use super::table::Stage;
 use crate::bag::{PrivateLane, Warden};
 use crate::block::{Claim, Request, Resize};
 use crate::cache::Cache;
-use crate::config::{Class, ClassId};
+use crate::config::ClassId;
 use crate::sys::cpu::Cpu;
 
 impl Pools {
     #[inline(always)]
     pub(crate) fn stack_depth(&self) -> usize {
         self.config.settings.context_depth
-    }
-
-    /// # Safety
-    /// With `PLAIN`, the class is plain.
-    #[inline(always)]
-    unsafe fn warden<const PLAIN: bool, C: Cpu>(&self, cpu: C, class: &'static Class) -> Warden<C> {
-        let warden = Warden::new(cpu, self.config, class);
-        // SAFETY: passed on to the caller.
-        if PLAIN { unsafe { warden.assume_plain(class.pitch) } } else { warden }
     }
 
     #[inline(always)]
@@ -47,12 +38,8 @@ impl Pools {
         // magazine is used for this call alone.
         unsafe {
             let Stage::Full(pool) = self.table.get(context, id)?.stage() else { return None };
-            pool.magazine_of(self.bags, class).try_allocate(
-                cache,
-                self.warden::<PLAIN, _>(cpu, class),
-                request,
-                self.salt,
-            )
+            let warden = Warden::new(cpu, self.config, class);
+            pool.magazine_of(self.bags, class).try_allocate::<PLAIN, _>(cache, warden, request)
         }
     }
 

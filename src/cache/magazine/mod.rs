@@ -19,12 +19,12 @@ pub(super) use supply::Supply;
 use crate::bag::{STRIPE, Slot, Warden};
 use crate::block::{Claim, Request};
 use crate::config::Pitch;
-use crate::secret::{Dice, Random};
+use crate::secret::Random;
 use crate::space::Owner;
 use crate::sys::cpu::{self, Cpu};
 
 /// All zero bytes are an empty magazine. Every method must be given the same class.
-#[repr(C, align(64))]
+#[repr(C)]
 pub(super) struct Magazine {
     /// Null, or room for `ceiling` slots of which the first `top` are valid.
     slots: *mut Slot,
@@ -33,6 +33,8 @@ pub(super) struct Magazine {
     candidates: u16,
     /// `ceiling` if the class is plain, or else zero.
     plain_ceiling: u16,
+    /// The place of the candidate that the next allocation takes.
+    next: u16,
     top: u16,
     /// Both are zero while the magazine is empty, so that it can neither give nor take.
     floor: u16,
@@ -73,14 +75,6 @@ impl Magazine {
         self.top() < usize::from(self.ceiling)
     }
 
-    /// # Safety
-    /// As for [`Warden::assume_plain`]. If the magazine is empty, the result is only passed back to it.
-    #[inline(always)]
-    pub(super) unsafe fn as_plain<C: Cpu>(&self, warden: Warden<C>) -> Warden<C> {
-        // SAFETY: passed on to the caller.
-        unsafe { warden.assume_plain(self.pitch) }
-    }
-
     fn held(&self) -> &[Slot] {
         // SAFETY: the first `top` slots are valid.
         if self.is_empty() { &[] } else { unsafe { core::slice::from_raw_parts(self.slots, self.top()) } }
@@ -119,49 +113,67 @@ impl Magazine {
         true
     }
 
-    /// Allocates, unless there is no spare or a slot is suspect.
+    /// [Allocates](Self::allocate) in the least code.
+    ///
+    /// # Safety
+    /// The class is plain, and the request is not over-aligned.
     #[inline(always)]
-    pub(super) fn allocate<C: Cpu>(
+    pub(super) unsafe fn allocate_plain<C: Cpu>(
         &mut self,
         warden: Warden<C>,
         request: Request,
         random: &mut Random,
     ) -> Option<usize> {
-        // SAFETY: just checked.
-        if self.is_ready(warden) { unsafe { self.allocate_by(warden, request, random.roll()) } } else { None }
+        // SAFETY: passed on to the caller. An empty magazine has no pitch, but it does not use the warden.
+        self.allocate(unsafe { warden.assume_plain(self.pitch) }, request, random)
     }
 
+    /// [Allocates](Self::allocate) in code for narrow slots, or for wide ones.
     #[inline(always)]
-    pub(super) fn is_ready<C: Cpu>(&self, warden: Warden<C>) -> bool {
-        // The general path runs after the plain one has given up, and must not roll again past its find.
-        self.top > self.floor && (warden.is_plain() || !self.suspect)
-    }
-
-    /// # Safety
-    /// The magazine [is ready](Self::is_ready).
-    #[inline(always)]
-    pub(super) unsafe fn allocate_by<C: Cpu>(
+    pub(super) fn allocate_any<C: Cpu>(
         &mut self,
         warden: Warden<C>,
         request: Request,
-        (which, offset): (Dice, Dice),
+        random: &mut Random,
     ) -> Option<usize> {
-        let (slots, top) = (self.slots, self.top());
-        // SAFETY: the candidates lie below `floor`, and the newest spare below `top`.
-        let (place, spare) = unsafe { (slots.add(which.below(self.candidates.into())), slots.add(top - 1)) };
-        // SAFETY: as above.
-        let (chosen, spare) = unsafe { (*place, *spare) };
+        match warden.if_narrow() {
+            Some(narrow) => self.allocate(narrow, request, random),
+            None => self.allocate(warden, request, random),
+        }
+    }
+
+    /// Allocates, unless there is no spare or a slot is suspect.
+    #[inline(always)]
+    fn allocate<C: Cpu>(
+        &mut self,
+        warden: Warden<C>,
+        request: Request,
+        random: &mut Random,
+    ) -> Option<usize> {
+        // The general path runs after the plain one has given up, and must not patrol on past its find.
+        if self.top <= self.floor || !warden.is_plain() && self.suspect {
+            return None;
+        }
+        // SAFETY: the candidates lie below `floor`.
+        let chosen = unsafe { *self.slots.add(self.next.into()) };
         if !self.neighbours_are_clean(warden, chosen)
             || !warden.is_plain() && !warden.is_fit_for_reuse(chosen, request)
         {
             self.suspect = true;
             return None;
         }
-        self.top = top as u16 - 1;
-        warden.prefetch(spare);
-        // SAFETY: as above.
-        unsafe { *place = spare };
-        Some(warden.occupy(chosen, request, offset))
+        let (next, offset) = random.roll();
+        let address = warden.occupy(chosen, request, offset);
+        self.top -= 1;
+        // SAFETY: as above, and the newest spare was below `top`.
+        unsafe {
+            let spare = *self.slots.add(self.top());
+            *self.slots.add(self.next.into()) = spare;
+            warden.prefetch(spare);
+            self.draw(next);
+            self.prefetch_next(warden);
+        }
+        Some(address)
     }
 
     #[inline(always)]
@@ -184,7 +196,7 @@ impl Magazine {
     ) -> Option<()> {
         (self.top < self.plain_ceiling).then_some(())?;
         // SAFETY: the class is plain, and there is room.
-        unsafe { self.take_back(self.as_plain(warden), owner, address, claim) }
+        unsafe { self.take_back(warden.assume_plain(self.pitch), owner, address, claim) }
     }
 
     /// The same for any class.
@@ -251,6 +263,7 @@ impl Magazine {
         pitch: Pitch::NONE,
         candidates: 0,
         plain_ceiling: 0,
+        next: 0,
         top: 0,
         floor: 0,
         ceiling: 0,

@@ -44,6 +44,8 @@ impl Magazine {
             if self.top() <= usize::from(self.floor) {
                 self.refill(supply)?;
             }
+            // The early choice may be from before a `fork`.
+            self.draw(random.roll().0);
             if let Some(address) = self.allocate(supply.warden(), request, random) {
                 return Ok(address);
             }
@@ -109,6 +111,7 @@ impl Magazine {
         (self.floor, self.ceiling, self.oldest) = (floor, ceiling, class.candidates);
         (self.pitch, self.candidates) = (class.pitch, class.candidates);
         self.plain_ceiling = if class.plain { ceiling } else { 0 };
+        self.draw(supply.bags.space.random().roll().0);
 
         // Narrow slots are read even while blank, and a write after that would fault a second time.
         let wanted = usize::from(floor) + spares;

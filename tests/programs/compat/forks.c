@@ -109,5 +109,24 @@ static void children_draw_other_addresses(void) {
     }
 }
 
+// The next slot of a busy class is drawn one call early. One call site serves all rounds, for `typed`.
+static void children_do_not_inherit_the_next_slot(void) {
+    enum { SIZES = 16, WARM_ROUNDS = 1000 };
+    uintptr_t own[SIZES], childs[SIZES];
+    int ends[2], same = 0;
+    pid_t child = -1;
+    CHECK(pipe(ends) == 0);
+    for (volatile int round = 0; round <= WARM_ROUNDS; round++) {
+        if (round == WARM_ROUNDS) child = fork();
+        for (volatile int i = 0; i < SIZES; i++) free((void *)(own[i] = (uintptr_t)malloc(24 + 16 * i)));
+    }
+    if (child == 0) _exit(write(ends[1], own, sizeof own) != sizeof own);
+    reap(child);
+    CHECK(read(ends[0], childs, sizeof childs) == sizeof childs);
+    for (int i = 0; i < SIZES; i++) same += labs((long)(own[i] - childs[i])) < 24 + 16 * i;
+    AT_MOST(same, SIZES / 2);
+}
+
 CASES(CASE(among_threads), CASE(with_handlers_from_before_and_after), CASE(among_streams),
-      CASE(streams_work_after_a_fork_without_threads), CASE(children_draw_other_addresses))
+      CASE(streams_work_after_a_fork_without_threads), CASE(children_draw_other_addresses),
+      CASE(children_do_not_inherit_the_next_slot))
