@@ -52,7 +52,8 @@ impl PrivateLane {
     }
 
     /// # Safety
-    /// `owner` is a sub-bag of a private lane, and one of its slots is the caller's.
+    /// `owner` came from a typed heap's map, and has a size class. The lane is noted before the map
+    /// publishes the sub-bag, is never changed, and lives for good.
     #[inline(always)]
     pub(crate) unsafe fn of(owner: Owner) -> &'static Self {
         // SAFETY: passed on to the caller.

@@ -68,7 +68,7 @@ impl<C: Cpu> Warden<C> {
     }
 
     /// # Safety
-    /// The class is plain and has this pitch, and the warden is given no over-aligned request.
+    /// If the warden is used, the class is plain and has this pitch. It places no over-aligned request.
     #[inline(always)]
     pub(crate) unsafe fn assume_plain(self, pitch: Pitch) -> Self {
         Self { pitch, plain: true, narrow: true, ..self }

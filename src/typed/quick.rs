@@ -54,7 +54,7 @@ impl Pools {
         let class = self.config.classes.get(owner.class());
         // The table's rows for other owners are zero.
         (class.id != ClassId::NONE).then_some(())?;
-        // SAFETY: a typed heap has only private lanes, and the label is checked before the pool is used.
+        // SAFETY: the owner has a size class, and the label is checked before the pool is used.
         unsafe {
             let lane = PrivateLane::of(owner);
             (lane.label == self.label()).then_some(())?;
