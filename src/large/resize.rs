@@ -6,7 +6,7 @@ use crate::block::{Block, Claim, Request, Resize};
 use crate::report::Violation;
 use crate::secret::Canary;
 use crate::space::Owner;
-use crate::sys::pages::{HUGE_PAGE, Hint, Pages};
+use crate::sys::pages::{HUGE_PAGE, Pages};
 use crate::sys::region::Region;
 
 /// A moving block gives up its old pages in steps of this size, so that it is never resident twice.
@@ -73,10 +73,6 @@ impl Large {
             // What the program never touched should take no memory in the new block either.
             for run in config.touched_pages(step) {
                 let target = to + (run.start() - from);
-                if run.len() > 2 * config.page {
-                    // One call takes half the time of a fault for each page.
-                    Pages::around(target, target + run.len(), config.page).hint(Hint::PopulateForWriting);
-                }
                 // SAFETY: the same offsets lie in both blocks.
                 unsafe { (target as *mut u8).copy_from_nonoverlapping(run.start() as *const u8, run.len()) };
             }
