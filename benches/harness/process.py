@@ -17,14 +17,14 @@ class ProgramFailed(BenchError):
         self.status = status
 
 
-def output_of(command: list[str]) -> str:
+def output_of(command: list[str], seconds: int = TIMEOUT_SECONDS) -> str:
     """Anything on stderr is a failure: a report, a refused option, or a library that did not load."""
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, start_new_session=True) as child:
         try:
-            output, errors = child.communicate(timeout=TIMEOUT_SECONDS)
+            output, errors = child.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
-            raise BenchError(f"`{' '.join(command)}` took more than {TIMEOUT_SECONDS} s") from None
+            raise BenchError(f"`{' '.join(command)}` took more than {seconds} s") from None
         finally:
             if child.poll() is None:
                 os.killpg(child.pid, signal.SIGKILL)

@@ -22,6 +22,7 @@ TRAP = Allocator("trap", RAVELIN, "profile=trap")
 SAMPLED = Allocator("sampled", RAVELIN, "trap_sample=5000")
 MEMCHECK = ("valgrind", "--log-file=/dev/null")
 PAIRS = {"few live blocks": ("50000000", "100"), "two million live blocks": ("2000000", "2000000")}
+PAIRS_TIMEOUT_SECONDS = 900
 
 Command = tuple[str, ...]
 
@@ -75,7 +76,8 @@ def _print_table(heading: list[str], rows: dict[str, list[float]], form: str) ->
 def pairs(_commands: dict[str, Command], _runs: int) -> None:
     build.native("gcc", "trap_pairs.c")
     for name, arguments in PAIRS.items():
-        print(f"{name}: {output_of(TRAP.wrap((str(build.OUTPUT / 'trap_pairs'), *arguments)))}", end="")
+        command = TRAP.wrap((str(build.OUTPUT / "trap_pairs"), *arguments))
+        print(f"{name}: {output_of(command, PAIRS_TIMEOUT_SECONDS)}", end="")
 
 
 def programs(commands: dict[str, Command], _runs: int) -> None:
