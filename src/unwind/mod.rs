@@ -45,17 +45,7 @@ use stride::Stride;
 /// Hold no lock of the allocator: see [`module::containing`].
 #[inline]
 pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
-    let mut rules = Rules::default();
-    let mut stack = Stack::new(&start, &rules);
-    let (mut pc, mut link) = (start.pc, start.link());
-    while let Some(saved) = stack.step(pc, rules.at(pc).0, link.take()) {
-        let return_address = code_address(saved);
-        if return_address == 0 || !visit(return_address) {
-            return;
-        }
-        // A call that never returns may be its function's last instruction.
-        pc = return_address - 1;
-    }
+    follow(start, usize::MAX, |return_address, _| visit(return_address));
 }
 
 /// A hash of the innermost `depth` return addresses above `start`.
@@ -64,23 +54,33 @@ pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
 /// gives other hashes. Hold no lock of the allocator.
 #[inline(always)]
 pub(crate) fn fingerprint(start: Frame, depth: usize) -> u64 {
+    let mut hash = 0;
+    follow(start, depth, |return_address, stamp| {
+        hash = absorb(hash ^ stamp.0, return_address as u64);
+        true
+    });
+    hash
+}
+
+/// Visits up to `depth` return addresses, each with the stamp of the code that returns to it.
+#[inline(always)]
+fn follow(start: Frame, depth: usize, mut visit: impl FnMut(usize, Stamp) -> bool) {
     let mut rules = Rules::default();
     let mut stack = Stack::new(&start, &rules);
-    let (mut pc, mut link, mut hash) = (start.pc, start.link(), 0);
+    let (mut pc, mut link) = (start.pc, start.link());
     for _ in 0..depth {
-        let saved = match Stride::at(pc).and_then(|stride| stack.stride(pc, stride)) {
-            Some(saved) => saved,
-            None => {
-                let (saved, stamp);
-                (stack, saved, stamp) = step_by_rule(stack, pc, link, &mut rules);
-                hash ^= stamp.0;
-                saved
-            }
-        };
-        let return_address @ 1.. = code_address(saved) else { break };
-        (pc, link, hash) = (return_address - 1, None, absorb(hash, return_address as u64));
+        let (saved, stamp);
+        match Stride::at(pc).and_then(|stride| stack.stride(pc, stride)) {
+            Some(found) => (saved, stamp) = (found, Stamp::PERMANENT),
+            None => (stack, saved, stamp) = step_by_rule(stack, pc, link, &mut rules),
+        }
+        let return_address = code_address(saved);
+        if return_address == 0 || !visit(return_address, stamp) {
+            return;
+        }
+        // A call that never returns may be its function's last instruction.
+        (pc, link) = (return_address - 1, None);
     }
-    hash
 }
 
 /// Gives zero for the return address where the walk ends. The stack goes by value, to stay in registers.
