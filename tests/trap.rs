@@ -93,6 +93,11 @@ fn trapped_blocks_keep_the_other_checks() {
 }
 
 #[test]
+fn a_free_slot_is_checked_before_it_is_trapped() {
+    case("bugs", "stray", 40, "profile=trap").assert_report("stray write");
+}
+
+#[test]
 fn a_program_can_go_on_after_a_report() {
     for size in [40, 5000, 300_000] {
         let outcome = case("bugs", "going_on", size, &format!("{EAGER},abort=off"));

@@ -78,6 +78,12 @@ static void underflow(void) {
     free(block);
 }
 
+/* Jumps over the canary into a free slot of the same page, and then fills the heap. */
+static void stray(void) {
+    *(char *)((uintptr_t)make_block() ^ 2048) = 1;
+    for (int i = 0; i < 200000; i++) make_block();
+}
+
 static void twice(void) { free(dangling()); }
 
 static void interior(void) { free(make_block() + 16); }
@@ -129,4 +135,4 @@ static void repeated_read(void) {
 MAIN(CASE(reading), CASE(writing), CASE(other_thread), CASE(aligned), CASE(after_realloc), CASE(forked_child),
      CASE(after_reclaims), CASE(overflow), CASE(underflow), CASE(twice), CASE(interior), CASE(wrong_size),
      CASE(wrong_kind), CASE(verified), CASE(runaway), CASE(going_on), CASE(repeated_read),
-     CASE(after_ten_million), CASE(partly_locked))
+     CASE(after_ten_million), CASE(partly_locked), CASE(stray))
