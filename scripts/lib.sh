@@ -13,6 +13,11 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# Ends a command that hangs. The limit is far beyond what any takes, even on a busy machine.
+limited() {
+    timeout --foreground --verbose --kill-after=10 30m "$@"
+}
+
 # Runs a command that installs something, never two at once.
 one_at_a_time() {
     (flock 9 && "$@" 9>&-) 9<"$ravelin_scripts"

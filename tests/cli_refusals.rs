@@ -70,9 +70,11 @@ fn privileged_programs() {
     assert_refused(&altered_true("setuid", 0o4700, |_| {}), "is setuid");
     assert_refused(&altered_true("setgid", 0o2710, |_| {}), "is setgid");
     let capable = altered_true("capable", 0o700, |_| {});
-    match Command::new("setcap").arg("cap_net_bind_service+p").arg(&capable).output() {
-        Ok(output) if output.status.success() => assert_refused(&capable, "has file capabilities"),
-        _ => eprintln!("file capabilities not tested: that takes setcap and root"),
+    // Through `env`, a missing program is a failure like any other.
+    if run(Command::new("env").args(["setcap", "cap_net_bind_service+p"]).arg(&capable)).status.success() {
+        assert_refused(&capable, "has file capabilities");
+    } else {
+        ravelin_test_support::skip("file capabilities take setcap and root");
     }
 }
 

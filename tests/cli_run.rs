@@ -2,9 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{ChildStdout, Command, Stdio};
 
-use ravelin_test_support::{compile, on_ravelin, release_file, root, run, scratch};
+use ravelin_test_support::{Running, compile, on_ravelin, output, release_file, root, run, scratch};
 
 fn ravelin(arguments: &[&str]) -> Command {
     let mut command = Command::new(release_file("ravelin"));
@@ -17,8 +17,8 @@ fn shell(script: &str) -> Command {
 }
 
 /// Starts a script on pipes, and waits for its first line.
-fn start(script: &str) -> (Child, BufReader<ChildStdout>) {
-    let mut child = shell(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+fn start(script: &str) -> (Running, BufReader<ChildStdout>) {
+    let mut child = ravelin_test_support::start(shell(script).stdin(Stdio::piped()).stdout(Stdio::piped()));
     let mut output = BufReader::new(child.stdout.take().unwrap());
     assert_ne!(output.read_line(&mut String::new()).unwrap(), 0);
     (child, output)
@@ -164,7 +164,7 @@ fn symbolize_names_the_frames_of_a_log_and_keeps_the_rest() {
     let rest = b"\xff\r\n    #0 /gone+0xzz\nno newline";
     let log = scratch("cli").join("log");
     std::fs::write(&log, [logged.as_bytes(), rest].concat()).unwrap();
-    let output = ravelin(&["symbolize"]).arg(&log).output().unwrap().stdout;
+    let output = output(ravelin(&["symbolize"]).arg(&log)).stdout;
     assert!(output.ends_with(rest));
     let output = String::from_utf8_lossy(&output);
     assert!(output.contains(&place_of_free()), "{output}");

@@ -157,7 +157,7 @@ fn a_rust_library_can_be_loaded_and_unloaded() {
 #[test]
 fn a_privileged_process_ignores_the_environment() {
     if std::fs::metadata("/proc/self").unwrap().uid() != 0 {
-        return eprintln!("skipped: changing the group takes root");
+        return ravelin_test_support::skip("changing the group takes root");
     }
     let program = compile(PROCESS, &[&release_file("libravelin.a").display().to_string()]);
     let outcome = run(Command::new(program).arg("becomes_privileged").env("RAVELIN_OPTIONS", "help"));

@@ -32,7 +32,7 @@ fn guards_give_way_before_mappings_run_out() {
 fn the_heap_survives_a_program_that_uses_up_the_mappings() {
     let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
     if most > 1 << 20 {
-        return eprintln!("skipped: vm.max_map_count is out of reach");
+        return ravelin_test_support::skip("vm.max_map_count is out of reach");
     }
     holds("survives_the_limit_on_mappings", BOTH_KINDS_OF_GUARD);
 }

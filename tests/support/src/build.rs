@@ -59,6 +59,6 @@ fn compile_to(source: &str, flags: &[&str], folder: &Path) -> PathBuf {
 }
 
 fn succeed(command: &mut Command) {
-    let output = command.current_dir(root()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let output = crate::output(command.current_dir(root()));
     assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
 }

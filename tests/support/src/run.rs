@@ -1,9 +1,13 @@
 //! Runs a program on Ravelin and judges how it ended.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Output, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 
+use crate::child::{TIME_LIMIT, start};
 use crate::release_file;
 
 const SIGABRT: i32 = 6;
@@ -20,9 +24,32 @@ pub fn on_library(library: &str, program: impl AsRef<OsStr>, options: &str) -> C
     command
 }
 
-/// Runs `command` to its end.
+/// `Command::output` with a time limit. It sets all three streams: to choose them, use [`start`].
+pub fn output(command: &mut Command) -> Output {
+    let mut child = start(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    let streams = [collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap())];
+    let status = child.wait().unwrap();
+    drop(child);
+    let [stdout, stderr] = streams.map(|stream| {
+        let bytes = stream.recv_timeout(TIME_LIMIT);
+        bytes.unwrap_or_else(|_| panic!("{command:?} ended with {status}, but a child of it hangs"))
+    });
+    Output { status, stdout, stderr }
+}
+
+fn collect(mut stream: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).unwrap();
+        sender.send(bytes)
+    });
+    receiver
+}
+
+/// Runs `command` to its end, as [`output`] does.
 pub fn run(command: &mut Command) -> Outcome {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let output = output(command);
     Outcome {
         command: format!("{command:?}"),
         status: output.status,
