@@ -12,6 +12,15 @@
 //! defences, in code or through the environment variable `RAVELIN_OPTIONS`.
 #![no_std]
 #![warn(missing_docs)]
+#![cfg_attr(
+    any(ravelin_without = "trap", ravelin_without = "typed", ravelin_without = "fuzz"),
+    allow(
+        dead_code,
+        unused_imports,
+        unused_macros,
+        reason = "a mode that is left out leaves its support unused"
+    )
+)]
 
 #[cfg(not(all(
     target_os = "linux",
@@ -24,103 +33,47 @@ compile_error!("Ravelin supports Linux on x86-64 and little-endian aarch64, with
 #[cfg(any(test, fuzzing))]
 extern crate std;
 
-#[cfg(feature = "allocator-api2")]
-mod allocator_api;
-mod bag;
+// The layers, lowest first. Each uses only those before it, which `scripts/lint` checks.
+mod sys;
+
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
-mod bounds;
-mod cache;
-mod config;
-#[macro_use]
-mod fuzz;
-mod global;
-mod harness;
-mod heap;
-mod inspect;
-mod large;
-mod ledger;
-#[doc(hidden)]
-pub mod malloc;
 mod options;
-mod partition;
-mod pool;
-#[doc(hidden)]
-pub mod raw;
-mod report;
-mod retention;
-mod secret;
-mod space;
 mod stats;
-mod sys;
-mod trap;
-mod typed;
 mod unwind;
 
-use core::alloc::{GlobalAlloc, Layout};
+mod report;
+mod secret;
 
-use block::{Claim, Kind, Request};
+mod config;
+
+mod space;
+
+#[macro_use]
+mod home;
+
+mod heap;
+
+mod global;
+
+mod api;
+
+pub use api::{
+    OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_input, object_size, stats, trim, usable_size, verify,
+};
+#[doc(hidden)]
+pub use api::{malloc, raw};
 pub use global::{Report, set_violation_hook};
-pub use harness::fuzz_input;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use heap::model::script::fuzz_actions;
-pub use inspect::{object_size, trim, usable_size, verify};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{Options, Profile};
-pub use partition::Partition;
-pub use pool::{OutOfMemory, Pool, Subpool};
-pub use stats::{ClassStats, Stats, stats};
+pub use stats::{ClassStats, Stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;
 
 #[cfg(feature = "replace-malloc")]
 export_malloc!();
-
-/// A handle on the process's heap, for `#[global_allocator]`.
-///
-/// ```
-/// #[global_allocator]
-/// static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
-///
-/// assert_eq!(vec![7; 3], [7, 7, 7]);
-/// ```
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ravelin;
-
-#[inline(always)]
-fn request(size: usize, layout: Layout) -> Request {
-    Request::new(Kind::Rust, size, layout.align())
-}
-
-#[inline(always)]
-fn claim(layout: Layout) -> Claim {
-    Claim::sized(Kind::Rust, layout.size(), layout.align())
-}
-
-// SAFETY: blocks have the requested size and alignment, never overlap, and no call unwinds.
-unsafe impl GlobalAlloc for Ravelin {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        global::allocate(request(layout.size(), layout))
-    }
-
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        global::allocate(request(layout.size(), layout).zeroed())
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller gives the block up.
-        unsafe { global::free(pointer, claim(layout)) }
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        // SAFETY: the caller gives the block up, unless this fails.
-        unsafe { global::reallocate(pointer, claim(layout), request(new_size, layout)) }
-    }
-}

@@ -59,8 +59,7 @@ fn fail_every_call(options: &str) {
     let mut supervisor = Command::new(compile("tests/programs/compat/faults.c", &[]));
     let outcome = run(supervisor.arg(release_file("libravelin.so")).env("RAVELIN_OPTIONS", options));
     let seen: Vec<i64> = outcome.assert_clean().stdout.lines().map(|line| line.parse().unwrap()).collect();
-    let usual =
-        [libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mprotect, libc::SYS_madvise, libc::SYS_clock_gettime];
+    let usual = [libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mprotect, libc::SYS_madvise];
     assert!(usual.iter().all(|call| seen.contains(call)), "{seen:?}");
     assert!(seen.iter().all(|call| usual.contains(call) || *call == libc::SYS_getrandom), "{seen:?}");
 }

@@ -5,7 +5,8 @@ use core::ops::RangeInclusive;
 use crate::block::{C_ALIGN, Request};
 use crate::options::Settings;
 use crate::secret::Canary;
-use crate::sys::cpu::{LONGEST_SHORT, SHORTEST};
+use crate::stats::MOST_CLASSES;
+use crate::sys::arch::{LONGEST_SHORT, SHORTEST};
 
 /// Offsets and sizes within a slot fit this many bits.
 pub(crate) const SLOT_BITS: u32 = 21;
@@ -33,16 +34,14 @@ const SPARSE_SLOTS: RangeInclusive<usize> = 24 << 10..=256 << 10;
 /// Candidates that take more than this are shared by all threads.
 const THREAD_CANDIDATE_BYTES: usize = 256 << 10;
 
-/// Names a class. Zero and the top few name none, so the address map can use them for other owners.
+/// Names a class. Zero and those from `END` on name none, so the address map can use them for other owners.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ClassId(pub(crate) u8);
 
 impl ClassId {
     pub(crate) const NONE: Self = Self(0);
-    pub(crate) const FUZZ: Self = Self(252);
-    pub(crate) const TRAP: Self = Self(253);
-    pub(crate) const LARGE: Self = Self(255);
-    pub(crate) const COUNT: usize = 256;
+    pub(crate) const END: u8 = 240;
+    pub(crate) const COUNT: usize = MOST_CLASSES;
 
     #[inline(always)]
     pub(crate) const fn index(self) -> usize {
@@ -53,12 +52,12 @@ impl ClassId {
 /// A slot's length, and the means to divide by it.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-pub(crate) struct Pitch {
+pub(crate) struct SlotSize {
     reciprocal: u64,
     slot: u32,
 }
 
-impl Pitch {
+impl SlotSize {
     pub(crate) const NONE: Self = Self { reciprocal: 0, slot: 0 };
 
     #[inline(always)]
@@ -76,7 +75,7 @@ impl Pitch {
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
 pub(crate) struct Class {
-    pub(crate) pitch: Pitch,
+    pub(crate) slot_size: SlotSize,
     /// The largest request that the class is chosen for.
     capacity: u32,
     pub(crate) candidates: u16,
@@ -102,7 +101,10 @@ impl Class {
         let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
         let narrow = slot <= LONGEST_SHORT;
         Self {
-            pitch: Pitch { reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64), slot: slot as u32 },
+            slot_size: SlotSize {
+                reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
+                slot: slot as u32,
+            },
             capacity: capacity as u32,
             candidates: candidates as u16,
             delay: (settings.delay_bytes / slot).max(1).min(settings.delay) as u16,
@@ -126,7 +128,7 @@ impl Class {
 
     #[inline(always)]
     pub(crate) const fn slot(&self) -> usize {
-        self.pitch.slot()
+        self.slot_size.slot()
     }
 
     pub(crate) const fn capacity(&self) -> usize {

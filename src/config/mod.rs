@@ -4,14 +4,14 @@ mod class;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use class::{Class, ClassId, Classes, Pitch, SLOT_BITS};
+pub(crate) use class::{Class, ClassId, Classes, SLOT_BITS, SlotSize};
 
-use crate::options::Settings;
+use crate::options::{Profile, Settings};
 use crate::secret::Mac;
-use crate::sys::cpu::{Cpu, Detected};
+use crate::sys::arch::{Cpu, Detected};
 use crate::sys::guard::Guards;
+use crate::sys::os::process;
 use crate::sys::pages::{Access, Hint, align_up};
-use crate::sys::process;
 use crate::sys::region::Region;
 
 #[repr(C)]
@@ -48,6 +48,17 @@ impl Config {
             guards.count_skipped();
         }
         Some(config)
+    }
+
+    /// The address of the first byte that is not zero.
+    pub(crate) fn first_nonzero(&self, bytes: Region) -> Option<usize> {
+        if self.cpu.is_zero(bytes) { None } else { bytes.first_nonzero() }
+    }
+
+    /// Whether threads may try their caches before they come to the heap.
+    pub(crate) fn has_fast_path(&self) -> bool {
+        let has_mode = matches!(self.settings.profile, Profile::Typed | Profile::Trap | Profile::Fuzz);
+        !has_mode && self.cpu.native().is_some()
     }
 
     /// The runs of pages in `bytes` that are not all zero. The others may have no memory behind them.

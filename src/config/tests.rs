@@ -51,7 +51,7 @@ fn division_by_the_reciprocal_is_exact() {
     for class in configs().flat_map(|config| config.classes.all()) {
         for edge in (class.slot()..1 << 23).step_by(class.slot()).rev().take(50) {
             assert_eq!(
-                (class.pitch.slots_in(edge - 1) + 1, class.pitch.slots_in(edge)),
+                (class.slot_size.slots_in(edge - 1) + 1, class.slot_size.slots_in(edge)),
                 (edge / class.slot(), edge / class.slot())
             );
         }

@@ -3,10 +3,23 @@
 //! The functions in `native_code!` are safe to call with a cache from `fast_cache`, which a thread
 //! has only if the CPU has their instructions. They take it by pointer, since the slow path borrows it anew.
 
-use super::{local, slow, typed};
-use crate::block::{Claim, Request, Resize, form};
-use crate::cache::Cache;
-use crate::sys::cpu::{Native, native_code};
+#[cfg(not(ravelin_without = "typed"))]
+use super::typed;
+use super::{local, slow};
+use crate::block::{Claim, Context, Request, Resize, form};
+use crate::home::slab::Cache;
+use crate::sys::arch::{Native, native_code};
+
+/// Makes the call that follows when a thread has no fast cache. Under `typed` that is every call.
+macro_rules! without_fast_cache {
+    ($function:ident $arguments:tt) => {
+        match () {
+            #[cfg(not(ravelin_without = "typed"))]
+            () if typed::may_be_in_force() => typed::$function $arguments,
+            () => slow::$function $arguments,
+        }
+    };
+}
 
 /// Returns a new block, or null with `errno` set.
 #[inline(always)]
@@ -21,9 +34,18 @@ pub fn allocate(request: Request) -> *mut u8 {
                 form::RUST => allocate_plain::<{ form::RUST }>(request, cache),
                 _ => allocate_plain::<{ form::ANY }>(request, cache),
             },
-            None => typed::allocate(request),
+            None => without_fast_cache!(allocate(request)),
         }
     }
+}
+
+/// Like [`allocate`], for a caller that knows the context. Only `typed` makes use of it.
+#[inline(always)]
+pub fn allocate_in(request: Request, context: Context) -> *mut u8 {
+    if context == Context::UNKNOWN || local::has_fast_cache() {
+        return allocate(request);
+    }
+    without_fast_cache!(allocate_in(request, context))
 }
 
 /// Frees a block, or reports why `pointer` is not one. Keeps `errno`.
@@ -39,7 +61,7 @@ pub unsafe fn free(pointer: *mut u8, claim: Claim) {
                 free_plain::<{ form::FREE }>(pointer as usize, claim, cache)
             }
             Some(cache) => free_plain::<{ form::ANY }>(pointer as usize, claim, cache),
-            None => typed::free(pointer as usize, claim),
+            None => without_fast_cache!(free(pointer as usize, claim)),
         }
     }
 }
@@ -68,7 +90,7 @@ pub unsafe fn reallocate_with(
     let address = pointer as usize;
     // SAFETY: as in `free`.
     let quick = unsafe { local::fast_cache().and_then(|cache| resize(address, claim, request, cache)) };
-    let old_size = match quick.or_else(|| typed::try_resize(address, claim, request)) {
+    let old_size = match quick.or_else(|| without_fast_cache!(try_resize(address, claim, request))) {
         Some(Resize::Done) => return pointer,
         Some(Resize::MustMove { old_size }) => old_size,
         None => return core::ptr::null_mut(),

@@ -5,24 +5,24 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{hook, started};
-use crate::block::Sighting;
-use crate::config::ClassId;
+use crate::block::Lookup;
 use crate::heap::Heap;
+use crate::home::History;
 use crate::report::{self, Stderr, Target, Touch, Violation};
 use crate::secret::Canary;
 use crate::space::Owner;
-use crate::sys::fault::{self, Fault, Handlers, Judge};
-use crate::sys::frame::Frame;
+use crate::sys::arch::frame::Frame;
+use crate::sys::os::fault::{self, Fault, Handlers, Judge};
+use crate::sys::os::{module, process, thread};
 use crate::sys::pages::{Pages, align_down};
-use crate::sys::{module, process, thread};
-use crate::trap::{Trace, Trap};
+use crate::unwind::Trace;
 
 struct Explainer;
 
 /// Call after each slow allocation and before each slow free, with its block.
 #[inline(always)]
 pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
-    if heap.config.settings.explain_faults || heap.trap.is_some() {
+    if heap.config.settings.explain_faults || heap.config.settings.traps() {
         keep_watch(heap, address, is_free);
     }
 }
@@ -31,11 +31,11 @@ pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
 /// reason to look. Nothing is installed before that is of use: see [`is_too_early`].
 #[inline(never)]
 fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
-    let class = heap.space.map.owner(address).class();
+    let owner = heap.space.map.entry(address).owner();
     let is_due = if Handlers::<Explainer>::were_installed() {
-        class == ClassId::LARGE || class == ClassId::TRAP && is_free && is_worth_a_look(heap)
+        owner == Owner::Large || is_free && is_trapped(heap, address) && is_worth_a_look(heap)
     } else {
-        class == ClassId::LARGE || !is_too_early(is_free)
+        owner == Owner::Large || !is_too_early(is_free)
     };
     if is_due {
         Handlers::<Explainer>::step_in_front();
@@ -47,7 +47,7 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
 fn is_worth_a_look(heap: &Heap) -> bool {
     static FREES: AtomicUsize = AtomicUsize::new(0);
     let frees = FREES.fetch_add(1, Relaxed);
-    let (early, sharing) = if Trap::takes_all(&heap.config.settings) { (1 << 15, 64) } else { (64, 16) };
+    let (early, sharing) = if heap.config.settings.traps_all() { (1 << 15, 64) } else { (64, 16) };
     frees < early || frees.is_multiple_of(sharing)
 }
 
@@ -63,29 +63,46 @@ fn is_too_early(is_free: bool) -> bool {
         || trace.frames().any(fault::is_in_stack_query)
 }
 
+/// For a harness whose allocations never come through [`watch`].
+pub(crate) fn watch_faults() {
+    if started().is_some_and(|heap| heap.config.settings.explain_faults) {
+        Handlers::<Explainer>::step_in_front();
+    }
+}
+
+fn is_trapped(heap: &Heap, address: usize) -> bool {
+    match heap.space.map.entry(address).owner() {
+        #[cfg(not(ravelin_without = "trap"))]
+        Owner::Trap => true,
+        _ => false,
+    }
+}
+
 pub(super) fn stop_watching() {
     Handlers::<Explainer>::step_aside();
 }
 
 /// Nothing if the heap did not make `address` fault. A program may protect its own blocks.
 fn target_at(heap: &Heap, address: usize) -> Option<Target> {
-    let (owner, page) = (heap.space.map.owner(address), heap.config.page);
-    if !matches!(owner.class(), ClassId::LARGE | ClassId::TRAP) {
-        return (owner.metadata() == Owner::GUARD.metadata()).then_some(Target::Guard);
+    match heap.space.map.entry(address).owner() {
+        Owner::Nobody | Owner::Slab => return None,
+        Owner::Guard => return Some(Target::Guard),
+        _ => {}
     }
-    let live_at = |address| match heap.sight(address) {
-        Sighting::Live(block) => Some(block),
+    let page = heap.config.page;
+    let live_at = |address| match heap.look_up(address) {
+        Lookup::Live(block) => Some(block),
         _ => None,
     };
     // Running off a live block's page often lands on the page of a freed one.
     let overrun =
         live_at(align_down(address, page) - 1).filter(|block| block.end() <= address && address % page < 64);
-    match heap.sight(address) {
-        Sighting::Live(block) => {
+    match heap.look_up(address) {
+        Lookup::Live(block) => {
             let pages = Pages::around(block.start, block.end() + Canary::LEN, page);
             (address < pages.start || address >= pages.end).then_some(Target::Beside(block))
         }
-        Sighting::Freed(block) => {
+        Lookup::Freed(block) => {
             Some(overrun.filter(|_| address < block.start).map_or(Target::Freed(block), Target::Beside))
         }
         _ => Some(overrun.map_or(Target::Guard, Target::Beside)),
@@ -102,8 +119,7 @@ impl Judge for Explainer {
         else {
             return false;
         };
-        let trap = heap.trap.filter(|_| heap.space.map.owner(fault.address).class() == ClassId::TRAP);
-        let aborts = trap.is_some() && heap.config.settings.abort;
+        let aborts = is_trapped(heap, fault.address) && heap.config.settings.abort;
         if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
             let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
             let _ = write_report(&violation, fault.frame);
@@ -114,7 +130,7 @@ impl Judge for Explainer {
         if aborts {
             process::abort();
         }
-        trap.is_some_and(|trap| trap.forgive(fault.address))
+        heap.forgive(fault.address)
     }
 }
 
@@ -134,10 +150,10 @@ fn write_report(violation: &Violation, frame: Frame) -> fmt::Result {
 pub(super) fn write_origin(heap: &Heap, violation: &Violation) {
     let Some(block) = violation.block() else { return };
     let mut out = Stderr::new();
-    if let Some((freed_at, made_at)) = heap.trap.and_then(|trap| trap.history(block.start)) {
+    if let Some(History { made_at, freed_at }) = heap.history(block.start) {
         let _ = freed_at.map(|trace| write_trace(&mut out, "freed", &trace));
         let _ = write_trace(&mut out, "allocated", &made_at);
-    } else if !Trap::takes_all(&heap.config.settings)
+    } else if !heap.config.settings.traps_all()
         && let Violation::WriteAfterFree { .. }
         | Violation::Overflow { .. }
         | Violation::Underflow { .. }

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use crate::report::Violation;
-use crate::sys::thread;
+use crate::sys::os::thread;
 
 /// Null, or a `fn(&Report)`.
 static HOOK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());

@@ -9,8 +9,8 @@ use crate::heap::Heap;
 use crate::options::Settings;
 use crate::report::Stderr;
 use crate::sys::lock::Fork;
-use crate::sys::stdio::{self, Stage};
-use crate::sys::{futex, link, process, relay, thread};
+use crate::sys::os::stdio::{self, Stage};
+use crate::sys::os::{futex, link, process, relay, thread};
 
 static HEAP: AtomicPtr<Heap> = AtomicPtr::new(core::ptr::null_mut());
 static STARTING: AtomicBool = AtomicBool::new(false);
@@ -80,13 +80,17 @@ fn hold_streams(stage: Stage) {
 }
 
 extern "C" fn thread_exits(value: *mut c_void) {
-    started().into_iter().for_each(|heap| local::retire(heap, value));
+    if let Some(heap) = started() {
+        local::retire(heap, value);
+    }
 }
 
 extern "C" fn before_fork() {
     hold_streams(Stage::Before);
     // Waits for a thread that is starting the heap.
-    heap().into_iter().for_each(|heap| heap.hold_locks(Fork::Before));
+    if let Some(heap) = heap() {
+        heap.hold_locks(Fork::Before);
+    }
 }
 
 extern "C" fn after_fork_in_parent() {
@@ -103,7 +107,9 @@ extern "C" fn after_fork_in_child() {
     let Some(heap) = started() else { return };
     heap.space.diverge();
     // SAFETY: the reference ends with this statement.
-    unsafe { local::existing_cache() }.into_iter().for_each(|cache| cache.end_turn());
+    if let Some(cache) = unsafe { local::existing_cache() } {
+        cache.end_turn();
+    }
     heap.hold_locks(Fork::After);
 }
 

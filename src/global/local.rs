@@ -4,14 +4,15 @@
 //! | --- | --- |
 //! | below `NEWCOMER_CALLS` | no cache yet, after this many calls |
 //! | `EXITED` | no cache ever again: glibc still frees after the last destructor |
-//! | an address | the cache, which only the slow path may use |
+//! | an address | the cache, which only the slow path and `typed` may use |
 //! | the complement of one | the cache, for the fast path too |
 
 use core::ffi::c_void;
 
-use crate::cache::Cache;
 use crate::heap::Heap;
-use crate::sys::thread;
+use crate::home::slab::Cache;
+use crate::options::Profile;
+use crate::sys::os::thread;
 
 /// A thread that makes fewer calls never gets a cache.
 const NEWCOMER_CALLS: usize = 64;
@@ -33,6 +34,11 @@ pub(super) unsafe fn fast_cache() -> Option<&'static mut Cache> {
     ((word as isize) < 0).then(|| unsafe { &mut *(!word as *mut Cache) })
 }
 
+#[inline(always)]
+pub(super) fn has_fast_cache() -> bool {
+    (thread::get() as isize) < 0
+}
+
 pub(super) unsafe fn existing_cache() -> Option<&'static mut Cache> {
     // SAFETY: passed on to the caller.
     unsafe { decode(thread::get()) }
@@ -47,12 +53,14 @@ pub(super) unsafe fn cache(heap: &Heap, to_allocate: bool) -> Option<&'static mu
         }
     }
     match thread::get() {
-        // Pools hang from the cache, and are a thread's own from its first block on. A first free may be
+        // Bins hang from the cache, and are a thread's own from its first block on. A first free may be
         // glibc's after the last destructor, when nothing would give the cache back.
-        calls @ ..NEWCOMER_CALLS if !(to_allocate && heap.typed.is_some()) => thread::set(calls + 1),
+        calls @ ..NEWCOMER_CALLS if !(to_allocate && heap.config.settings.profile == Profile::Typed) => {
+            thread::set(calls + 1)
+        }
         ..=NEWCOMER_CALLS => {
-            let address = core::ptr::from_mut(heap.caches.attach()?) as usize;
-            thread::set(if heap.has_fast_path() { !address } else { address });
+            let address = core::ptr::from_mut(heap.slab.caches.attach()?) as usize;
+            thread::set(if heap.config.has_fast_path() { !address } else { address });
         }
         _ => {}
     }
@@ -65,5 +73,7 @@ pub(super) fn retire(heap: &Heap, value: *mut c_void) {
     // SAFETY: the word is replaced before anything else can read it.
     let cache = unsafe { decode(thread::word_at_exit(value)) };
     thread::set(EXITED);
-    cache.into_iter().for_each(|cache| heap.caches.detach(cache));
+    if let Some(cache) = cache {
+        heap.slab.caches.detach(cache);
+    }
 }

@@ -6,17 +6,19 @@ mod hook;
 mod life;
 mod local;
 mod slow;
+#[cfg(not(ravelin_without = "typed"))]
 mod typed;
 
-pub use fast::{allocate, free, reallocate, reallocate_with};
+pub use fast::{allocate, allocate_in, free, reallocate, reallocate_with};
+pub(crate) use fault::watch_faults;
 pub use hook::{Report, set_violation_hook};
 pub(crate) use life::{heap, serve_libc, started};
-pub use typed::allocate_in;
 
-use crate::block::Sighting;
+use crate::block::Lookup;
 use crate::heap::Heap;
+use crate::home::Caller;
 use crate::report::{self, Violation};
-use crate::sys::process;
+use crate::sys::os::process;
 
 /// Reports a heap bug, and returns only if the options say to go on.
 #[cold]
@@ -25,7 +27,10 @@ pub(crate) fn raise(violation: &Violation, operation: &str) {
     report::print(violation, operation);
     if let Some(heap) = started() {
         fault::write_origin(heap, violation);
-        heap.fuzz.inspect(|arena| arena.print_seed());
+        #[cfg(not(ravelin_without = "fuzz"))]
+        if let Some(fuzz) = heap.fuzz {
+            fuzz.print_seed();
+        }
         heap.space.ledger.count_violation();
     }
     hook::call(violation, operation);
@@ -36,9 +41,9 @@ pub(crate) fn raise(violation: &Violation, operation: &str) {
 
 /// What lies at any address. Takes no lock, so it is safe in a signal handler.
 #[inline(always)]
-pub fn sight(address: usize) -> Sighting {
-    let Some(heap) = started() else { return Sighting::Foreign };
-    heap.sight(address)
+pub fn look_up(address: usize) -> Lookup {
+    let Some(heap) = started() else { return Lookup::Foreign };
+    heap.look_up(address)
 }
 
 /// Reports all damage, and returns how many reports that made.
@@ -54,7 +59,7 @@ pub(crate) fn verify_in(heap: &Heap, operation: &str) -> usize {
 pub(crate) fn trim() -> bool {
     while let Some(heap) = started() {
         // SAFETY: the reference ends with the call.
-        match heap.trim(unsafe { local::existing_cache() }) {
+        match heap.trim(&mut Caller::with(unsafe { local::existing_cache() })) {
             Ok(released) => return released,
             Err(violation) => raise(&violation, "trim()"),
         }

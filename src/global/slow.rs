@@ -3,10 +3,11 @@
 use core::ptr::null_mut;
 
 use super::{fault, heap, local, raise, started};
+use crate::block::Context;
 use crate::block::{Claim, Request, Resize};
+use crate::home::Caller;
 use crate::report::{Failure, Violation, operation};
-use crate::sys::process;
-use crate::typed::Context;
+use crate::sys::os::process;
 
 #[cold]
 #[inline(never)]
@@ -19,7 +20,7 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
 pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
     while let Some(heap) = heap() {
         // SAFETY: the reference ends with the call.
-        match heap.allocate_in(unsafe { local::cache(heap, true) }, request, context) {
+        match heap.allocate(&mut Caller { cache: unsafe { local::cache(heap, true) }, context }, request) {
             Ok(address) => {
                 fault::watch(heap, address, false);
                 return address as *mut u8;
@@ -43,10 +44,12 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
 #[cold]
 #[inline(never)]
 pub(super) unsafe fn free(address: usize, claim: Claim) {
-    started().into_iter().for_each(|heap| fault::watch(heap, address, true));
+    if let Some(heap) = started() {
+        fault::watch(heap, address, true);
+    }
     let outcome = match heap() {
         // SAFETY: the reference ends with the call.
-        Some(heap) => heap.free(unsafe { local::cache(heap, false) }, address, claim),
+        Some(heap) => heap.free(&mut Caller::with(unsafe { local::cache(heap, false) }), address, claim),
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {

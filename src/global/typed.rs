@@ -1,128 +1,119 @@
-//! Where threads without a fast cache come in. Under `typed` that is all of them, and each tries its pools.
+//! The entrances under `typed`, where each thread tries its own bins before the slow path.
 //!
-//! The functions in `native_code!` are safe to call with what `own_pools` gives.
+//! The functions in `native_code!` are safe to call with what `own_bins` gives.
 
-use super::{fast, heap, local, slow};
-use crate::block::{Claim, Request, Resize};
-use crate::cache::Cache;
-use crate::sys::cpu::{Native, native_code};
-use crate::typed::{Context, Pools};
+use super::{heap, local, slow, started};
+use crate::block::{Claim, Context, Request, Resize};
+use crate::home::slab::Cache;
+use crate::home::slab::typed::Bins;
+use crate::sys::arch::frame::Frame;
+use crate::sys::arch::{Native, native_code};
+use crate::unwind;
 
-/// The thread's cache and pools, if it has them and the CPU has the instructions of the quick path.
+/// The thread's cache and bins, if it has them and the CPU has the instructions of the quick path.
 ///
 /// # Safety
 /// Neither is used again once the slow path starts.
 #[inline(always)]
-unsafe fn own_pools() -> Option<(&'static mut Cache, &'static mut Pools)> {
+unsafe fn own_bins() -> Option<(&'static mut Cache, &'static mut Bins)> {
     // SAFETY: passed on to the caller.
     unsafe {
         let cache = local::existing_cache()?;
-        let pools = Pools::of(cache).filter(|pools| pools.is_native)?;
-        Some((cache, pools))
+        let bins = Bins::of(cache).filter(|bins| bins.is_native)?;
+        Some((cache, bins))
     }
 }
 
-/// Like [`fast::allocate`], for a caller that knows the context. Other profiles ignore it.
+/// Allocates in a context that the caller knows.
 #[inline(always)]
-pub fn allocate_in(request: Request, context: Context) -> *mut u8 {
-    // SAFETY: the references are passed on, or not used.
+pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
+    // SAFETY: the references are passed on.
     unsafe {
-        if local::fast_cache().is_some() {
-            return fast::allocate(request);
-        }
-        match own_pools().filter(|_| context != Context::UNKNOWN) {
-            Some((cache, pools)) => allocate_plain(request, context, cache, pools),
-            None if context == Context::UNKNOWN => allocate(request),
+        match own_bins() {
+            Some((cache, bins)) => allocate_plain(request, context, cache, bins),
             None => slow::allocate_in(request, context),
         }
     }
+}
+
+/// Until the heap has started nobody knows, and its first block needs a context too.
+#[inline(always)]
+pub(super) fn may_be_in_force() -> bool {
+    started().is_none_or(|heap| heap.slab.typed.is_some())
 }
 
 /// Allocates in the context of the call stack, which starts at this function's caller.
-#[cold]
 #[inline(never)]
 pub(super) fn allocate(request: Request) -> *mut u8 {
-    // SAFETY: the reference ends with this statement.
-    let depth = unsafe { own_pools() }.map(|(_, pools)| pools.stack_depth()).or_else(|| {
-        heap().filter(|heap| heap.typed.is_some()).map(|heap| heap.config.settings.context_depth)
-    });
-    let Some(depth) = depth else { return slow::allocate(request) };
-    let context = Context::of_stack(depth);
-    // SAFETY: the references are passed on.
-    unsafe {
-        match own_pools() {
-            Some((cache, pools)) => allocate_plain(request, context, cache, pools),
-            None => slow::allocate_in(request, context),
-        }
-    }
+    let depth =
+        heap().filter(|heap| heap.slab.typed.is_some()).map_or(0, |heap| heap.config.settings.context_depth);
+    allocate_in(request, Context::of_stack(unwind::fingerprint(Frame::here(), depth)))
 }
 
 /// # Safety
-/// As for [`fast::free`].
-#[cold]
+/// As for [`super::free`].
 #[inline(never)]
 pub(super) unsafe fn free(address: usize, claim: Claim) {
     // SAFETY: the reference is passed on; the caller answers for the block.
     unsafe {
-        match own_pools() {
-            Some((_, pools)) => free_plain(address, claim, pools),
+        match own_bins() {
+            Some((_, bins)) => free_plain(address, claim, bins),
             None => slow::free(address, claim),
         }
     }
 }
 
-#[cold]
 #[inline(never)]
 pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Option<Resize> {
     // SAFETY: the reference ends with the call.
-    let quick = unsafe { own_pools().and_then(|(_, pools)| resize(address, claim, request, pools)) };
+    let quick = unsafe { own_bins().and_then(|(_, bins)| resize(address, claim, request, bins)) };
     quick.or_else(|| slow::try_resize(address, claim, request))
 }
 
 native_code! {
     #[inline(never)]
-    unsafe fn allocate_plain(request: Request, context: Context, cache: *mut Cache, pools: *mut Pools) -> *mut u8 {
+    unsafe fn allocate_plain(request: Request, context: Context, cache: *mut Cache, bins: *mut Bins) -> *mut u8 {
         // SAFETY: see the module's note.
         unsafe {
-            match (*pools).try_allocate::<true>(Native::assume(), &mut *cache, context, request) {
+            match (*bins).try_allocate::<true>(Native::assume(), &mut *cache, context, request) {
                 Some(address) => address as *mut u8,
-                None => allocate_any(request, context, cache, pools),
+                None => allocate_any(request, context, cache, bins),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn allocate_any(request: Request, context: Context, cache: *mut Cache, pools: *mut Pools) -> *mut u8 {
+    unsafe fn allocate_any(request: Request, context: Context, cache: *mut Cache, bins: *mut Bins) -> *mut u8 {
         // SAFETY: see the module's note.
-        match unsafe { (*pools).try_allocate::<false>(Native::assume(), &mut *cache, context, request) } {
+        match unsafe { (*bins).try_allocate::<false>(Native::assume(), &mut *cache, context, request) } {
             Some(address) => address as *mut u8,
             None => slow::allocate_in(request, context),
         }
     }
 
     #[inline(never)]
-    unsafe fn free_plain(address: usize, claim: Claim, pools: *mut Pools) {
+    unsafe fn free_plain(address: usize, claim: Claim, bins: *mut Bins) {
         // SAFETY: see the module's note.
         unsafe {
-            if (*pools).try_free::<true>(Native::assume(), address, claim).is_none() {
-                free_any(address, claim, pools);
+            if (*bins).try_free::<true>(Native::assume(), address, claim).is_none() {
+                free_any(address, claim, bins);
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn free_any(address: usize, claim: Claim, pools: *mut Pools) {
+    unsafe fn free_any(address: usize, claim: Claim, bins: *mut Bins) {
         // SAFETY: see the module's note.
         unsafe {
-            if (*pools).try_free::<false>(Native::assume(), address, claim).is_none() {
+            if (*bins).try_free::<false>(Native::assume(), address, claim).is_none() {
                 slow::free(address, claim);
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn resize(address: usize, claim: Claim, request: Request, pools: &Pools) -> Option<Resize> {
+    unsafe fn resize(address: usize, claim: Claim, request: Request, bins: &Bins) -> Option<Resize> {
         // SAFETY: see the module's note.
-        pools.try_resize(unsafe { Native::assume() }, address, claim, request)
+        bins.try_resize(unsafe { Native::assume() }, address, claim, request)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::block::{Claim, Kind, Request, Sighting};
+use crate::block::{Claim, Kind, Lookup, Request};
 use crate::heap::Heap;
+use crate::home::Caller;
 use crate::options::Options;
 
 const FREE: Claim = Claim::unsized_of(Kind::Malloc);
@@ -15,13 +16,13 @@ fn heap() -> &'static Heap {
 #[test]
 fn a_thread_that_exits_does_not_end_the_delay_of_another() {
     let (heap, request) = (heap(), Request::malloc(1000));
-    let cache = heap.caches.attach().unwrap();
-    (0..200).for_each(|_| _ = heap.allocate(Some(cache), request).unwrap());
-    let freed = heap.allocate(None, request).unwrap();
-    heap.free(None, freed, FREE).unwrap();
-    heap.caches.detach(cache);
-    (0..2000).for_each(|_| _ = heap.allocate(None, request).unwrap());
-    assert!(matches!(heap.sight(freed), Sighting::Freed(_)));
+    let cache = heap.slab.caches.attach().unwrap();
+    (0..200).for_each(|_| _ = heap.allocate(&mut Caller::with(Some(cache)), request).unwrap());
+    let freed = heap.allocate(&mut Caller::with(None), request).unwrap();
+    heap.free(&mut Caller::with(None), freed, FREE).unwrap();
+    heap.slab.caches.detach(cache);
+    (0..2000).for_each(|_| _ = heap.allocate(&mut Caller::with(None), request).unwrap());
+    assert!(matches!(heap.look_up(freed), Lookup::Freed(_)));
 }
 
 #[test]
@@ -29,7 +30,7 @@ fn grown_and_aligned_blocks_take_address_space_in_proportion() {
     const SIZE: usize = 64 << 10;
     for request in [Request::malloc(SIZE).growing(), Request::new(Kind::Malloc, SIZE, SIZE)] {
         let heap = heap();
-        (0..2000).for_each(|_| _ = heap.allocate(None, request).unwrap());
+        (0..2000).for_each(|_| _ = heap.allocate(&mut Caller::with(None), request).unwrap());
         assert!(heap.space.mapped() < 2000 * 5 * SIZE, "{request:?}: {}", heap.space.mapped());
     }
 }
@@ -38,8 +39,9 @@ fn grown_and_aligned_blocks_take_address_space_in_proportion() {
 fn page_aligned_blocks_on_huge_pages_have_random_places() {
     let heap = heap();
     let place = |_| {
-        let address = heap.allocate(None, Request::new(Kind::Malloc, 4 << 20, 4096)).unwrap();
-        heap.free(None, address, FREE).unwrap();
+        let address =
+            heap.allocate(&mut Caller::with(None), Request::new(Kind::Malloc, 4 << 20, 4096)).unwrap();
+        heap.free(&mut Caller::with(None), address, FREE).unwrap();
         address % (2 << 20)
     };
     assert!((0..200).map(place).collect::<HashSet<_>>().len() > 100);

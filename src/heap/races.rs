@@ -34,7 +34,7 @@ impl User {
 
     /// Has used `size` often enough to hold a magazine of its own.
     fn with_cache(heap: &'static Heap, size: usize) -> Self {
-        let mut user = Self { heap, cache: heap.caches.attach() };
+        let mut user = Self { heap, cache: heap.slab.caches.attach() };
         for _ in 0..if size < LARGE { 40 } else { 0 } {
             let block = user.allocate(size);
             user.free(block).unwrap();
@@ -45,12 +45,12 @@ impl User {
     fn allocate(&mut self, size: usize) -> usize {
         let (heap, request) = (self.heap, Request::malloc(size));
         let quick = self.cache.as_mut().and_then(|cache| cache.allocate(heap.config.cpu, request));
-        quick.unwrap_or_else(|| heap.allocate(self.cache.as_deref_mut(), request).unwrap())
+        quick.unwrap_or_else(|| heap.allocate(&mut Caller::with(self.cache.as_deref_mut()), request).unwrap())
     }
 
     fn free(&mut self, block: usize) -> Result<(), Violation> {
         let quick = self.cache.as_mut().and_then(|cache| cache.free(self.heap.config.cpu, block, CLAIM));
-        quick.map_or_else(|| self.heap.free(self.cache.as_deref_mut(), block, CLAIM), Ok)
+        quick.map_or_else(|| self.heap.free(&mut Caller::with(self.cache.as_deref_mut()), block, CLAIM), Ok)
     }
 
     fn allocate_many(&mut self, size: usize, count: usize) -> Vec<usize> {
@@ -66,7 +66,7 @@ impl User {
 impl Drop for User {
     fn drop(&mut self) {
         if let Some(cache) = self.cache.take().filter(|_| !std::thread::panicking()) {
-            self.heap.caches.detach(cache);
+            self.heap.slab.caches.detach(cache);
         }
     }
 }
@@ -75,7 +75,7 @@ impl Drop for User {
 fn assert_empties(heap: &'static Heap, live: impl IntoIterator<Item = usize>) {
     heap.verify(&mut |violation| panic!("{violation}"));
     User::without_cache(heap).free_all(live);
-    heap.reclaim(None).unwrap();
+    heap.give_up_addresses(&mut Caller::with(None)).unwrap();
     assert_eq!((heap.space.ledger.held(), heap.space.ledger.idle(), heap.space.mapped()), (0, 0, 0));
 }
 
@@ -110,7 +110,7 @@ fn a_resize_never_revives_a_freed_block() {
             let [freed, resized] = race(
                 FEW_ATOMICS,
                 [
-                    Box::new(move || heap.free(None, block, CLAIM)),
+                    Box::new(move || heap.free(&mut Caller::with(None), block, CLAIM)),
                     Box::new(move || heap.try_resize(block, CLAIM, Request::malloc(size - 1)).map(drop)),
                 ],
             );
@@ -183,7 +183,7 @@ fn a_newcomer_inherits_from_a_thread_that_exits() {
 
 #[test]
 fn a_trim_loses_no_slot_in_transit() {
-    hand_over(|user| user.heap.trim(None).map(|_| Vec::new()).unwrap());
+    hand_over(|user| user.heap.trim(&mut Caller::with(None)).map(|_| Vec::new()).unwrap());
 }
 
 #[test]
@@ -194,7 +194,7 @@ fn a_fork_takes_the_locks_in_an_order_that_cannot_deadlock() {
             let live = race(
                 EVERY_LOCK,
                 [
-                    Box::new(move || User { heap, cache: heap.caches.attach() }.allocate(size)),
+                    Box::new(move || User { heap, cache: heap.slab.caches.attach() }.allocate(size)),
                     Box::new(move || {
                         heap.hold_locks(Fork::Before);
                         let in_a_fork_handler = User::without_cache(heap).allocate(size);

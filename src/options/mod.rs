@@ -14,7 +14,7 @@ pub(crate) use table::Settings;
 use table::{COUNT, ROWS, defaults};
 use value::Shown;
 
-use crate::sys::{link, process};
+use crate::sys::os::{link, process};
 
 /// A named row of option values.
 ///
@@ -120,6 +120,14 @@ impl Settings {
             let _ = settings.write_help(out);
         }
         settings
+    }
+
+    pub(crate) fn traps_all(&self) -> bool {
+        self.profile == Profile::Trap
+    }
+
+    pub(crate) fn traps(&self) -> bool {
+        self.traps_all() || self.trap_sample != 0
     }
 
     fn write_help(&self, out: &mut dyn Write) -> fmt::Result {

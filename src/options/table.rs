@@ -143,6 +143,8 @@ options! {
     thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Either, 32 << 10, Lean | Strict => 4 * KIB;
     /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
     huge_pages: bool, Kind::Switch, Either, true, Lean => false;
+    /// Call `madvise`. Off suits seccomp filters that kill on it; free memory then stays resident.
+    madvise: bool, Kind::Switch, Higher, true;
     /// Make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.
     guard_markers: bool, Kind::Switch, Higher, true;
     /// Memory mappings that guard pages may add where they are made with `mprotect`.

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::block::{Block, Sighting};
+use crate::block::{Block, Lookup};
 
 /// Whether a call takes bytes from memory or puts them there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +17,13 @@ pub(crate) struct Access {
     pub(crate) direction: Direction,
     pub(crate) start: usize,
     pub(crate) len: usize,
-    pub(crate) there: Sighting,
+    pub(crate) there: Lookup,
 }
 
 impl Access {
     pub(crate) fn block(&self) -> Option<Block> {
         match self.there {
-            Sighting::Live(block) | Sighting::Freed(block) => Some(block),
+            Lookup::Live(block) | Lookup::Freed(block) => Some(block),
             _ => None,
         }
     }
@@ -42,7 +42,7 @@ impl fmt::Display for Access {
                 "stray {noun}: heap memory at {start:#x} holds no block, but was about to be {verb}"
             );
         };
-        let place = if there == Sighting::Freed(block) {
+        let place = if there == Lookup::Freed(block) {
             write!(out, "{noun} after free")?;
             "after it was freed"
         } else if start < block.start {

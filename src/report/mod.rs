@@ -16,8 +16,8 @@ pub(crate) use stderr::Stderr;
 pub(crate) use touch::{Target, Touch};
 pub(crate) use violation::{Failure, Violation};
 
-use crate::sys::frame::Frame;
-use crate::sys::{module, thread};
+use crate::sys::arch::frame::Frame;
+use crate::sys::os::{module, thread};
 use crate::unwind;
 
 const MOST_FRAMES: usize = 16;

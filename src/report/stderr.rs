@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::sys::{process, relay};
+use crate::sys::os::{process, relay};
 
 /// Collects text, so that a whole report usually takes one `write` and other threads cannot split it.
 pub(crate) struct Stderr {

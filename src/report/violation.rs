@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::Access;
 use super::Touch;
-use crate::block::{Block, Claim, Kind, Sighting};
+use crate::block::{Block, Claim, Kind, Lookup};
 use crate::options::Settings;
 
 /// A heap bug. Each `at` is the address of the first damaged byte.
@@ -30,10 +30,10 @@ pub(crate) enum Violation {
 
 impl Violation {
     /// For a free of `pointer`, which is not the start of a live block.
-    pub(crate) fn of_bad_pointer(pointer: usize, there: Sighting) -> Self {
+    pub(crate) fn of_bad_pointer(pointer: usize, there: Lookup) -> Self {
         match there {
-            Sighting::Freed(block) if block.start == pointer => Self::DoubleFree { block },
-            Sighting::Live(block) => Self::InteriorFree { block, pointer },
+            Lookup::Freed(block) if block.start == pointer => Self::DoubleFree { block },
+            Lookup::Live(block) => Self::InteriorFree { block, pointer },
             _ => Self::ForeignFree { pointer },
         }
     }

@@ -1,5 +1,7 @@
 //! The eight keyed bytes that follow a block, or that lie in a freed slot.
 
+use crate::sys::region::Region;
+
 /// A MAC tag, shaped for its job.
 ///
 /// The first byte has its high bit set, so a stray NUL or ASCII byte always breaks it. The last is
@@ -24,6 +26,20 @@ impl Canary {
     pub(crate) unsafe fn write(self, address: usize) {
         // SAFETY: passed on to the caller.
         unsafe { (address as *mut u64).write_unaligned(self.0) }
+    }
+
+    /// Writes the canary at the start of `bytes`, which have room for it.
+    pub(crate) fn write_in(self, bytes: Region) {
+        debug_assert!(bytes.len() >= Self::LEN);
+        if bytes.len() >= Self::LEN {
+            // SAFETY: the eight bytes lie in the region.
+            unsafe { self.write(bytes.start()) }
+        }
+    }
+
+    /// The address of the first byte at the start of `bytes` that differs from the canary, if any does.
+    pub(crate) fn first_change_in(self, bytes: Region) -> Option<usize> {
+        bytes.first_unlike(self.0.to_le_bytes())
     }
 
     /// The index of the first byte at `address` that differs from the canary, if any does.

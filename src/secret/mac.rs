@@ -1,7 +1,7 @@
 //! CMAC-AES-128 (RFC 4493) for messages of exactly one block, which costs one encryption.
 
-use crate::sys::cpu::{Cipher, Cpu, Detected};
-use crate::sys::process;
+use crate::sys::arch::{Cipher, Cpu, Detected};
+use crate::sys::os::process;
 
 pub(crate) struct Mac(Cipher);
 

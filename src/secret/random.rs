@@ -8,7 +8,7 @@ use rand_core::RngCore;
 use rand_pcg::Pcg64Mcg;
 
 use super::Mac;
-use crate::sys::cpu::Cpu;
+use crate::sys::arch::Cpu;
 
 pub(crate) struct Random(Pcg64Mcg);
 

@@ -42,8 +42,11 @@ pub(crate) struct Cards {
 impl Space {
     pub(crate) fn take_card<T>(&self, contents: T) -> Option<&'static Card> {
         let mut cards = self.cards.lock();
-        // SAFETY: see `Cards`.
-        let unused = cards.top.inspect(|card| cards.top = unsafe { card.contents::<Option<&Card>>().read() });
+        let unused = cards.top;
+        if let Some(card) = unused {
+            // SAFETY: see `Cards`.
+            cards.top = unsafe { card.contents::<Option<&Card>>().read() };
+        }
         drop(cards);
         // SAFETY: zero bytes are a card.
         let card = unused.or_else(|| unsafe { self.zeroed::<Card>() }.map(|card| &*card))?;

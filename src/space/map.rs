@@ -15,19 +15,50 @@ const LEAF_SPAN: usize = GRANULE * FANOUT;
 pub(super) type Leaf = [AtomicU64; FANOUT];
 pub(super) type Root = [AtomicPtr<Leaf>; FANOUT];
 
-/// A class, the address of the owner's metadata, and how far into its range the granule lies.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Owner(u64);
-
-impl Owner {
-    pub(crate) const NONE: Self = Self(0);
+/// Who answers for an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Owner {
+    Nobody,
+    /// It stands in the map as the number of a size class.
+    Slab,
     /// A guard between sub-bags. Only the fault handler tells it from foreign memory.
-    pub(crate) const GUARD: Self = Self::new(ClassId::NONE, 1);
+    Guard = ClassId::END,
+    Large,
+    #[cfg(not(ravelin_without = "trap"))]
+    Trap,
+    #[cfg(not(ravelin_without = "fuzz"))]
+    Fuzz,
+}
 
-    pub(crate) const fn new(class: ClassId, metadata: usize) -> Self {
+/// From the low bits up: an owner or a size class, how far into its range the granule lies, and the
+/// address of the owner's metadata.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Entry(u64);
+
+impl Entry {
+    pub(crate) const NONE: Self = Self::new(Owner::Nobody, 0);
+    pub(crate) const GUARD: Self = Self::new(Owner::Guard, 0);
+
+    pub(crate) const fn new(owner: Owner, metadata: usize) -> Self {
+        Self((metadata as u64) << 16 | owner as u64)
+    }
+
+    pub(crate) const fn of_class(class: ClassId, metadata: usize) -> Self {
+        debug_assert!(class.0 != 0 && class.0 < ClassId::END);
         Self((metadata as u64) << 16 | class.0 as u64)
     }
 
+    #[inline(always)]
+    pub(crate) const fn owner(self) -> Owner {
+        match self.0 as u8 {
+            1..ClassId::END => Owner::Slab,
+            // SAFETY: any other low byte came from an `Owner`, in `new`.
+            other => unsafe { core::mem::transmute::<u8, Owner>(other) },
+        }
+    }
+
+    /// The size class of a sub-bag. For any other owner it names a row of zeroes in the class table.
     #[inline(always)]
     pub(crate) const fn class(self) -> ClassId {
         ClassId(self.0 as u8)
@@ -51,15 +82,15 @@ pub(crate) struct Map(pub(super) &'static Root);
 
 impl Map {
     #[inline(always)]
-    fn entry(self, address: usize) -> Option<&'static AtomicU64> {
+    fn place(self, address: usize) -> Option<&'static AtomicU64> {
         // SAFETY: a leaf is null or lives for good.
         let leaf = unsafe { self.0.get(address / LEAF_SPAN)?.load(Acquire).as_ref() }?;
         Some(&leaf[address / GRANULE % FANOUT])
     }
 
     #[inline(always)]
-    pub(crate) fn owner(self, address: usize) -> Owner {
-        self.entry(address).map_or(Owner::NONE, |entry| Owner(entry.load(Acquire)))
+    pub(crate) fn entry(self, address: usize) -> Entry {
+        self.place(address).map_or(Entry::NONE, |entry| Entry(entry.load(Acquire)))
     }
 
     /// Makes the leaves that `pages` need.
@@ -74,12 +105,12 @@ impl Map {
         Some(())
     }
 
-    /// Gives whole granules, which came from this map's `Space`, to `owner`.
-    pub(crate) fn assign(self, pages: Pages, owner: Owner) {
+    /// Gives whole granules, which came from this map's `Space`, to the owner in `entry`.
+    pub(crate) fn assign(self, pages: Pages, entry: Entry) {
         for (index, address) in (pages.start..pages.end).step_by(GRANULE).enumerate() {
-            if let Some(entry) = self.entry(address) {
-                entry.store(
-                    if owner == Owner::NONE { 0 } else { owner.0 | u64::from(index as u8) << 8 },
+            if let Some(place) = self.place(address) {
+                place.store(
+                    if entry == Entry::NONE { 0 } else { entry.0 | u64::from(index as u8) << 8 },
                     Release,
                 );
             }

@@ -1,26 +1,28 @@
-//! One heap's address space: the pool for sub-bags, the arena for metadata, and the map of owners.
+//! One heap's address space: the addresses for sub-bags, the arena for metadata, and the map of owners.
 
 mod arena;
 mod cards;
+mod extent;
+mod ledger;
 mod map;
-mod pool;
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use arena::Arena;
 pub(crate) use cards::{CARD_BYTES, Card};
-pub(crate) use map::{GRANULE, Map, Owner};
-use pool::Pool;
-pub(crate) use pool::{Backing, Extent};
+use extent::Unassigned;
+pub(crate) use extent::{Backing, Extent};
+pub(crate) use map::{Entry, GRANULE, Map, Owner};
 
 use crate::config::Config;
-use crate::ledger::Ledger;
 use crate::options::Settings;
 use crate::secret::{Random, Seeds};
 use crate::sys::guard::Guards;
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::pages::Pages;
+use crate::sys::os::memory;
+use crate::sys::pages::{Access, Pages};
+use ledger::Ledger;
 
 /// What every part of a heap builds on. It lives in its own arena, for good.
 pub(crate) struct Space {
@@ -32,12 +34,15 @@ pub(crate) struct Space {
     seeds: Seeds,
     generation: AtomicU32,
     mapped: AtomicUsize,
-    pool: Mutex<Pool>,
+    unassigned: Mutex<Unassigned>,
     arena: Mutex<Arena>,
 }
 
 impl Space {
     pub(crate) fn new(settings: Settings) -> Option<&'static Self> {
+        if !settings.madvise {
+            memory::forbid_advice();
+        }
         let guards = Guards::new(settings.guard_markers, settings.guard_mappings);
         let config = Config::seal(settings, &guards)?;
         let mut arena = Arena::default();
@@ -54,7 +59,7 @@ impl Space {
                 seeds: Seeds::default(),
                 generation: AtomicU32::new(0),
                 mapped: AtomicUsize::new(0),
-                pool: Mutex::default(),
+                unassigned: Mutex::default(),
                 arena: Mutex::new(arena),
             });
             Some(&*place)
@@ -89,7 +94,7 @@ impl Space {
 
     /// Maps whole granules for blocks, ready for [`Map::assign`]. `align` is at least a granule.
     pub(crate) fn map_pages(&self, len: usize, align: usize) -> Option<Pages> {
-        let pages = Pages::map_aligned(len, align, self.config.page)?;
+        let pages = Pages::map_aligned(len, align, self.config.page, Access::ReadWrite)?;
         // SAFETY: zeroes are a leaf without owners.
         if self.map.cover(pages, || unsafe { self.zeroed() }.map(|leaf| &*leaf)).is_none() {
             // SAFETY: just mapped, and unused.
@@ -108,7 +113,7 @@ impl Space {
         if pages.is_empty() {
             return;
         }
-        self.map.assign(pages, Owner::NONE);
+        self.map.assign(pages, Entry::NONE);
         // SAFETY: passed on to the caller. At the limit on mappings only the memory can go.
         if unsafe { pages.unmap().inspect_err(|_| _ = pages.purge()) }.is_ok() {
             self.mapped.fetch_sub(pages.len(), Relaxed);
@@ -138,7 +143,7 @@ impl Space {
 
     pub(crate) fn hold_locks(&self, fork: Fork) {
         fork.hold(&self.cards);
-        fork.hold(&self.pool);
+        fork.hold(&self.unassigned);
         fork.hold(&self.arena);
     }
 }

@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use crate::config::ClassId;
+/// No heap has more size classes.
+pub(crate) const MOST_CLASSES: usize = 256;
 
 /// The live blocks in slots of one size, from [`Stats::classes`](super::Stats::classes).
 ///
@@ -29,14 +30,14 @@ pub struct ClassStats {
 
 /// Sorted by slot size. Classes that differ only in alignment share a row.
 #[derive(Clone)]
-pub(super) struct Classes {
-    rows: [ClassStats; ClassId::COUNT],
+pub(crate) struct Classes {
+    rows: [ClassStats; MOST_CLASSES],
     len: usize,
 }
 
 impl Default for Classes {
     fn default() -> Self {
-        Self { rows: [ClassStats::default(); ClassId::COUNT], len: 0 }
+        Self { rows: [ClassStats::default(); MOST_CLASSES], len: 0 }
     }
 }
 
@@ -46,7 +47,7 @@ impl Classes {
     }
 
     /// Call at most once for each class.
-    pub(super) fn add(&mut self, class: ClassStats) {
+    pub(crate) fn add(&mut self, class: ClassStats) {
         if class.live_blocks == 0 {
             return;
         }

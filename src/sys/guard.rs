@@ -5,9 +5,6 @@ use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::pages::{Access, Hint, Pages};
 
-const MADV_GUARD_INSTALL: i32 = 102;
-const MADV_GUARD_REMOVE: i32 = 103;
-
 const SMALLEST_PAGE: usize = 4096;
 
 /// Protecting pages in the middle of a mapping cuts it in three.
@@ -55,7 +52,7 @@ impl Guards {
 
     /// Maps `len` bytes for metadata, for good. These few guards are outside the budget.
     pub(crate) fn map_between_guards(&self, len: usize, page: usize) -> Option<Pages> {
-        let inner = Pages::at(Pages::map(len + 2 * page)?.start + page, len);
+        let inner = Pages::at(Pages::map(len + 2 * page, Access::ReadWrite)?.start + page, len);
         for start in [inner.start - page, inner.end] {
             // SAFETY: just mapped, and not part of the result.
             unsafe { self.place(Pages::at(start, page), false) };
@@ -84,11 +81,10 @@ impl Guards {
             return false;
         }
         // SAFETY: the caller of `install` gave the pages up.
-        if unsafe { pages.advise(MADV_GUARD_INSTALL) }.is_err() {
+        if unsafe { pages.mark() }.is_err() {
             // The kernel stops at the first locked page, and leaves the markers before it.
             if pages.len() > SMALLEST_PAGE {
-                // SAFETY: as above.
-                let _ = unsafe { pages.advise(MADV_GUARD_REMOVE) };
+                let _ = pages.unmark();
             }
             return false;
         }
@@ -108,9 +104,8 @@ impl Guards {
     pub(crate) unsafe fn remove(&self, pages: Pages, guard: Guard) -> bool {
         let removed = match guard {
             Guard::Skipped => true,
+            Guard::Marker => pages.unmark().is_ok(),
             // SAFETY: the pages are the caller's, and only gain access.
-            Guard::Marker => unsafe { pages.advise(MADV_GUARD_REMOVE) }.is_ok(),
-            // SAFETY: as above.
             Guard::Protection => unsafe { pages.protect(Access::ReadWrite) }.is_ok(),
         };
         if removed {

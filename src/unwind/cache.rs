@@ -5,6 +5,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::hash::scramble;
 use super::rule::Rule;
 use super::stamp::Stamp;
 
@@ -15,18 +16,6 @@ type Entry = [AtomicU64; 3];
 
 static SETS: [[Entry; 2]; 1 << SET_BITS] =
     [const { [const { [const { AtomicU64::new(0) }; 3] }; 2] }; 1 << SET_BITS];
-
-/// A bijection whose high bits depend on all of `value`.
-#[inline(always)]
-pub(super) fn scramble(value: u64) -> u64 {
-    value.wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// Adds `value` to a running hash.
-#[inline(always)]
-pub(super) fn absorb(hash: u64, value: u64) -> u64 {
-    scramble(hash.rotate_left(29) ^ value)
-}
 
 #[inline(always)]
 fn locate(pc: usize) -> (u64, &'static [Entry; 2]) {

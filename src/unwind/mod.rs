@@ -21,6 +21,7 @@
 //! into is unmapped after being checked: by a racing thread, or as [`stack`] describes.
 
 mod cache;
+mod hash;
 mod program;
 mod reader;
 mod rule;
@@ -30,14 +31,16 @@ mod stride;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod trace;
 
-use crate::sys::frame::{Frame, code_address};
-use crate::sys::module;
-use cache::absorb;
+use crate::sys::arch::frame::{Frame, code_address};
+use crate::sys::os::module::{self, UnwindSegment};
+use hash::absorb;
 use rule::Rule;
 use stack::Stack;
 use stamp::Stamp;
 use stride::Stride;
+pub(crate) use trace::Trace;
 
 /// Calls `visit` with each return address above `start`, innermost first, until it returns false
 /// or the stack ends or cannot be followed. `start.pc` itself is not visited.
@@ -129,7 +132,7 @@ fn is_current(pc: usize, stamp: Stamp) -> bool {
 #[inline(never)]
 fn learn(pc: usize) -> Option<(Rule, Stamp)> {
     let module = module::containing(pc)?;
-    let found = module.unwind_segment().and_then(|segment| tables::look_up(&segment, pc));
+    let found = module.unwind_segment().and_then(|segment| rule_and_stamp(&segment, pc));
     let rule = found.map_or(Rule::END, |(rule, _)| rule);
     let stamp = match module.is_permanent() {
         true => Stamp::PERMANENT,
@@ -144,10 +147,15 @@ fn learn(pc: usize) -> Option<(Rule, Stamp)> {
 #[cfg(any(test, fuzzing))]
 pub fn fuzz_tables(bytes: &[u8], pc: usize) {
     let segment = module::UnwindSegment { bytes, address: 0, header: 0 };
-    if let Some((_, stamp)) = tables::look_up(&segment, pc) {
+    if let Some((_, stamp)) = rule_and_stamp(&segment, pc) {
         assert_eq!(Stamp::of_entry(&segment, stamp.0 as u32 as usize), Some(stamp));
     }
     if let Some(length) = bytes.first_chunk().map(|length| u32::from_ne_bytes(*length)) {
         core::hint::black_box(tables::rule_from(&segment, length as usize + 4, pc));
     }
+}
+
+fn rule_and_stamp(segment: &UnwindSegment, pc: usize) -> Option<(Rule, Stamp)> {
+    let (rule, fde) = tables::look_up(segment, pc)?;
+    Some((rule, Stamp::of_entry(segment, fde)?))
 }

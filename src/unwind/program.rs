@@ -2,7 +2,7 @@
 
 use super::reader::Reader;
 use super::rule::{Base, Rule, Saved};
-use crate::sys::frame::{DWARF_FP, DWARF_SP};
+use crate::sys::arch::frame::{DWARF_FP, DWARF_SP};
 
 /// What a CIE says about all of its functions.
 pub(super) struct Common<'a> {

@@ -8,11 +8,13 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::cache::{absorb, scramble};
+use super::hash::{absorb, scramble};
 use super::rule::{Base, Rule, Saved};
 use super::stride::Stride;
-use crate::sys::frame::{Frame, code_address, is_readable, load_word};
-use crate::sys::module;
+use crate::sys::arch::frame::{Frame, code_address};
+use crate::sys::arch::load::load_word;
+use crate::sys::os::futex::is_readable;
+use crate::sys::os::module;
 
 /// No supported system protects memory in smaller units.
 const PAGE: usize = 4096;

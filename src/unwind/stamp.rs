@@ -1,9 +1,9 @@
 //! Tells whether the module that a cached rule came from is still the one at that address.
 
-use super::cache::absorb;
+use super::hash::absorb;
 use super::reader::Reader;
 use super::tables;
-use crate::sys::module::{Module, UnwindSegment};
+use crate::sys::os::module::{Module, UnwindSegment};
 
 /// Marks a stamp that was taken from a build ID.
 const WHOLE_MODULE: u64 = 1 << 33;

@@ -6,13 +6,12 @@
 use super::program::{self, Common};
 use super::reader::Reader;
 use super::rule::Rule;
-use super::stamp::Stamp;
-use crate::sys::module::UnwindSegment;
+use crate::sys::os::module::UnwindSegment;
 
 /// The rule at `pc`, or `None` if no FDE covers it.
-pub(super) fn look_up(segment: &UnwindSegment, pc: usize) -> Option<(Rule, Stamp)> {
+pub(super) fn look_up(segment: &UnwindSegment, pc: usize) -> Option<(Rule, usize)> {
     let fde = search_index(segment, pc)?;
-    Some((rule_from(segment, fde, pc)?, Stamp::of_entry(segment, fde)?))
+    Some((rule_from(segment, fde, pc)?, fde))
 }
 
 /// The offset of the last FDE that starts at or before `pc`, by the table in `.eh_frame_hdr`.

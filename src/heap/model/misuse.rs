@@ -3,10 +3,10 @@
 use std::vec::Vec;
 
 use super::Model;
-use crate::block::{Block, Claim, Kind, Request, Sighting};
-use crate::config::ClassId;
+use crate::block::{Block, Claim, Kind, Lookup, Request};
 use crate::report::{Failure, Violation};
 use crate::secret::Canary;
+use crate::space::Owner;
 
 /// Past this, only small blocks are damaged, so that a long run stays within memory.
 const MOST_SPOILED: usize = 16 << 20;
@@ -51,8 +51,9 @@ impl Model {
         let Some((start, size, align, _)) = self.pick(which) else { return };
         let (block, claim) = (Block { start, size }, Claim::sized(Kind::Rust, size, align));
         let (settings, page) = (&self.heap.config.settings, self.heap.config.page);
-        let class = self.heap.space.map.owner(start).class();
-        let has_own_pages = matches!(class, ClassId::LARGE | ClassId::TRAP) || size + align > 500_000;
+        let is_painted = settings.profile == crate::Profile::Fuzz;
+        let has_own_pages =
+            self.heap.space.map.entry(start).owner() != Owner::Slab && !is_painted || size + align > 500_000;
         let may_spoil = size + align <= SMALL || self.spoiled < MOST_SPOILED;
         let (pointer, lie, expected) = match misuse {
             Misuse::InteriorFree if size > 1 => {
@@ -90,9 +91,9 @@ impl Model {
 
     fn free_twice(&mut self, block: Block, claim: Claim) {
         self.free(block.start, claim).unwrap();
-        let expected = match self.heap.sight(block.start) {
+        let expected = match self.heap.look_up(block.start) {
             // Its addresses have gone back already.
-            Sighting::Foreign | Sighting::Unused => Violation::ForeignFree { pointer: block.start },
+            Lookup::Foreign | Lookup::Unused => Violation::ForeignFree { pointer: block.start },
             _ => Violation::DoubleFree { block },
         };
         assert_eq!(self.free(block.start, claim), Err(expected));

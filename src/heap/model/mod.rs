@@ -10,11 +10,12 @@ use std::vec::Vec;
 pub(super) use misuse::Misuse;
 
 use super::Heap;
-use crate::block::{Block, Claim, Kind, Request, Resize, Sighting};
-use crate::cache::Cache;
-use crate::options::Options;
+use crate::block::Context;
+use crate::block::{Block, Claim, Kind, Lookup, Request, Resize};
+use crate::home::Caller;
+use crate::home::slab::Cache;
+use crate::options::{Options, Profile};
 use crate::report::{Failure, Violation};
-use crate::typed::Context;
 
 #[derive(Clone, Debug)]
 pub(super) enum Action {
@@ -50,7 +51,7 @@ impl Model {
     /// The heap lives for good.
     pub(super) fn new(options: Options) -> Self {
         let heap = Heap::new(options.seed(1).resolve()).unwrap();
-        Self { heap, cache: heap.caches.attach(), blocks: BTreeMap::new(), spoiled: 0 }
+        Self { heap, cache: heap.slab.caches.attach(), blocks: BTreeMap::new(), spoiled: 0 }
     }
 
     fn allocate(&mut self, request: Request) -> Result<usize, Failure> {
@@ -60,7 +61,10 @@ impl Model {
             .as_mut()
             .and_then(|cache| cache.allocate_plain(cpu, request).or_else(|| cache.allocate(cpu, request)));
         let context = Context::of_token(request.size as u64 % 5);
-        quick.map_or_else(|| heap.allocate_in(self.cache.as_deref_mut(), request, context), Ok)
+        quick.map_or_else(
+            || heap.allocate(&mut Caller { cache: self.cache.as_deref_mut(), context }, request),
+            Ok,
+        )
     }
 
     fn free(&mut self, start: usize, claim: Claim) -> Result<(), Violation> {
@@ -69,14 +73,14 @@ impl Model {
             .cache
             .as_mut()
             .and_then(|cache| cache.free_plain(cpu, start, claim).or_else(|| cache.free(cpu, start, claim)));
-        quick.map_or_else(|| heap.free(self.cache.as_deref_mut(), start, claim), Ok)?;
-        assert!(!matches!(heap.sight(start), Sighting::Live(_)));
+        quick.map_or_else(|| heap.free(&mut Caller::with(self.cache.as_deref_mut()), start, claim), Ok)?;
+        assert!(!matches!(heap.look_up(start), Lookup::Live(_)));
         Ok(())
     }
 
     fn adopt(&mut self, start: usize, size: usize, align: usize) {
         assert_eq!(start % align, 0);
-        assert_eq!(self.heap.sight(start), Sighting::Live(Block { start, size }));
+        assert_eq!(self.heap.look_up(start), Lookup::Live(Block { start, size }));
         let before = self.blocks.range(..=start + size).next_back();
         assert!(before.is_none_or(|(other, (size, ..))| other + size < start), "overlap at {start:#x}");
         let byte = (start >> 4) as u8 | 1;
@@ -115,7 +119,8 @@ impl Model {
                 let request = Request::new(Kind::Rust, size, 1 << align_log2);
                 for _ in 0..count.min(1 + 100_000 / (size + (1 << align_log2))) {
                     let start = self.allocate(if zeroed { request.zeroed() } else { request }).unwrap();
-                    let is_wiped = self.heap.config.settings.wipe && self.heap.fuzz.is_none();
+                    let is_wiped =
+                        self.heap.config.settings.wipe && self.heap.config.settings.profile != Profile::Fuzz;
                     assert!(!(zeroed || is_wiped) || is_filled(start, size, 0));
                     self.adopt(start, size, 1 << align_log2);
                 }
@@ -130,33 +135,32 @@ impl Model {
                     self.free(start, Claim::sized(Kind::Rust, size, align)).unwrap();
                 }
             }
-            Action::Trim => _ = self.heap.trim(self.cache.as_deref_mut()).unwrap(),
-            Action::Reclaim => self.heap.reclaim(self.cache.as_deref_mut()).unwrap(),
+            Action::Trim => _ = self.heap.trim(&mut Caller::with(self.cache.as_deref_mut())).unwrap(),
+            Action::Reclaim => {
+                self.heap.give_up_addresses(&mut Caller::with(self.cache.as_deref_mut())).unwrap()
+            }
             Action::ChangeThread => match self.cache.take() {
-                Some(cache) => self.heap.caches.detach(cache),
-                None => self.cache = self.heap.caches.attach(),
+                Some(cache) => self.heap.slab.caches.detach(cache),
+                None => self.cache = self.heap.slab.caches.attach(),
             },
-            Action::NextInput => self.heap.fuzz.into_iter().for_each(|fuzz| {
-                fuzz.end_input(&mut |violation, _| panic!("{violation}"));
-                fuzz.begin_input(&mut |violation, _| panic!("{violation}"));
-            }),
+            Action::NextInput =>
+            {
+                #[cfg(not(ravelin_without = "fuzz"))]
+                if let Some(fuzz) = self.heap.fuzz {
+                    fuzz.end_input(&mut |violation, _| panic!("{violation}"));
+                    fuzz.begin_input(&mut |violation, _| panic!("{violation}"));
+                }
+            }
             Action::Misuse { misuse, which, at } => self.commit(misuse, which, at),
         }
     }
 
     pub(super) fn assert_sound(&self) {
         self.heap.verify(&mut |violation| panic!("{violation}"));
-        let in_slots =
-            self.heap.config.classes.all().iter().map(|class| self.heap.caches.bags.count_live(class));
-        let trapped =
-            self.heap.trap.map(|trap| trap.tally()).map(|tally| (tally.live_blocks, tally.live_bytes));
-        let in_arena = self.heap.fuzz.map(|fuzz| fuzz.census()).map(|census| (census.blocks, census.bytes));
-        let counts: Vec<_> =
-            in_slots.chain([self.heap.large.count_live()]).chain(trapped).chain(in_arena).collect();
-        assert_eq!(counts.iter().map(|count| count.0).sum::<usize>(), self.blocks.len());
-        assert_eq!(
-            counts.iter().map(|count| count.1).sum::<usize>(),
-            self.blocks.values().map(|block| block.0).sum::<usize>()
-        );
+        let mut stats = crate::stats::Stats::default();
+        self.heap.count(&mut stats);
+        assert_eq!(stats.live_blocks, self.blocks.len());
+        assert_eq!(stats.live_bytes, self.blocks.values().map(|block| block.0).sum::<usize>());
+        assert!(self.heap.totals().held >= stats.live_bytes);
     }
 }

@@ -7,7 +7,7 @@ mod model;
 pub(crate) use model::*;
 #[cfg(not(all(test, loom)))]
 pub(crate) use {
-    super::futex::{wait, wake_one},
-    super::thread::identity,
+    super::os::futex::{wait, wake_one},
+    super::os::thread::identity,
     core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize},
 };

@@ -1,0 +1,60 @@
+//! One input of a fuzzer, on the process's heap.
+
+#[cfg(not(ravelin_without = "fuzz"))]
+mod input;
+#[cfg(not(ravelin_without = "fuzz"))]
+mod shortcut;
+mod target;
+
+use core::fmt::{self, Write};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+#[cfg(not(ravelin_without = "fuzz"))]
+pub use shortcut::FuzzAllocator;
+
+use crate::report::Stderr;
+
+/// Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed.
+///
+/// This needs [`Profile::Fuzz`](crate::Profile::Fuzz). [`fuzz_target!`](crate::fuzz_target) sets that and calls
+/// this for `cargo fuzz`; call it yourself under another fuzzer, or to replay an input in a test.
+///
+/// With [`fuzz_leaks`](crate::Options::fuzz_leaks), a `test` that leaves a block behind runs a second time, to
+/// tell a leak from state that is made on first use. A block in its result counts as left behind.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
+///
+/// ravelin::configure!(ravelin::Options::new().profile(ravelin::Profile::Fuzz));
+///
+/// fn main() {
+///     for input in ["a,b", ",,"] {
+///         let fields = ravelin::fuzz_input(|| input.split(',').collect::<Vec<_>>().len());
+///         assert!(fields >= 2);
+///     }
+/// }
+/// ```
+pub fn fuzz_input<R>(mut test: impl FnMut() -> R) -> R {
+    static WRONG_PROFILE: AtomicBool = AtomicBool::new(false);
+    #[cfg_attr(ravelin_without = "fuzz", allow(unused_mut, reason = "only an input sets it"))]
+    let mut result = None;
+    #[cfg(not(ravelin_without = "fuzz"))]
+    input::run(&mut || {
+        // The first run's result must not count as a leak of the second.
+        drop(result.take());
+        result = Some(test());
+    });
+    result.unwrap_or_else(|| {
+        note_once(&WRONG_PROFILE, format_args!("the profile is not `fuzz`, so inputs are not swept"));
+        test()
+    })
+}
+
+#[cold]
+fn note_once(said: &AtomicBool, text: fmt::Arguments<'_>) {
+    if !said.swap(true, Relaxed) {
+        let _ = writeln!(Stderr::new(), "ravelin: note: {text}");
+    }
+}

@@ -1,0 +1,186 @@
+//! C's allocation functions, as glibc behaves. [`export_malloc!`](crate::export_malloc) gives them their symbols.
+//!
+//! # Safety
+//! Each unsafe function asks of its caller what C asks.
+#![allow(clippy::missing_safety_doc, reason = "stated once, above")]
+
+mod info;
+
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
+
+pub use info::{Info, mallinfo, mallinfo2, malloc_info, malloc_stats, mallopt};
+
+use crate::block::{C_ALIGN, Claim, Kind, Request};
+use crate::global;
+use crate::sys::os::process::{self, EINVAL, ENOMEM};
+
+const UNSIZED: Claim = Claim::unsized_of(Kind::Malloc);
+
+#[inline(always)]
+pub fn malloc(size: usize) -> *mut c_void {
+    global::allocate(Request::malloc(size)).cast()
+}
+
+/// A product that would wrap becomes a size that no allocation can have.
+#[inline(always)]
+pub fn calloc(count: usize, size: usize) -> *mut c_void {
+    global::allocate(Request::malloc(count.saturating_mul(size)).zeroed()).cast()
+}
+
+#[inline(always)]
+unsafe fn release(pointer: *mut c_void, claim: Claim) {
+    if !pointer.is_null() {
+        // SAFETY: passed on to the caller.
+        unsafe { global::free(pointer.cast(), claim) }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn free(pointer: *mut c_void) {
+    // SAFETY: passed on to the caller.
+    unsafe { release(pointer, UNSIZED) }
+}
+
+#[inline(always)]
+pub unsafe fn free_sized(pointer: *mut c_void, size: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe { release(pointer, Claim::sized(Kind::Malloc, size, C_ALIGN)) }
+}
+
+#[inline(always)]
+pub unsafe fn free_aligned_sized(pointer: *mut c_void, align: usize, size: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        release(pointer, Claim::sized(Kind::Malloc, size, align.checked_next_power_of_two().unwrap_or(1)))
+    }
+}
+
+#[inline]
+pub unsafe fn realloc(pointer: *mut c_void, size: usize) -> *mut c_void {
+    if pointer.is_null() {
+        return malloc(size);
+    }
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if size == 0 {
+            free(pointer);
+            return null_mut();
+        }
+        global::reallocate(pointer.cast(), UNSIZED, Request::malloc(size)).cast()
+    }
+}
+
+#[inline]
+pub unsafe fn reallocarray(pointer: *mut c_void, count: usize, size: usize) -> *mut c_void {
+    // SAFETY: passed on to the caller.
+    unsafe { realloc(pointer, count.saturating_mul(size)) }
+}
+
+/// An alignment that is no power of two is rounded up to one.
+#[inline]
+pub fn memalign(align: usize, size: usize) -> *mut c_void {
+    let Some(align) = align.checked_next_power_of_two() else {
+        process::set_errno(EINVAL);
+        return null_mut();
+    };
+    global::allocate(Request::new(Kind::Malloc, size, align)).cast()
+}
+
+#[inline]
+pub unsafe fn posix_memalign(result: *mut *mut c_void, align: usize, size: usize) -> c_int {
+    if !align.is_power_of_two() || align < size_of::<usize>() {
+        return EINVAL;
+    }
+    let block = memalign(align, size);
+    if block.is_null() {
+        return ENOMEM;
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { result.write(block) };
+    0
+}
+
+#[inline]
+pub fn valloc(size: usize) -> *mut c_void {
+    memalign(process::page_size(), size)
+}
+
+#[inline]
+pub fn pvalloc(size: usize) -> *mut c_void {
+    valloc(size.checked_next_multiple_of(process::page_size()).unwrap_or(usize::MAX))
+}
+
+#[inline]
+pub fn malloc_usable_size(pointer: *mut c_void) -> usize {
+    crate::api::inspect::usable_size(pointer).unwrap_or(0)
+}
+
+#[inline]
+pub fn malloc_trim(_padding: usize) -> c_int {
+    crate::api::inspect::trim().into()
+}
+
+/// The constructor of whatever exports these functions.
+pub extern "C" fn on_load() {
+    global::serve_libc();
+}
+
+/// Defines C's allocation symbols in the crate that uses it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_malloc {
+    () => {
+        const _: () = {
+            use ::core::ffi::{c_int, c_void};
+            use $crate::raw::malloc::Info;
+
+            #[used]
+            #[unsafe(link_section = ".init_array.00000")]
+            static ON_LOAD: extern "C" fn() = $crate::raw::malloc::on_load;
+
+            $crate::export_malloc! {
+                malloc = malloc(size: usize) -> *mut c_void;
+                calloc = calloc(count: usize, size: usize) -> *mut c_void;
+                realloc = realloc(pointer: *mut c_void, size: usize) -> *mut c_void;
+                reallocarray = reallocarray(pointer: *mut c_void, count: usize, size: usize) -> *mut c_void;
+                free = free(pointer: *mut c_void) -> ();
+                free_sized = free_sized(pointer: *mut c_void, size: usize) -> ();
+                free_aligned_sized = free_aligned_sized(pointer: *mut c_void, align: usize, size: usize) -> ();
+                posix_memalign = posix_memalign(result: *mut *mut c_void, align: usize, size: usize) -> c_int;
+                aligned_alloc = memalign(align: usize, size: usize) -> *mut c_void;
+                memalign = memalign(align: usize, size: usize) -> *mut c_void;
+                valloc = valloc(size: usize) -> *mut c_void;
+                pvalloc = pvalloc(size: usize) -> *mut c_void;
+                malloc_usable_size = malloc_usable_size(pointer: *mut c_void) -> usize;
+                malloc_trim = malloc_trim(padding: usize) -> c_int;
+                mallopt = mallopt(parameter: c_int, value: c_int) -> c_int;
+                mallinfo = mallinfo() -> Info<c_int>;
+                mallinfo2 = mallinfo2() -> Info<usize>;
+                malloc_info = malloc_info(options: c_int, file: *mut c_void) -> c_int;
+                malloc_stats = malloc_stats() -> ();
+                cfree = free(pointer: *mut c_void) -> ();
+            }
+            #[cfg(target_env = "gnu")]
+            $crate::export_malloc! {
+                __libc_malloc = malloc(size: usize) -> *mut c_void;
+                __libc_calloc = calloc(count: usize, size: usize) -> *mut c_void;
+                __libc_realloc = realloc(pointer: *mut c_void, size: usize) -> *mut c_void;
+                __libc_free = free(pointer: *mut c_void) -> ();
+                __libc_memalign = memalign(align: usize, size: usize) -> *mut c_void;
+                __libc_valloc = valloc(size: usize) -> *mut c_void;
+                __libc_pvalloc = pvalloc(size: usize) -> *mut c_void;
+                __libc_mallopt = mallopt(parameter: c_int, value: c_int) -> c_int;
+                __libc_mallinfo = mallinfo() -> Info<c_int>;
+            }
+        };
+    };
+    ($($symbol:ident = $function:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, reason = "some of the functions are safe")]
+        unsafe extern "C" fn $symbol($($argument: $type),*) -> $result {
+            // SAFETY: passed on to the C caller.
+            unsafe { $crate::raw::malloc::$function($($argument),*) }
+        }
+    )+};
+}

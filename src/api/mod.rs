@@ -1,0 +1,20 @@
+//! What programs call: the Rust types and functions, and the C functions behind the libraries.
+
+mod allocator;
+#[cfg(feature = "allocator-api2")]
+mod allocator_api;
+mod bounds;
+mod harness;
+mod inspect;
+#[doc(hidden)]
+pub mod malloc;
+mod partition;
+mod pool;
+#[doc(hidden)]
+pub mod raw;
+
+pub use allocator::Ravelin;
+pub use harness::fuzz_input;
+pub use inspect::{object_size, stats, trim, usable_size, verify};
+pub use partition::Partition;
+pub use pool::{OutOfMemory, Pool, Subpool};

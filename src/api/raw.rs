@@ -1,0 +1,13 @@
+//! What the C libraries and this crate's macros need. No part of the public API: it may change at any time.
+
+pub use super::bounds::permits;
+#[cfg(not(ravelin_without = "fuzz"))]
+pub use super::harness::FuzzAllocator;
+pub use super::malloc;
+pub use super::pool::{Cleanup, Handle as PoolHandle, metadata};
+pub use crate::block::Context;
+pub use crate::block::{Block, Claim, Kind, Lookup, Request};
+pub use crate::global::{allocate, allocate_in, free, look_up, reallocate, reallocate_with};
+pub use crate::report::Direction;
+pub use crate::sys::os::link::ANCHOR;
+pub use crate::sys::os::process::{abort, write_stderr};

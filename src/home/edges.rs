@@ -1,0 +1,47 @@
+//! The canary and the padding of a block whose metadata has room for a nonce.
+
+use crate::block::Block;
+use crate::config::Config;
+use crate::report::Violation;
+use crate::secret::Canary;
+use crate::sys::region::Region;
+
+/// A block, and the bytes that hold it, its canary and its padding.
+#[derive(Clone, Copy)]
+pub(super) struct Edges {
+    pub(super) bytes: Region,
+    pub(super) block: Block,
+    /// Drawn anew for each block and size, so that no canary is ever valid twice.
+    pub(super) nonce: u32,
+}
+
+impl Edges {
+    fn canary(self, config: &Config) -> Canary {
+        // Addresses and sizes have 48 bits, which leaves room for the nonce.
+        let (Block { start, size }, nonce) = (self.block, u64::from(self.nonce));
+        Canary::from_tag(
+            config.mac.tag(config.cpu, [start as u64 | nonce << 48, size as u64 | nonce >> 16 << 48]),
+        )
+    }
+
+    fn after(self) -> Region {
+        self.bytes.from(self.block.end() - self.bytes.start())
+    }
+
+    pub(super) fn write_canary(self, config: &Config) {
+        if config.settings.canary {
+            self.canary(config).write_in(self.after());
+        }
+    }
+
+    pub(super) fn check(self, config: &Config) -> Result<(), Violation> {
+        if !config.settings.canary {
+            return Ok(());
+        }
+        let at = config
+            .first_nonzero(self.bytes.before(self.block.start - self.bytes.start()))
+            .or_else(|| self.canary(config).first_change_in(self.after()))
+            .or_else(|| config.first_nonzero(self.after().from(Canary::LEN)));
+        at.map_or(Ok(()), |at| Err(Violation::of_damage_near(self.block, at)))
+    }
+}

@@ -1,0 +1,198 @@
+//! A run of equal slots between guard pages, and its metadata, which lies elsewhere.
+
+mod record;
+
+use core::cell::Cell;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+pub(super) use record::{FENCE, Record};
+
+use crate::space::{Entry, GRANULE, Owner, Space};
+use crate::sys::guard::Guard;
+use crate::sys::pages::{Pages, align_up};
+use crate::sys::region::Region;
+
+/// What two levels of 64-bit words can keep track of.
+pub(super) const MOST_SLOTS: usize = 64 * 64;
+
+/// The atomics and `slots` can be read at any time, and the cells belong to whoever holds the home's lock.
+pub(super) struct Chunk {
+    slots: &'static [Record],
+    first: AtomicUsize,
+    slot_len: AtomicUsize,
+    /// The class that it belongs to, or none for a lone block, whose pages go when it is freed.
+    pub(super) class_index: Option<usize>,
+    /// Counts a class's chunks from its first.
+    pub(super) rank: usize,
+    pub(super) next: Cell<Option<&'static Chunk>>,
+    mapping: Cell<Pages>,
+    guards: Cell<[Guard; 2]>,
+    used: Cell<usize>,
+    /// A bit for each slot that is out, and one for each word of those that is full.
+    taken: &'static [Cell<u64>],
+    full_words: Cell<u64>,
+}
+
+// SAFETY: see the rule for the cells above.
+unsafe impl Sync for Chunk {}
+
+impl Chunk {
+    /// Makes the metadata for up to [`MOST_SLOTS`] slots, without addresses yet.
+    pub(super) fn new(
+        space: &Space,
+        count: usize,
+        class_index: Option<usize>,
+        rank: usize,
+    ) -> Option<&'static Self> {
+        let (slot_bytes, words) = (count * size_of::<Record>(), count.div_ceil(64));
+        let metadata = space.metadata_bytes(slot_bytes + words * size_of::<u64>())?;
+        // SAFETY: the bytes are fresh, aligned and never freed. Zeroes are blank slots, none of them taken.
+        let (slots, taken) = unsafe {
+            let words_at = (metadata + slot_bytes) as *const Cell<u64>;
+            (
+                core::slice::from_raw_parts(metadata as *const Record, count),
+                core::slice::from_raw_parts(words_at, words),
+            )
+        };
+        let chunk = space.keep(Self {
+            slots,
+            first: AtomicUsize::new(0),
+            slot_len: AtomicUsize::new(0),
+            class_index,
+            rank,
+            next: Cell::default(),
+            mapping: Cell::default(),
+            guards: Cell::default(),
+            used: Cell::default(),
+            taken,
+            full_words: Cell::default(),
+        })?;
+        Some(chunk)
+    }
+
+    /// Gives the slots addresses. The second page of the first is a multiple of `align`.
+    pub(super) fn map(&'static self, space: &Space, slot_len: usize, align: usize) -> Option<()> {
+        let page = space.config.page;
+        let (lead, len) = (align.max(2 * page) - page, align_up(self.slots.len() * slot_len, page));
+        let mapping = space.map_pages(align_up(lead + len + page, GRANULE), align.max(GRANULE))?;
+        let first = mapping.start + lead;
+        // SAFETY: both pages are in the new mapping, outside the slots.
+        self.guards
+            .set([first - page, first + len].map(|at| unsafe { space.guards.install(Pages::at(at, page)) }));
+        self.mapping.set(mapping);
+        self.first.store(first, Relaxed);
+        self.slot_len.store(slot_len, Relaxed);
+        space.map.assign(mapping, Entry::new(Owner::Fuzz, core::ptr::from_ref(self) as usize));
+        Some(())
+    }
+
+    /// Makes every access fault, if the kernel lets it.
+    ///
+    /// # Safety
+    /// No slot is live, and none is read or written again before the next [`Self::map`].
+    pub(super) unsafe fn revoke(&self, space: &Space) {
+        // SAFETY: passed on to the caller.
+        if unsafe { self.mapping.get().revoke() }.is_err() {
+            space.guards.count_skipped();
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::revoke`].
+    pub(super) unsafe fn unmap(&self, space: &Space) {
+        // SAFETY: passed on to the caller.
+        unsafe { space.unmap_pages(self.mapping.take()) };
+        for guard in self.guards.take() {
+            space.guards.forget(guard);
+        }
+        for slot in self.slots {
+            slot.header.mark_unused();
+        }
+    }
+
+    /// Gives the memory back if no slot is out, and returns the bytes of the slots that had any.
+    pub(super) fn purge(&self, page: usize) -> usize {
+        let warm = self.slots.iter().take_while(|slot| self.used.get() == 0 && !slot.is_blank());
+        let len = warm.map(|slot| slot.header.mark_unused()).count() * self.slot_len();
+        if len > 0 {
+            // SAFETY: the pages hold only free slots, and nothing counts on the contents of a blank one.
+            let _ = unsafe { Pages::at(self.first.load(Relaxed), align_up(len, page)).purge() };
+        }
+        len
+    }
+
+    /// The slot around `address`, whose `entry` is a chunk. Takes no lock.
+    #[inline(always)]
+    pub(super) fn slot_at(entry: Entry, address: usize) -> Option<&'static Record> {
+        // SAFETY: only `map` makes owners of this class, and chunks live for good.
+        let chunk = unsafe { &*(entry.metadata() as *const Self) };
+        chunk.slots.get(address.checked_sub(chunk.first.load(Relaxed))?.checked_div(chunk.slot_len())?)
+    }
+
+    #[inline(always)]
+    fn slot_len(&self) -> usize {
+        self.slot_len.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn index_of(&self, slot: &Record) -> usize {
+        (core::ptr::from_ref(slot) as usize - self.slots.as_ptr() as usize) / size_of::<Record>()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.used.get() == self.slots.len()
+    }
+
+    /// Takes the lowest free slot.
+    #[inline(always)]
+    pub(super) fn take(&'static self) -> Option<&'static Record> {
+        let high = self.full_words.get().trailing_ones() as usize;
+        let word = self.taken.get(high)?;
+        let low = word.get().trailing_ones() as usize;
+        let slot = self.slots.get(high * 64 + low)?;
+        word.set(word.get() | 1 << low);
+        self.full_words.set(self.full_words.get() | u64::from(word.get() == u64::MAX) << high);
+        self.used.set(self.used.get() + 1);
+        slot.chunk.set(Some(self));
+        Some(slot)
+    }
+
+    #[inline(always)]
+    pub(super) fn put_back(&self, slot: &Record) {
+        let index = self.index_of(slot);
+        if let Some(word) = self.taken.get(index / 64) {
+            word.set(word.get() & !(1 << (index % 64)));
+            self.full_words.set(self.full_words.get() & !(1 << (index / 64)));
+            self.used.set(self.used.get() - 1);
+        }
+    }
+}
+
+/// What a slot that has been taken knows through its chunk.
+impl Record {
+    /// Empty for a lone block that is freed, since its pages are gone.
+    #[inline(always)]
+    pub(super) fn bytes(&self) -> Region {
+        let (start, len) = match self.chunk.get() {
+            Some(chunk) if chunk.class_index.is_some() || !self.is_freed() => {
+                (chunk.first.load(Relaxed) + chunk.index_of(self) * chunk.slot_len(), chunk.slot_len())
+            }
+            _ => (0, 0),
+        };
+        // SAFETY: a class's chunks stay mapped for good, and a lone block's until it is freed.
+        unsafe { Region::new(start, len) }
+    }
+
+    /// What the slot counts for against the memory cap or the quarantine.
+    #[inline(always)]
+    pub(super) fn weight(&self) -> usize {
+        /// Bounds the number of mappings in the quarantine.
+        const GONE: usize = 256 << 10;
+        match self.bytes().len() {
+            0 => GONE,
+            len => len + size_of::<Self>(),
+        }
+    }
+}

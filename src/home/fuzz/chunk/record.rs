@@ -1,0 +1,145 @@
+//! One slot's metadata, and the paint that shows a stray write.
+//!
+//! ```text
+//! live:   | paint | block | paint |
+//! freed:  | paint                 |
+//! ```
+
+use core::cell::Cell;
+
+use super::Chunk;
+use crate::block::{Block, Kind, Lookup};
+use crate::home::header::Header;
+use crate::report::Violation;
+use crate::sys::region::Region;
+
+/// The least paint on each side of a block.
+pub(in super::super) const FENCE: usize = 32;
+
+/// All zero bytes are a slot that was never used. The header can be read at any time, and the cells
+/// belong to whoever holds the home's lock.
+pub(in super::super) struct Record {
+    pub(in super::super) header: Header,
+    paint: Cell<u8>,
+    /// Its damage has been reported. It is not judged again, and never reused.
+    condemned: Cell<bool>,
+    /// The period in which it was last allocated or freed.
+    pub(in super::super) period: Cell<u64>,
+    pub(in super::super) chunk: Cell<Option<&'static Chunk>>,
+    pub(in super::super) before: Cell<Option<&'static Record>>,
+    pub(in super::super) after: Cell<Option<&'static Record>>,
+}
+
+// SAFETY: see the rule for the cells above.
+unsafe impl Sync for Record {}
+
+impl Record {
+    #[inline(always)]
+    pub(in super::super) fn is_blank(&self) -> bool {
+        matches!(self.header.look_up(), Lookup::Unused)
+    }
+
+    #[inline(always)]
+    pub(in super::super) fn is_freed(&self) -> bool {
+        matches!(self.header.look_up(), Lookup::Freed(_))
+    }
+
+    #[inline(always)]
+    pub(in super::super) fn is_condemned(&self) -> bool {
+        self.condemned.get()
+    }
+
+    /// Puts a block in the slot's `bytes`, which leave at least a fence on each side.
+    #[inline(always)]
+    pub(in super::super) fn occupy(&self, bytes: Region, block: Block, kind: Kind, paint: u8) {
+        self.header.set_block(block);
+        self.paint.set(paint);
+        self.header.mark_live(kind);
+        let (front, back) = self.fences(bytes);
+        apply(front, paint);
+        apply(back, paint);
+    }
+
+    /// Paints over a block that is being freed.
+    #[inline(always)]
+    pub(in super::super) fn paint_over(&self, bytes: Region) {
+        // A fence's worth more keeps the shortest block long enough.
+        let block = self.header.block();
+        apply(bytes.from(block.start - bytes.start()).before(block.size + FENCE), self.paint.get());
+    }
+
+    #[inline(always)]
+    fn fences(&self, bytes: Region) -> (Region, Region) {
+        let block = self.header.block();
+        (bytes.before(block.start - bytes.start()), bytes.from(block.end() - bytes.start()))
+    }
+
+    /// Checks up to `reach` bytes on each side of a live block.
+    #[inline(always)]
+    pub(in super::super) fn check_fences(&self, bytes: Region, reach: usize) -> Result<(), Violation> {
+        let (front, back) = self.fences(bytes);
+        let (front, back) = (front.from(front.len().saturating_sub(reach)), back.before(reach));
+        let paint = self.paint.get();
+        if self.is_condemned() || is_painted(front, paint) & is_painted(back, paint) {
+            return Ok(());
+        }
+        self.condemn(first_change(back, paint).or_else(|| first_change(front, paint)))
+            .map_or(Ok(()), |at| Err(Violation::of_damage_near(self.header.block(), at)))
+    }
+
+    /// Checks all of a freed slot.
+    #[inline(always)]
+    pub(in super::super) fn check_freed(&self, bytes: Region) -> Result<(), Violation> {
+        if self.is_condemned() || is_painted(bytes, self.paint.get()) {
+            return Ok(());
+        }
+        self.condemn(first_change(bytes, self.paint.get()))
+            .map_or(Ok(()), |at| Err(Violation::WriteAfterFree { block: self.header.block(), at }))
+    }
+
+    /// Lets a damaged slot be used again.
+    pub(in super::super) fn pardon(&self) {
+        self.condemned.set(false);
+    }
+
+    fn condemn(&self, damage: Option<usize>) -> Option<usize> {
+        self.condemned.set(damage.is_some());
+        damage
+    }
+}
+
+type Stroke = [u64; FENCE / 8];
+
+/// The strokes that cover a region, which is empty or at least a fence long. The last overlaps the one before.
+#[inline(always)]
+fn strokes(bytes: Region) -> impl Iterator<Item = *mut Stroke> {
+    let last = bytes.len().wrapping_sub(FENCE);
+    let count = if bytes.len() < FENCE { 0 } else { bytes.len().div_ceil(FENCE) };
+    (0..count).map(move |index| (bytes.start() + last.min(index * FENCE)) as *mut Stroke)
+}
+
+#[inline(always)]
+fn apply(bytes: Region, paint: u8) {
+    // Keeps the loop from becoming a call of `memset`, which may be one that checks bounds.
+    let word = core::hint::black_box(u64::from_ne_bytes([paint; 8]));
+    for stroke in strokes(bytes) {
+        // SAFETY: the stroke lies in the region.
+        unsafe { stroke.write_unaligned([word; 4]) };
+    }
+}
+
+#[inline(always)]
+fn is_painted(bytes: Region, paint: u8) -> bool {
+    let (word, mut changes) = (u64::from_ne_bytes([paint; 8]), [0; 2]);
+    for stroke in strokes(bytes) {
+        // SAFETY: the stroke lies in the region.
+        let [a, b, c, d] = unsafe { stroke.read_unaligned() };
+        changes = [changes[0] | (a ^ word) | (c ^ word), changes[1] | (b ^ word) | (d ^ word)];
+    }
+    changes[0] | changes[1] == 0
+}
+
+#[cold]
+fn first_change(bytes: Region, paint: u8) -> Option<usize> {
+    bytes.first_unlike(core::iter::repeat(paint))
+}

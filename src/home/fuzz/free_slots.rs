@@ -1,0 +1,150 @@
+//! The free slots. The lowest is always taken first, so the order of earlier frees leaves no trace.
+
+use super::chunk::{Chunk, MOST_SLOTS};
+use super::chunk::{FENCE, Record};
+use crate::block::{C_ALIGN, Request};
+use crate::space::{GRANULE, Space};
+use crate::sys::pages::align_up;
+
+/// Slots grow in four steps for each doubling, from above the first size up to the second.
+const SMALLEST: usize = 2 * FENCE;
+const LARGEST: usize = 1 << 20;
+const STEPS_LOG2: u32 = 2;
+const CLASSES: usize = ((LARGEST / SMALLEST).ilog2() << STEPS_LOG2) as usize;
+
+const CHUNK: usize = SMALLEST * MOST_SLOTS;
+const FEWEST_SLOTS: usize = 4;
+
+/// Idle chunks are purged each time that this much new memory has been used.
+const PURGE_EVERY: usize = 128 << 20;
+
+/// The chunks of one class that have a free slot, by rising rank.
+#[derive(Clone, Copy, Default)]
+struct ChunkList {
+    first: Option<&'static Chunk>,
+    chunks: usize,
+}
+
+pub(super) struct FreeSlots {
+    space: &'static Space,
+    /// Inputs have their own lists, so that what the fuzzer allocates does not move their blocks.
+    classes: [ChunkList; 2 * CLASSES],
+    /// Metadata for lone blocks.
+    spare: Option<&'static Chunk>,
+    warmed: usize,
+}
+
+impl FreeSlots {
+    pub(super) fn new(space: &'static Space) -> Self {
+        Self { space, classes: [ChunkList::default(); 2 * CLASSES], spare: None, warmed: 0 }
+    }
+
+    /// A slot with room for the block and its fences, and where the block starts. The request is possible.
+    #[inline(always)]
+    pub(super) fn take(&mut self, request: Request, for_input: bool) -> Option<(&'static Record, usize)> {
+        let needed = request.size.max(1) + 2 * FENCE + request.align().saturating_sub(C_ALIGN);
+        // A chunk's address decides where a stricter alignment falls.
+        if needed > LARGEST || request.align() > GRANULE {
+            return self.take_lone(request);
+        }
+        let step_log2 = (needed - 1).ilog2() - STEPS_LOG2;
+        let steps = ((needed - 1) >> step_log2) + 1;
+        let doublings = (step_log2 + STEPS_LOG2 - SMALLEST.ilog2()) as usize;
+        let class = (doublings << STEPS_LOG2) + steps - (1 << STEPS_LOG2) - 1;
+        let index = class + usize::from(for_input) * CLASSES;
+        let chunk = match self.classes.get(index)?.first {
+            Some(chunk) => chunk,
+            None => self.grow(index, steps << step_log2)?,
+        };
+        let slot = chunk.take()?;
+        if chunk.is_full() {
+            self.classes.get_mut(index)?.first = chunk.next.take();
+        }
+        if slot.is_blank() {
+            self.warm(slot.weight());
+        }
+        Some((slot, align_up(slot.bytes().start() + FENCE, request.align())))
+    }
+
+    uninstrumented! {
+        #[cold]
+        fn grow(&mut self, index: usize, slot_len: usize) -> Option<&'static Chunk> {
+            let list = self.classes.get_mut(index)?;
+            let count = CHUNK.checked_div(slot_len)?.max(FEWEST_SLOTS);
+            let chunk = Chunk::new(self.space, count, Some(index), list.chunks)?;
+            chunk.map(self.space, slot_len, 1)?;
+            *list = ChunkList { first: Some(chunk), chunks: list.chunks + 1 };
+            list.first
+        }
+    }
+
+    /// A mapping for one block, with a page of paint before it and the rest of a page after it.
+    #[cold]
+    fn take_lone(&mut self, request: Request) -> Option<(&'static Record, usize)> {
+        let page = self.space.config.page;
+        let chunk = self.spare.or_else(|| Chunk::new(self.space, 1, None, 0))?;
+        self.spare = Some(chunk);
+        chunk.map(self.space, page + align_up(request.size + FENCE, page), request.align())?;
+        self.spare = chunk.next.take();
+        self.warm(request.size);
+        chunk.take().map(|slot| (slot, slot.bytes().start() + page))
+    }
+
+    #[inline(always)]
+    fn warm(&mut self, bytes: usize) {
+        self.warmed += bytes;
+        if self.warmed > PURGE_EVERY {
+            self.purge();
+        }
+    }
+
+    /// Gives back the memory of chunks without a block, and returns whether there was any.
+    #[cold]
+    pub(super) fn purge(&mut self) -> bool {
+        self.warmed = 0;
+        let chunks = |list: &ChunkList| core::iter::successors(list.first, |chunk| chunk.next.get());
+        self.classes.iter().flat_map(chunks).map(|chunk| chunk.purge(self.space.config.page)).sum::<usize>()
+            > 0
+    }
+
+    /// Turns a live slot into a freed one.
+    #[inline(always)]
+    pub(super) fn vacate(&self, slot: &Record) {
+        let bytes = slot.bytes();
+        slot.header.mark_freed();
+        match slot.chunk.get() {
+            // SAFETY: its one block is freed, and `bytes` is empty from here on.
+            Some(chunk) if chunk.class_index.is_none() => unsafe { chunk.revoke(self.space) },
+            _ if slot.is_condemned() => {}
+            _ => slot.paint_over(bytes),
+        }
+    }
+
+    /// Takes back a freed slot.
+    #[inline(always)]
+    pub(super) fn put_back(&mut self, slot: &Record) {
+        let Some(chunk) = slot.chunk.get().filter(|_| !slot.is_condemned()) else { return };
+        let was_full = chunk.is_full();
+        chunk.put_back(slot);
+        match chunk.class_index.and_then(|index| self.classes.get_mut(index)) {
+            Some(list) if was_full => list.insert(chunk),
+            Some(_) => {}
+            None => {
+                // SAFETY: its one block is freed.
+                unsafe { chunk.unmap(self.space) };
+                chunk.next.set(self.spare.replace(chunk));
+            }
+        }
+    }
+}
+
+impl ChunkList {
+    #[inline(always)]
+    fn insert(&mut self, chunk: &'static Chunk) {
+        let lower = core::iter::successors(self.first, |other| other.next.get());
+        chunk.next.set(match lower.take_while(|other| other.rank < chunk.rank).last() {
+            Some(before) => before.next.replace(Some(chunk)),
+            None => self.first.replace(chunk),
+        });
+    }
+}

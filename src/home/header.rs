@@ -1,0 +1,61 @@
+//! The part of a block's metadata that any thread may read at any time.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicUsize};
+
+use crate::block::{Block, Kind, Lookup};
+
+const UNUSED: u8 = 0;
+const FREED: u8 = 1;
+const LIVE: u8 = 4;
+
+/// All zero bytes are a header that is unused.
+#[derive(Default)]
+pub(super) struct Header {
+    state: AtomicU8,
+    start: AtomicUsize,
+    size: AtomicUsize,
+}
+
+impl Header {
+    #[inline(always)]
+    pub(super) fn block(&self) -> Block {
+        Block { start: self.start.load(Relaxed), size: self.size.load(Relaxed) }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_block(&self, block: Block) {
+        self.start.store(block.start, Relaxed);
+        self.size.store(block.size, Relaxed);
+    }
+
+    /// What made the block, if it is live.
+    #[inline(always)]
+    pub(super) fn kind(&self) -> Option<Kind> {
+        let state = self.state.load(Acquire);
+        (state & LIVE != 0).then(|| Kind::from_bits(state.into()))
+    }
+
+    #[inline(always)]
+    pub(super) fn look_up(&self) -> Lookup {
+        match self.state.load(Acquire) {
+            UNUSED => Lookup::Unused,
+            FREED => Lookup::Freed(self.block()),
+            _ => Lookup::Live(self.block()),
+        }
+    }
+
+    pub(super) fn mark_unused(&self) {
+        self.state.store(UNUSED, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_freed(&self) {
+        self.state.store(FREED, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_live(&self, kind: Kind) {
+        self.state.store(LIVE | kind as u8, Release);
+    }
+}

@@ -1,0 +1,127 @@
+//! A free slot: watched while it waits, checked once more, and occupied.
+
+use super::slot::{SPARSE, STRIPE, Slot, SlotOps};
+use super::word::{State, Word};
+use crate::block::Request;
+use crate::secret::{Canary, Dice};
+use crate::sys::arch::{self, Cpu};
+use crate::sys::pages::{Hint, Pages, align_up};
+
+impl<C: Cpu> SlotOps<C> {
+    /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
+    #[inline(always)]
+    pub(super) fn free_canary(self, slot: Slot, word: Word) -> Option<(Canary, usize)> {
+        if !self.has_free_canary() || word.state() != State::FREED {
+            return None;
+        }
+        let tag = self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]);
+        let places = word.size().saturating_sub(Canary::LEN) + 1;
+        Some((Canary::from_tag(tag), word.offset() + Dice::pair(tag[1]).0.below(places)))
+    }
+
+    /// Checks the free canary, and the other bytes at the offsets `from..to`.
+    #[inline(always)]
+    pub(super) fn is_clean_between(self, slot: Slot, word: Word, from: usize, to: usize) -> bool {
+        let bytes = self.bytes(slot).before(to);
+        let Some((canary, at)) = self.free_canary(slot, word) else {
+            return self.cpu.is_zero(bytes.from(from));
+        };
+        // SAFETY: the canary lies in the slot.
+        unsafe { canary.first_change(slot.start + at) }.is_none()
+            && self.cpu.is_zero(bytes.before(at).from(from))
+            && self.cpu.is_zero(bytes.from(from.max(at + Canary::LEN)))
+    }
+
+    /// One step of a patrol: checks the stripe of a free slot that starts at offset `from`.
+    #[inline(always)]
+    pub(crate) fn stripe_is_clean(self, slot: Slot, from: usize) -> bool {
+        if self.is_narrow() {
+            let len = self.slot_size.slot();
+            let canary =
+                if self.has_free_canary() { self.free_canary(slot, self.cell(slot).load()) } else { None };
+            // SAFETY: narrow slots are short, and the canary lies in the slot.
+            return unsafe {
+                match canary {
+                    Some((canary, at)) => {
+                        canary.first_change(slot.start + at).is_none()
+                            && self.cpu.short_is_zero_outside(slot.start, len, at, at + Canary::LEN)
+                    }
+                    None => self.cpu.short_are_zero([slot.start], len),
+                }
+            };
+        }
+        // Reading pages that have no memory yet would cost a fault each.
+        let word = self.cell(slot).load();
+        word.state() != State::FREED || self.is_clean_between(slot, word, from, from + STRIPE)
+    }
+
+    /// Checks several free slots at once, if the class is known to be plain.
+    #[inline(always)]
+    pub(crate) fn plain_are_clean(self, [a, b, c]: [Slot; 3]) -> bool {
+        // SAFETY: plain slots are short.
+        self.is_plain()
+            && unsafe { self.cpu.short_are_zero([a.start, b.start, c.start], self.slot_size.slot()) }
+    }
+
+    /// The last check of a free slot.
+    #[inline(always)]
+    pub(crate) fn is_fit_for_reuse(self, slot: Slot, request: Request) -> bool {
+        let (word, len) = (self.cell(slot).load(), self.slot_size.slot());
+        if !self.wipes() {
+            return true;
+        } else if self.is_narrow() {
+            return self.stripe_is_clean(slot, 0);
+        }
+        let scan = match word.state() {
+            State::BLANK => request.is_zeroed() && len < SPARSE,
+            _ => self.class.scan || request.is_zeroed(),
+        };
+        if scan && len >= SPARSE && word.state() == State::RELEASED {
+            Pages::around(slot.start, slot.start + len, self.config.page).hint(Hint::PopulateForReading);
+        }
+        self.is_clean_between(slot, word, 0, if scan { len } else { 0 })
+    }
+
+    /// Puts a block at a random offset in a free slot, and returns its address.
+    ///
+    /// # Safety
+    /// The slot is free, is of this class and is the caller's alone. The class was chosen for the request.
+    #[inline(always)]
+    pub(crate) unsafe fn occupy(self, slot: Slot, request: Request, dice: Dice) -> usize {
+        let cell = self.cell(slot);
+        let old = cell.load();
+        debug_assert!(matches!(old.state(), State::BLANK | State::FREED | State::RELEASED));
+        debug_assert!(self.class.offsets(request.size, request.align()) > 0);
+        if !self.wipes() && request.is_zeroed() && old.state() != State::BLANK {
+            self.wipe(slot, self.bytes(slot));
+        }
+        // Every slot is aligned for ordinary requests.
+        let lowest = if !self.is_plain() && request.is_over_aligned() {
+            align_up(slot.start, request.align()) - slot.start
+        } else {
+            0
+        };
+        let offsets =
+            ((self.slot_size.slot() - Canary::LEN - request.size - lowest) >> request.align_log2()) + 1;
+        let offset = lowest + (dice.below(offsets) << request.align_log2());
+        let word = old.next_use(request.kind(), offset, request.size);
+
+        // A sweep from another thread must not judge the slot while it changes.
+        cell.store(old.with_state(State::BUSY));
+        arch::order_stores();
+        self.erase_free_canary(slot, old);
+        self.publish(slot, word, slot.start + offset + request.size);
+        slot.start + offset
+    }
+
+    #[inline(always)]
+    pub(super) fn erase_free_canary(self, slot: Slot, word: Word) {
+        if self.has_free_canary() && self.is_narrow() {
+            // Quicker than finding the canary again.
+            self.wipe(slot, self.bytes(slot));
+        } else if let Some((_, at)) = self.free_canary(slot, word) {
+            // SAFETY: the canary lies in the slot.
+            unsafe { Canary::ABSENT.write(slot.start + at) };
+        }
+    }
+}

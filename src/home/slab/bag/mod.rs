@@ -1,0 +1,235 @@
+//! Slots, the sub-bags that hold them, and one locked bag of sub-bags for each class.
+
+mod bitmap;
+mod diagnose;
+mod free_slot;
+mod lanes;
+mod live_slot;
+mod private;
+mod purge;
+mod slot;
+mod sub_bag;
+mod sweep;
+mod word;
+
+use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use lanes::Lanes;
+pub(crate) use slot::{STRIPE, Slot, SlotOps};
+pub(crate) use sub_bag::{LANES, Lane, PrivateLane};
+use sub_bag::{LEAD, SubBag};
+
+use word::Word;
+
+use crate::config::{Class, ClassId};
+use crate::space::{Backing, GRANULE, Space};
+use crate::sys::lock::{Fork, Mutex};
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_down, align_up};
+
+/// Sub-bags grow with their class up to this size, or else to a few slots.
+const USUAL_SUB_BAG: usize = 256 << 10;
+const SLOTS_IN_BIG_SUB_BAG: usize = 4;
+
+/// Blocks in slots up to this size touch nearly every page, so memory given early is not wasted.
+const DENSE_SLOT: usize = 8 << 10;
+
+/// The most memory that a big class fetches ahead of need, to save system calls.
+const MOST_AHEAD: usize = 64 << 10;
+
+/// A class of dense slots gets huge pages once it is this big, which bounds the share left unused.
+const HUGE_FROM: usize = 16 << 20;
+
+/// All zero bytes are an empty bag.
+#[repr(align(64))]
+struct Bag {
+    state: Mutex<BagState>,
+    lanes: Lanes,
+    /// The head of a list that only grows, and can be read without the lock.
+    newest: AtomicPtr<SubBag>,
+    /// The number of warm slots. Written under the lock.
+    warm: AtomicUsize,
+}
+
+struct BagState {
+    /// The size of all sub-bags that have addresses.
+    bytes: usize,
+    /// Where the patrol goes on: a sub-bag and an offset into its slots.
+    patrolled: (Option<&'static SubBag>, usize),
+}
+
+impl BagState {
+    /// What the growth of `lane` goes by: the size of its class, or a private lane's own.
+    fn bytes_behind(&self, lane: Lane) -> usize {
+        if let Lane::Private(lane) = lane { lane.bytes.get() } else { self.bytes }
+    }
+}
+
+impl Bag {
+    fn sub_bags(&self) -> impl Iterator<Item = &'static SubBag> + use<> {
+        // SAFETY: the pointer is null, or a header that lives for good.
+        core::iter::successors(unsafe { self.newest.load(Acquire).as_ref() }, |sub_bag| sub_bag.older)
+    }
+}
+
+pub(crate) struct Bags {
+    pub(crate) space: &'static Space,
+    bags: &'static [Bag; ClassId::COUNT],
+    /// Bytes of cold slots ever given out.
+    warmed: AtomicUsize,
+}
+
+impl Bags {
+    pub(crate) fn new(space: &'static Space) -> Option<Self> {
+        // SAFETY: zero bytes are empty bags.
+        Some(Self { space, bags: unsafe { space.zeroed() }?, warmed: AtomicUsize::new(0) })
+    }
+
+    fn bag(&self, class: &Class) -> &'static Bag {
+        &self.bags[class.id.index()]
+    }
+
+    pub(crate) fn ops(&self, class: &'static Class) -> SlotOps {
+        SlotOps::of(self.space.config, class)
+    }
+
+    /// Fills `slots` from its end, in address order, and returns how many places at its start stay empty.
+    ///
+    /// With `soon`, all the slots are about to be used, so their pages are fetched in one call.
+    pub(crate) fn take(
+        &self,
+        class: &'static Class,
+        lane: Lane,
+        slots: &mut [MaybeUninit<Slot>],
+        soon: bool,
+    ) -> usize {
+        let bag = self.bag(class);
+        let (mut missing, mut warm, mut fresh) = (slots.len(), 0, Pages::default());
+        let mut state = bag.state.lock();
+        let (page, ahead) = (self.space.config.page, (state.bytes_behind(lane) / 16).min(MOST_AHEAD));
+        while missing > 0 {
+            let found = bag.lanes.best_for(lane).or_else(|| self.grow(class, &mut state, lane));
+            let Some(sub_bag) = found.or_else(|| bag.lanes.any()) else { break };
+            let is_warm = sub_bag.warm.count() > 0;
+            let (before, first) = (missing, sub_bag.slot(0));
+            let (slot_len, word_len) = (class.slot(), Word::bytes(class.narrow));
+            let mut places = slots.get_mut(..missing).unwrap_or_default().iter_mut().rev();
+            let taken = if is_warm { &sub_bag.warm } else { &sub_bag.cold }.take_lowest(missing, |index| {
+                let slot =
+                    Slot { start: first.start + index * slot_len, word: first.word + index * word_len };
+                places.next().map(|place| place.write(slot));
+            });
+            missing = places.len();
+            bag.lanes.file(sub_bag, lane);
+            if is_warm {
+                warm += before - missing;
+            } else if soon && class.slot() <= DENSE_SLOT {
+                let pages =
+                    Pages::around(sub_bag.slot(taken.start).start, sub_bag.slot(taken.end).start, page);
+                let earlier =
+                    core::mem::replace(&mut fresh, sub_bag.to_populate(pages, align_down(ahead, page)));
+                populate(earlier);
+            }
+        }
+        self.remove_warm(class, warm);
+        drop(state);
+
+        let cold = slots.len() - missing - warm;
+        if cold > 0 {
+            self.warmed.fetch_add(cold * class.slot(), Relaxed);
+        }
+        populate(fresh);
+        missing
+    }
+
+    /// Takes back free slots that [`Self::take`] gave out for `class`.
+    pub(crate) fn give_back(&self, class: &'static Class, slots: &[Slot]) {
+        let bag = self.bag(class);
+        let _state = bag.state.lock();
+        let mut rest = slots;
+        while let [first, ..] = rest {
+            // SAFETY: a slot's sub-bag is in the map while the slot is out.
+            let sub_bag = unsafe { SubBag::of(self.space.map.entry(first.start)) };
+            let (words, shift) =
+                (sub_bag.word(0)..sub_bag.word(sub_bag.slots), Word::bytes(class.narrow).ilog2());
+            let same = rest.iter().take_while(|slot| words.contains(&slot.word));
+            let count = sub_bag.warm.insert_all(same.map(|slot| (slot.word - words.start) >> shift));
+            if sub_bag.warm.count() == count {
+                bag.lanes.file(sub_bag, sub_bag.lane.get());
+            }
+            rest = rest.get(count.max(1)..).unwrap_or_default();
+        }
+        bag.warm.store(bag.warm.load(Relaxed) + slots.len(), Relaxed);
+        self.space.ledger.add_idle(slots.len() * class.slot());
+    }
+
+    /// The caller holds the bag's lock.
+    fn remove_warm(&self, class: &Class, count: usize) {
+        if count > 0 {
+            let warm = &self.bag(class).warm;
+            warm.store(warm.load(Relaxed) - count, Relaxed);
+            self.space.ledger.remove_idle(count * class.slot());
+        }
+    }
+
+    /// Adds a sub-bag, which has at least one free slot.
+    #[cold]
+    fn grow(&self, class: &'static Class, state: &mut BagState, lane: Lane) -> Option<&'static SubBag> {
+        let bytes = state.bytes_behind(lane);
+        let (space, bag) = (self.space, self.bag(class));
+        let (settings, mut random) = (&space.config.settings, space.random());
+        let huge = space.config.wants_huge_pages() && class.slot() <= DENSE_SLOT;
+        let sub_bag = match bag.lanes.vacant.front() {
+            Some(vacant) => vacant,
+            None => {
+                let usual = (bytes / 2).min(USUAL_SUB_BAG.max(SLOTS_IN_BIG_SUB_BAG * class.slot()));
+                let len = align_up(LEAD + class.slot() * (usual / class.slot()).max(1), GRANULE);
+                let len = if huge && bytes >= HUGE_FROM { HUGE_PAGE } else { len };
+                let sub_bag = SubBag::new(space, class, len, bag.sub_bags().next())?;
+                bag.newest.store(core::ptr::from_ref(sub_bag).cast_mut(), Release);
+                bag.lanes.file(sub_bag, lane);
+                sub_bag
+            }
+        };
+        let mut take = |backing| space.take_extent(sub_bag.len, backing, &mut random);
+        let extent = (huge && sub_bag.len == HUGE_PAGE).then(|| take(Backing::Huge)).flatten();
+        sub_bag.extent.set(extent.or_else(|| take(Backing::Small))?);
+        state.bytes += sub_bag.len;
+        if let Lane::Private(lane) = lane {
+            lane.adopt(sub_bag);
+        }
+
+        sub_bag.cold.fill(sub_bag.slots);
+        for index in (0..sub_bag.slots).take_while(|_| settings.overprovision > 0) {
+            if sub_bag.cold.count() > 1 && random.chance(settings.overprovision) {
+                sub_bag.cold.remove(index);
+            }
+        }
+        sub_bag.usable.set(sub_bag.cold.count());
+        space.map.assign(sub_bag.extent.get().pages, sub_bag.entry());
+        Some(sub_bag)
+    }
+
+    pub(crate) fn is_used(&self, class: &Class) -> bool {
+        self.bag(class).sub_bags().next().is_some()
+    }
+
+    /// Bytes of slots ever given out that may have needed new memory.
+    pub(crate) fn warmed(&self) -> usize {
+        self.warmed.load(Relaxed)
+    }
+
+    pub(crate) fn hold_locks(&self, fork: Fork) {
+        for class in self.space.config.classes.all() {
+            fork.hold(&self.bag(class).state);
+        }
+    }
+}
+
+/// One call is cheaper than a fault for each page, and than two where the first access is a check.
+fn populate(pages: Pages) {
+    if !pages.is_empty() {
+        pages.hint(Hint::PopulateForWriting);
+    }
+}

@@ -1,0 +1,137 @@
+//! Gives the memory of free slots back to the system, after checking it one last time.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::sub_bag::SubBag;
+use super::word::State;
+use super::{Bags, Slot, SlotOps};
+use crate::report::Violation;
+use crate::sys::arch::Cpu;
+use crate::sys::pages::{Pages, align_down, align_up};
+use crate::sys::region::Region;
+
+impl Bags {
+    /// Purges until at most `idle` bytes are warm, taking from the class that has most.
+    pub(crate) fn purge_down_to(&self, idle: usize) -> Result<(), Violation> {
+        let classes = self.space.config.classes.all();
+        // Other threads may free as fast as this one purges.
+        let mut left = self.space.ledger.idle().saturating_sub(idle);
+        while left > 0 {
+            let fullest =
+                classes.iter().max_by_key(|class| self.bag(class).warm.load(Relaxed) * class.slot());
+            let Some(class) = fullest else { break };
+            let _state = self.bag(class).state.lock();
+            let Some(sub_bag) = self.bag(class).lanes.oldest_warm() else { break };
+            let warm = sub_bag.warm.count();
+            let outcome = self.ops(class).purge(sub_bag);
+            self.remove_warm(class, warm - sub_bag.warm.count());
+            self.bag(class).lanes.file(sub_bag, sub_bag.lane.get());
+            outcome?;
+            left = left.saturating_sub(warm * class.slot());
+        }
+        Ok(())
+    }
+
+    /// Gives up the addresses of purged sub-bags without a block: the last resort before failing.
+    pub(crate) fn unmap_empty(&self) {
+        for class in self.space.config.classes.all() {
+            let mut state = self.bag(class).state.lock();
+            for sub_bag in self.bag(class).sub_bags() {
+                if sub_bag.cold.count() > 0 && sub_bag.cold.count() == sub_bag.usable.get() {
+                    for index in 0..sub_bag.slots {
+                        self.ops(class).cell(sub_bag.slot(index)).clear();
+                    }
+                    sub_bag.cold.fill(0);
+                    // SAFETY: every slot is in the bag, and is taken out of it here.
+                    unsafe { self.space.unmap_extent(sub_bag.extent.take()) };
+                    state.bytes -= sub_bag.len;
+                    self.bag(class).lanes.file(sub_bag, sub_bag.lane.get());
+                }
+            }
+        }
+    }
+}
+
+impl SlotOps {
+    /// Other slots are simply zero, and are scanned in full at every check.
+    fn marks_released(self) -> bool {
+        !self.class.narrow || self.class.free_canary
+    }
+
+    /// Makes every warm slot cold, and releases the pages around them that hold only free slots.
+    fn purge(self, sub_bag: &SubBag) -> Result<(), Violation> {
+        sub_bag.populated.take();
+        let mut done = 0;
+        while let Some(run) = sub_bag.warm.next_run(done) {
+            if self.marks_released() {
+                for index in run.clone() {
+                    self.mark_released(sub_bag.slot(index)).inspect_err(|_| sub_bag.warm.remove(index))?;
+                }
+            }
+            let pages = self.free_pages_around(sub_bag, run.start, run.end);
+            if !self.release_if_zero(pages) {
+                let first = sub_bag.index_at(pages.start.max(sub_bag.slot(0).start));
+                for index in first..sub_bag.slots.min(sub_bag.index_at(pages.end - 1) + 1) {
+                    self.check_or_retire(sub_bag.slot(index)).inspect_err(|_| {
+                        sub_bag.warm.remove(index);
+                        sub_bag.cold.remove(index);
+                    })?;
+                }
+            }
+            sub_bag.warm.take_lowest(sub_bag.cold.insert_all(run.clone()), drop);
+            done = run.end;
+        }
+        Ok(())
+    }
+
+    /// The pages that the slots `first..end` touch, without those at the edges that others still use.
+    fn free_pages_around(self, sub_bag: &SubBag, mut first: usize, mut end: usize) -> Pages {
+        let page = self.config.page;
+        let (low, high) =
+            (align_down(sub_bag.slot(first).start, page), align_up(sub_bag.slot(end).start, page));
+        // A slot with a free canary may hold it in a shared page, so it must be released first.
+        let is_spare = |index: usize| {
+            sub_bag.is_free(index)
+                && (!self.marks_released() || self.cell(sub_bag.slot(index)).load().state() != State::FREED)
+        };
+        while first > 0 && sub_bag.slot(first).start > low && is_spare(first - 1) {
+            first -= 1;
+        }
+        while sub_bag.slot(end).start < high && is_spare(end) {
+            end += 1;
+        }
+        // Nothing uses the bytes before the first slot, or after the last.
+        let start = if first == 0 { low } else { sub_bag.slot(first).start.max(low) };
+        Pages::within(
+            start,
+            if end == sub_bag.slots { high } else { sub_bag.slot(end).start.min(high) },
+            page,
+        )
+    }
+
+    /// Releases pages that hold only free slots, unless something was written there.
+    fn release_if_zero(self, pages: Pages) -> bool {
+        // SAFETY: the pages lie in free slots that the caller has to itself.
+        let is_zero = !self.class.wipe || self.cpu.is_zero(unsafe { Region::new(pages.start, pages.len()) });
+        if is_zero && !pages.is_empty() {
+            // SAFETY: as above. If the kernel refuses, the pages are zero all the same.
+            let _ = unsafe { pages.purge() };
+        }
+        is_zero
+    }
+
+    /// Releases the pages inside one free slot of the caller's. Returns false if it may be damaged.
+    pub(crate) fn purge_slot(self, slot: Slot) -> bool {
+        let word = self.cell(slot).load();
+        if word.state() != State::FREED {
+            return true;
+        }
+        self.is_clean_between(slot, word, 0, 0)
+            && self.mark_released(slot).is_ok()
+            && self.release_if_zero(Pages::within(
+                slot.start,
+                slot.start + self.class.slot(),
+                self.config.page,
+            ))
+    }
+}

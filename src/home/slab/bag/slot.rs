@@ -1,0 +1,200 @@
+//! Where a class's slots lie and what they hold. `free_slot` and `live_slot` have the checks.
+//!
+//! A check only says yes or no, and a no changes nothing. `diagnose` then finds out why.
+//!
+//! ```text
+//! live:   | zeroes | block | canary | zeroes |
+//! freed:  | zeroes, in big slots with a canary somewhere in the old block |
+//! ```
+
+use super::sub_bag::{LEAD, SubBag};
+use super::word::{Word, WordCell};
+use crate::block::Block;
+use crate::config::{Class, Config, SlotSize};
+use crate::secret::Canary;
+use crate::space::Entry;
+use crate::sys::arch::{self, Cpu, Detected};
+use crate::sys::region::Region;
+
+/// The most that one step of a patrol reads of a slot.
+pub(crate) const STRIPE: usize = 256;
+
+/// A block from this size on may span pages that the program never touched.
+pub(super) const SPARSE: usize = 16 << 10;
+
+/// The addresses of a slot and of its word. Only a `SlotOps` of the slot's class may be given it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C, align(16))]
+pub(crate) struct Slot {
+    pub(super) start: usize,
+    pub(super) word: usize,
+}
+
+impl Slot {
+    #[inline(always)]
+    pub(crate) const fn start(self) -> usize {
+        self.start
+    }
+
+    #[inline(always)]
+    pub(crate) const fn block(self, word: Word) -> Block {
+        Block { start: self.start + word.offset(), size: word.size() }
+    }
+}
+
+impl SubBag {
+    #[inline(always)]
+    pub(super) fn slot(&self, index: usize) -> Slot {
+        debug_assert!(index <= self.slots);
+        Slot { start: self.first() + index * self.class.slot(), word: self.word(index) }
+    }
+}
+
+/// The operations on the slots of one class.
+#[derive(Clone, Copy)]
+pub(crate) struct SlotOps<C = Detected> {
+    pub(super) cpu: C,
+    pub(super) config: &'static Config,
+    pub(crate) class: &'static Class,
+    /// A copy of the class's, so that the plain path need not read the class at all.
+    pub(super) slot_size: SlotSize,
+    /// Known to be plain. The fast path passes a constant, so the compiler drops every other case.
+    plain: bool,
+    narrow: bool,
+}
+
+impl SlotOps {
+    pub(crate) fn of(config: &'static Config, class: &'static Class) -> Self {
+        Self::new(config.cpu, config, class)
+    }
+}
+
+impl<C: Cpu> SlotOps<C> {
+    #[inline(always)]
+    pub(crate) fn new(cpu: C, config: &'static Config, class: &'static Class) -> Self {
+        Self { cpu, config, class, slot_size: class.slot_size, plain: false, narrow: class.narrow }
+    }
+
+    /// # Safety
+    /// If the ops is used, the class is plain and has this slot_size. It places no over-aligned request.
+    #[inline(always)]
+    pub(crate) unsafe fn assume_plain(self, slot_size: SlotSize) -> Self {
+        Self { slot_size, plain: true, narrow: true, ..self }
+    }
+
+    /// The same ops, if the class is narrow. The compiler then drops the code for wide ones.
+    #[inline(always)]
+    pub(crate) fn if_narrow(self) -> Option<Self> {
+        self.narrow.then_some(Self { narrow: true, ..self })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.plain
+    }
+
+    #[inline(always)]
+    pub(super) fn is_narrow(self) -> bool {
+        self.narrow
+    }
+
+    #[inline(always)]
+    pub(super) fn has_canary(self) -> bool {
+        self.plain || self.class.canary
+    }
+
+    #[inline(always)]
+    pub(super) fn has_free_canary(self) -> bool {
+        !self.plain && self.class.free_canary
+    }
+
+    #[inline(always)]
+    pub(super) fn wipes(self) -> bool {
+        self.plain || self.class.wipe
+    }
+
+    /// Fetches both ends of a slot and its word.
+    #[inline(always)]
+    pub(crate) fn prefetch(self, slot: Slot) {
+        arch::prefetch(slot.start);
+        arch::prefetch(slot.start + self.slot_size.slot() - 1);
+        arch::prefetch(slot.word);
+    }
+
+    /// Fetches a slot's word, and at most `len` of its bytes from offset `from` on.
+    #[inline(always)]
+    pub(crate) fn prefetch_part(self, slot: Slot, from: usize, len: usize) {
+        const LINE: usize = 64;
+        arch::prefetch(slot.word);
+        let (mut at, end) = (slot.start + from, slot.start + self.slot_size.slot().min(from + len));
+        while at < end {
+            arch::prefetch(at);
+            at += LINE;
+        }
+        arch::prefetch(end - 1);
+    }
+
+    /// Fetches whatever lies `distance` bytes from a slot.
+    #[inline(always)]
+    pub(crate) fn prefetch_at(self, slot: Slot, distance: isize) {
+        arch::prefetch(slot.start.wrapping_add_signed(distance));
+        arch::prefetch(slot.start.wrapping_add_signed(distance) + self.slot_size.slot() - 1);
+    }
+
+    /// The slot around `address`, whose `entry` is a sub-bag of this class.
+    #[inline(always)]
+    pub(crate) fn locate(self, entry: Entry, address: usize) -> Option<Slot> {
+        let first = entry.range_start(address) + LEAD;
+        let index = self.slot_size.slots_in(address.checked_sub(first)?);
+        let word = SubBag::word_address(entry.metadata(), index, self.is_narrow());
+        Some(Slot { start: first + index * self.slot_size.slot(), word })
+    }
+
+    #[inline(always)]
+    pub(crate) fn cell(self, slot: Slot) -> WordCell {
+        // SAFETY: the slot is of this class, which decides the width.
+        unsafe { WordCell::at(slot.word, self.is_narrow()) }
+    }
+
+    /// For a slot that is not blank, or that a bag gave out: others may reach past their sub-bag.
+    #[inline(always)]
+    pub(super) fn bytes(self, slot: Slot) -> Region {
+        // SAFETY: a sub-bag stays mapped while any of its slots is out of the bag, or the bag is locked.
+        unsafe { Region::new(slot.start, self.slot_size.slot()) }
+    }
+
+    #[inline(always)]
+    pub(super) fn canary(self, slot: Slot, word: Word) -> Canary {
+        Canary::from_tag(self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]))
+    }
+
+    #[inline(always)]
+    pub(super) fn publish(self, slot: Slot, word: Word, end: usize) {
+        if self.has_canary() {
+            // SAFETY: offset and size leave room for the canary in the slot.
+            unsafe { self.canary(slot, word).write(end) };
+        }
+        self.cell(slot).store(word);
+    }
+
+    /// Wipes at least `part` of a slot that is the caller's.
+    #[inline(always)]
+    pub(super) fn wipe(self, slot: Slot, part: Region) {
+        if self.is_narrow() {
+            // SAFETY: narrow slots are short.
+            unsafe { self.cpu.short_wipe(slot.start, self.slot_size.slot()) }
+        } else if part.len() < SPARSE {
+            self.cpu.wipe(part);
+        } else {
+            wipe_touched_pages(self.config, part);
+        }
+    }
+}
+
+/// Wipes without writing to pages that are zero already, which may have no memory behind them.
+#[inline(never)]
+fn wipe_touched_pages(config: &Config, bytes: Region) {
+    for run in config.touched_pages(bytes) {
+        config.cpu.wipe(run);
+    }
+}

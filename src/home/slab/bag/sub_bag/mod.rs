@@ -1,0 +1,136 @@
+//! A run of equal slots, and its metadata, which lies elsewhere.
+
+mod lane;
+mod list;
+
+use core::cell::Cell;
+use core::sync::atomic::AtomicPtr;
+
+pub(crate) use lane::{LANES, Lane, PrivateLane};
+use list::Links;
+pub(super) use list::{List, Lists};
+
+use super::bitmap::Bitmap;
+use super::word::Word;
+use crate::config::Class;
+use crate::space::{Entry, Extent, Owner, Space};
+use crate::sys::pages::Pages;
+
+/// Zero bytes before the first slot, so that the byte before any block can be checked.
+pub(super) const LEAD: usize = 64;
+
+/// The header. A word for each slot follows it, and then the bits of the two bitmaps.
+///
+/// The cells belong to whoever holds the lock of the class's bag. The other fields never change.
+#[repr(align(64))]
+pub(super) struct SubBag {
+    pub(super) class: &'static Class,
+    pub(super) len: usize,
+    pub(super) slots: usize,
+    /// The class's next older sub-bag.
+    pub(super) older: Option<&'static SubBag>,
+    /// Empty while the addresses are given back.
+    pub(super) extent: Cell<Extent>,
+    /// The number of slots that over-provisioning left in use.
+    pub(super) usable: Cell<usize>,
+    /// Free slots that came back since the last purge, and so have memory behind them.
+    pub(super) warm: Bitmap,
+    /// The other free slots.
+    pub(super) cold: Bitmap,
+    /// The pages that were fetched last, since the last purge.
+    pub(super) populated: Cell<Pages>,
+    pub(super) lane: Cell<Lane>,
+    links: Links,
+    /// Its private lane, if it has one. Unlike `lane`, this can be read without the lock.
+    made_for: AtomicPtr<PrivateLane>,
+}
+
+// SAFETY: the cells are used under the bag's lock only.
+unsafe impl Sync for SubBag {}
+
+impl SubBag {
+    /// Makes the metadata for `len` bytes of slots, without addresses yet.
+    pub(super) fn new(
+        space: &Space,
+        class: &'static Class,
+        len: usize,
+        older: Option<&'static Self>,
+    ) -> Option<&'static Self> {
+        let slots = class.slot_size.slots_in(len - LEAD);
+        // One more word, always blank, answers for addresses after the last slot.
+        let bitmaps = Self::word_address(0, slots + 1, class.narrow).next_multiple_of(size_of::<u64>());
+        let header = space.metadata_bytes(bitmaps + 2 * Bitmap::bytes_for(slots))?;
+        // SAFETY: the bytes are fresh, aligned, zero and never freed, and the three parts are disjoint.
+        unsafe {
+            (header as *mut Self).write(Self {
+                class,
+                len,
+                slots,
+                older,
+                extent: Cell::default(),
+                usable: Cell::new(0),
+                warm: Bitmap::at(header + bitmaps, slots),
+                cold: Bitmap::at(header + bitmaps + Bitmap::bytes_for(slots), slots),
+                populated: Cell::default(),
+                lane: Cell::new(Lane::Shared(0)),
+                links: Links::default(),
+                made_for: AtomicPtr::default(),
+            });
+            Some(&*(header as *const Self))
+        }
+    }
+
+    /// # Safety
+    /// `entry` came from the map, with a size class.
+    #[inline(always)]
+    pub(super) unsafe fn of(entry: Entry) -> &'static Self {
+        debug_assert!(entry.owner() == Owner::Slab);
+        // SAFETY: only `entry()` below makes such entries.
+        unsafe { &*(entry.metadata() as *const Self) }
+    }
+
+    pub(super) fn entry(&self) -> Entry {
+        Entry::of_class(self.class.id, self as *const Self as usize)
+    }
+
+    #[inline(always)]
+    pub(super) const fn word_address(header: usize, index: usize, narrow: bool) -> usize {
+        header + size_of::<Self>() + index * Word::bytes(narrow)
+    }
+
+    #[inline(always)]
+    pub(super) fn word(&self, index: usize) -> usize {
+        Self::word_address(self as *const Self as usize, index, self.class.narrow)
+    }
+
+    /// The address of the first slot.
+    #[inline(always)]
+    pub(super) fn first(&self) -> usize {
+        self.extent.get().pages.start + LEAD
+    }
+
+    /// The index of the slot around `address`, which is not before the first.
+    pub(super) fn index_at(&self, address: usize) -> usize {
+        self.class.slot_size.slots_in(address - self.first())
+    }
+
+    /// The pages to fetch so that `needed` have memory: none, or those and `ahead` bytes more.
+    pub(super) fn to_populate(&self, needed: Pages, ahead: usize) -> Pages {
+        let done = self.populated.get();
+        let start = if (done.start..=done.end).contains(&needed.start) { done.end } else { needed.start };
+        if start >= needed.end {
+            return Pages::default();
+        }
+        let end = (needed.end + ahead).min(self.extent.get().pages.end);
+        self.populated.set(Pages { start: needed.start, end });
+        Pages { start, end }
+    }
+
+    pub(super) fn is_free(&self, index: usize) -> bool {
+        self.warm.contains(index) || self.cold.contains(index)
+    }
+
+    pub(super) fn free_count(&self) -> usize {
+        self.warm.count() + self.cold.count()
+    }
+}

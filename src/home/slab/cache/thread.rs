@@ -1,0 +1,127 @@
+//! One thread's cache, and the fast path through it: no lock, no call, no report.
+//!
+//! Whatever is unusual makes these methods give up with nothing changed, and the heap then starts over.
+
+use super::magazine::Magazine;
+use crate::block::{Claim, Request, Resize};
+use crate::config::{ClassId, Config};
+use crate::home::slab::bag::SlotOps;
+use crate::secret::Random;
+use crate::space::{Map, Space};
+use crate::sys::arch::Cpu;
+
+/// Allocations between a thread's turns of housekeeping, each of which replaces its generator.
+pub(crate) const TURN: i32 = 1024;
+
+#[repr(align(64))]
+struct Line(Magazine);
+
+#[repr(C)]
+pub(crate) struct Cache {
+    pub(super) random: Random,
+    config: &'static Config,
+    map: Map,
+    /// Housekeeping is due once this is negative.
+    pub(super) countdown: i32,
+    /// The heap's generation when the turn began.
+    pub(super) generation: u32,
+    /// Allocations from the end of the turn until the next sample, which may come first.
+    pub(super) after_countdown: i64,
+    pub(super) lane: usize,
+    /// Under `typed`: zero, or the address of the bins that go with this cache.
+    pub(crate) bins: usize,
+    /// The index of the class that was patrolled last.
+    pub(super) patrolled: usize,
+    /// How often the patrol has been through all classes.
+    pub(super) rounds: usize,
+    pub(super) next_idle: Option<&'static mut Cache>,
+    magazines: [Line; ClassId::COUNT],
+}
+
+impl Cache {
+    pub(super) fn new(space: &Space) -> Option<&'static mut Self> {
+        let cache = space.metadata_bytes(size_of::<Self>())? as *mut Self;
+        // SAFETY: the bytes are fresh, aligned and never freed. Zeroes are valid for the other fields.
+        unsafe {
+            (&raw mut (*cache).random).write(space.random());
+            (&raw mut (*cache).config).write(space.config);
+            (&raw mut (*cache).map).write(space.map);
+            Some(&mut *cache)
+        }
+    }
+
+    /// The magazine of a class, and the generator to use with it.
+    #[inline(always)]
+    pub(super) fn magazine(&mut self, id: ClassId) -> (&mut Magazine, &mut Random) {
+        (&mut self.magazines[id.index()].0, &mut self.random)
+    }
+
+    /// Replaces the generator, and in a forked child also the choices that were made early.
+    pub(super) fn reseed(&mut self, space: &Space) {
+        self.random = space.random();
+        if core::mem::replace(&mut self.generation, space.generation()) != self.generation {
+            for class in self.config.classes.all() {
+                let (magazine, random) = self.magazine(class.id);
+                if !magazine.is_empty() {
+                    magazine.draw(random.roll().0);
+                }
+            }
+        }
+    }
+
+    /// Returns whether the turn goes on.
+    #[inline(always)]
+    pub(super) fn count_allocation(&mut self) -> bool {
+        self.countdown -= 1;
+        self.countdown >= 0
+    }
+
+    #[inline(always)]
+    fn ops<C: Cpu>(&self, cpu: C, id: ClassId) -> SlotOps<C> {
+        SlotOps::new(cpu, self.config, self.config.classes.get(id))
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate_plain(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
+        let id = self.config.classes.plain_for(request)?;
+        self.count_allocation().then_some(())?;
+        let (ops, (magazine, random)) = (self.ops(cpu, id), self.magazine(id));
+        // SAFETY: `plain_for` gives plain classes only, and none for an over-aligned request.
+        unsafe { magazine.allocate_plain(ops, request, random) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
+        let class = self.config.classes.choose(request, &self.config.settings)?;
+        self.count_allocation().then_some(())?;
+        let (ops, (magazine, random)) = (SlotOps::new(cpu, self.config, class), self.magazine(class.id));
+        magazine.allocate_any(ops, request, random)
+    }
+
+    #[inline(always)]
+    pub(crate) fn free_plain(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
+        let entry = self.map.entry(address);
+        let ops = self.ops(cpu, entry.class());
+        self.magazines[entry.class().index()].0.free_plain(ops, entry, address, claim)
+    }
+
+    /// Only size classes have magazines that are not empty, so any other owner gives up.
+    #[inline(always)]
+    pub(crate) fn free(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
+        let entry = self.map.entry(address);
+        let ops = self.ops(cpu, entry.class());
+        self.magazines[entry.class().index()].0.free(ops, entry, address, claim)
+    }
+
+    #[inline(always)]
+    pub(crate) fn resize(
+        &self,
+        cpu: impl Cpu,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Option<Resize> {
+        let entry = self.map.entry(address);
+        self.ops(cpu, entry.class()).quick_resize(entry, address, claim, request)
+    }
+}

@@ -1,0 +1,166 @@
+//! The home of most blocks: slots of equal size, in bags behind each thread's cache.
+//!
+//! `typed` is a policy of this home. It changes which free slot a block may take, and nothing else.
+
+pub(crate) mod bag;
+mod cache;
+mod retention;
+#[cfg(not(ravelin_without = "typed"))]
+pub(crate) mod typed;
+
+use bag::{Bags, SlotOps};
+pub(crate) use cache::{Cache, Caches};
+use retention::Retention;
+
+use super::{Caller, Home};
+use crate::block::{Claim, Lookup, Request, Resize};
+use crate::options::Profile;
+use crate::report::{Failure, Violation};
+use crate::space::{Entry, Space};
+use crate::stats::{ClassStats, Stats};
+use crate::sys::lock::Fork;
+
+pub(crate) struct Slab {
+    space: &'static Space,
+    pub(crate) caches: &'static Caches,
+    retention: Retention,
+    #[cfg(not(ravelin_without = "typed"))]
+    pub(crate) typed: Option<&'static typed::Typed>,
+}
+
+impl Slab {
+    pub(crate) fn new(space: &'static Space) -> Option<Self> {
+        let caches: &'static Caches = space.keep(Caches::new(Bags::new(space)?)?)?;
+        Some(Self {
+            space,
+            caches,
+            retention: Retention::default(),
+            #[cfg(not(ravelin_without = "typed"))]
+            typed: typed::Typed::if_wanted(&caches.bags)?,
+        })
+    }
+
+    #[inline]
+    fn ops(&self, entry: Entry) -> SlotOps {
+        self.caches.bags.ops(self.space.config.classes.get(entry.class()))
+    }
+
+    fn after_free(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
+        self.retention.after_free(self.caches)?;
+        self.keep_house(caller)
+    }
+
+    /// Gives the caller its turn of patrolling and ageing, if that is due.
+    fn keep_house(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
+        let Some(cache) = caller.cache.as_deref_mut() else { return Ok(()) };
+        if !self.caches.take_turn(cache)? {
+            return Ok(());
+        }
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            typed.tend(cache)?;
+        }
+        self.retention.age(self.caches)
+    }
+}
+
+impl Home for Slab {
+    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
+        self.keep_house(caller)?;
+        let (config, cache) = (self.space.config, caller.cache.as_deref_mut());
+        // A mapping's addresses would not stay with one context.
+        let fits =
+            |_: &_| config.settings.profile == Profile::Typed || !self.retention.prefers_mapping(request);
+        let Some(class) = config.classes.choose(request, &config.settings).filter(fits) else {
+            // A request beyond the heap's size may be for addresses only, or may fail.
+            self.retention.before_growth(self.caches, request.size.min(self.space.ledger.idle()))?;
+            return Ok(None);
+        };
+        self.retention.before_growth(self.caches, 0)?;
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            return typed.allocate(cache, caller.context, class, request).map(Some);
+        }
+        self.caches.allocate(cache, class, request).map(Some)
+    }
+
+    fn free(
+        &self,
+        caller: &mut Caller<'_>,
+        entry: Entry,
+        address: usize,
+        claim: Claim,
+    ) -> Result<(), Violation> {
+        let (ops, cache) = (self.ops(entry), caller.cache.as_deref_mut());
+        let slot = ops.free(entry, address, claim)?;
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            typed.accept(cache, entry, ops.class, slot);
+            return self.after_free(caller);
+        }
+        self.caches.accept(cache, ops.class, slot);
+        self.after_free(caller)
+    }
+
+    fn try_resize(
+        &self,
+        entry: Entry,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Result<Resize, Violation> {
+        self.ops(entry).try_resize(entry, address, claim, request)
+    }
+
+    #[inline(always)]
+    fn look_up(&self, entry: Entry, address: usize) -> Lookup {
+        self.ops(entry).look_up(entry, address)
+    }
+
+    fn verify(&self, found: &mut dyn FnMut(Violation)) {
+        self.caches.bags.verify(found);
+    }
+
+    fn count(&self, stats: &mut Stats) {
+        for class in self.space.config.classes.all() {
+            let (live_blocks, live_bytes) = self.caches.bags.count_live(class);
+            stats.classes.add(ClassStats { slot_size: class.slot(), live_blocks, live_bytes });
+            stats.add_live(live_blocks, live_bytes);
+        }
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            [stats.typed_pools, stats.typed_full_pools, stats.typed_merged_blocks] = typed.counts();
+        }
+    }
+
+    fn hold_locks(&self, fork: Fork) {
+        self.retention.hold_locks(fork);
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            typed.hold_locks(fork);
+        }
+        self.caches.hold_locks(fork);
+    }
+
+    fn trim(&self, caller: &mut Caller<'_>) -> Result<bool, Violation> {
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            typed.trim(caller.cache.as_deref_mut())?;
+        }
+        self.caches.trim(caller.cache.as_deref_mut())?;
+        let had_idle = self.space.ledger.idle() > 0;
+        self.caches.bags.purge_down_to(0).map(|()| had_idle)
+    }
+
+    fn give_up_addresses(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
+        #[cfg(not(ravelin_without = "typed"))]
+        if let Some(typed) = self.typed {
+            typed.drain(caller.cache.as_deref_mut());
+        }
+        self.caches.drain(caller.cache.as_deref_mut());
+        self.caches.bags.purge_down_to(0)?;
+        self.caches.bags.unmap_empty();
+        self.space.unmap_unassigned();
+        Ok(())
+    }
+}

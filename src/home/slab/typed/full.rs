@@ -1,0 +1,107 @@
+//! A bin for a busy context: a magazine like any other, over sub-bags of its own.
+
+use core::cell::Cell;
+
+use super::Typed;
+use super::small::SmallBin;
+use crate::config::Class;
+use crate::home::slab::bag::{Bags, PrivateLane};
+use crate::home::slab::cache::{Loaded, PrivateMagazine};
+use crate::report::Violation;
+
+/// Big slots lose their pages once their bin has been unused for this long.
+const PATIENCE_MS: u64 = 100;
+
+/// Only the thread whose bins it is among may use it.
+#[repr(C)]
+pub(super) struct FullBin {
+    magazine: PrivateMagazine,
+    class: &'static Class,
+    /// The same thread's next older one.
+    pub(super) older: Option<&'static Self>,
+    /// What it grew out of, while some of those blocks are still live.
+    small: Cell<Option<&'static mut SmallBin>>,
+    visits: Cell<usize>,
+    /// When it was last seen to be in use, or nothing once it has been purged.
+    used_at_ms: Cell<Option<u64>>,
+}
+
+impl FullBin {
+    pub(super) fn new(
+        bags: &Bags,
+        class: &'static Class,
+        label: usize,
+        older: Option<&'static Self>,
+    ) -> Option<&'static Self> {
+        let bin = bags.space.metadata_bytes(size_of::<Self>())? as *mut Self;
+        // SAFETY: the bytes are fresh, aligned, zero and never freed, and every field is written.
+        unsafe {
+            PrivateMagazine::open(&raw mut (*bin).magazine, bags, class, label);
+            (&raw mut (*bin).class).write(class);
+            (&raw mut (*bin).older).write(older);
+            (&raw mut (*bin).small).write(Cell::new(None));
+            (&raw mut (*bin).visits).write(Cell::new(0));
+            (&raw mut (*bin).used_at_ms).write(Cell::new(None));
+            Some(&*bin)
+        }
+    }
+
+    pub(super) fn succeed(&self, typed: &Typed, small: &'static mut SmallBin) {
+        self.small.set((!small.wind_down(typed, self.class)).then_some(small));
+    }
+
+    /// # Safety
+    /// The lane is labelled with the caller's own bins.
+    #[inline(always)]
+    pub(super) unsafe fn around(lane: &'static PrivateLane) -> &'static Self {
+        // SAFETY: only `new` opens such lanes, in the first field of a bin.
+        unsafe { &*(PrivateMagazine::address_around(lane) as *const Self) }
+    }
+
+    /// # Safety
+    /// The result is dropped before the next call.
+    #[inline(always)]
+    pub(super) unsafe fn magazine<'a>(&'static self, bags: &'a Bags) -> Loaded<'a> {
+        // SAFETY: one thread has the bin, and the caller vouches for the rest.
+        unsafe { self.magazine.load(bags, self.class) }
+    }
+
+    /// The same, for a caller that has the class at hand.
+    ///
+    /// # Safety
+    /// As above, and the class is the bin's.
+    #[inline(always)]
+    pub(super) unsafe fn magazine_of<'a>(&'static self, bags: &'a Bags, class: &'static Class) -> Loaded<'a> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.magazine.load(bags, class) }
+    }
+
+    pub(super) fn tend(
+        &'static self,
+        typed: &Typed,
+        now_ms: impl Fn() -> Option<u64>,
+    ) -> Result<(), Violation> {
+        if let Some(small) = self.small.take() {
+            self.succeed(typed, small);
+        }
+        // SAFETY: it ends with this function.
+        let mut magazine = unsafe { self.magazine(typed.bags) };
+        magazine.patrol(self.visits.replace(self.visits.get() + 1))?;
+        let Some(now) = magazine.is_purgeable().then(now_ms).flatten() else { return Ok(()) };
+        if magazine.was_used() {
+            self.used_at_ms.set(Some(now));
+        } else if self.used_at_ms.get().is_some_and(|then| now.saturating_sub(then) >= PATIENCE_MS) {
+            self.used_at_ms.set(None);
+            magazine.trim()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn trim(&'static self, typed: &Typed) -> Result<(), Violation> {
+        if let Some(small) = self.small.take() {
+            self.succeed(typed, small);
+        }
+        // SAFETY: it ends with the call.
+        unsafe { self.magazine(typed.bags) }.trim()
+    }
+}

@@ -1,0 +1,111 @@
+//! `fork` does not copy shared memory. So the parent copies the backings first, and the child then
+//! points its views at the copies and seals them again.
+
+use super::Views;
+use super::backing::SharedPages;
+use super::record::{Facts, Seal, State};
+use super::view::{Cell, View};
+use crate::block::{Block, Kind, Request};
+use crate::sys::arch::Cpu;
+use crate::sys::os::alias::{self, Shared};
+use crate::sys::os::{module, process};
+use crate::sys::region::Region;
+use crate::unwind::Trace;
+
+/// Whether this may be one of the blocks that libc writes to in the child before any fork handler has
+/// run: a `FILE`, a table of thread-specific data, or the name service's state. Takes the loader's lock.
+pub(super) fn may_be_libcs(request: Request, trace: &Trace) -> bool {
+    let range_of = |code| module::containing(code).map(|module| module.range());
+    let is_called_by_libc = || {
+        let (own, libc) = (range_of(may_be_libcs as *const () as usize)?, range_of(alias::code_in_libc())?);
+        Some(own == libc || libc.contains(&trace.frames().find(|address| !own.contains(address))?))
+    };
+    request.kind() == Kind::Malloc
+        && (192..=1024).contains(&request.size)
+        && is_called_by_libc() != Some(false)
+}
+
+fn copy_of(backing: &SharedPages) -> Option<Shared> {
+    let copy = Shared::map(backing.memory.get().pages().len())?;
+    for offset in backing.used_pages() {
+        let (from, to) = (backing.page_at(offset), (copy.pages().start + offset) as *mut u8);
+        // SAFETY: both backings have this page. Other threads' writes race as they would with `fork` itself.
+        unsafe { to.copy_from_nonoverlapping(from.start as *const u8, from.len()) };
+    }
+    Some(copy)
+}
+
+impl Views {
+    /// Blocks that other fork handlers make must not miss the snapshot, so they get private pages.
+    pub(super) fn can_share(&self) -> bool {
+        self.has_aliases && self.forking_process.is_none()
+    }
+
+    pub(super) fn before_fork(&mut self) {
+        for backing in self.backings() {
+            backing.snapshot.set(copy_of(backing));
+        }
+        self.forking_process = Some(alias::process_id());
+    }
+
+    pub(super) fn after_fork(&mut self) {
+        if self.forking_process.take().is_some_and(|parent| parent != alias::process_id()) {
+            self.leave_parent();
+        }
+        for snapshot in self.backings().filter_map(|backing| backing.snapshot.take()) {
+            // SAFETY: this is the parent, which has no view of the copy.
+            let _ = unsafe { snapshot.pages().unmap() };
+        }
+    }
+
+    /// For a block that another fork handler frees.
+    pub(super) fn wipe_in_snapshot(&self, cell: Cell, block: Block) {
+        if let Some(snapshot) = cell.view.backing.get().and_then(|backing| backing.snapshot.get()) {
+            let home = cell.bytes(block, self.page());
+            let start = snapshot.pages().start + (home.start() - cell.view.mapping().start);
+            // SAFETY: a view and its backing's copy have the same layout.
+            self.space.config.cpu.wipe(unsafe { Region::new(start, home.len()) });
+        }
+    }
+
+    /// In a child. One that was forked without handlers has no snapshot, and copies what is there now.
+    #[cold]
+    pub(super) fn leave_parent(&mut self) {
+        self.witness.reset();
+        self.forking_process = None;
+        self.random = self.space.random();
+        let copied = self.backings().all(|backing| {
+            let Some(copy) = backing.snapshot.take().or_else(|| copy_of(backing)) else { return false };
+            // SAFETY: views keep their own hold on the old memory, until they are replaced below.
+            let _ = unsafe { backing.memory.replace(copy).pages().unmap() };
+            true
+        });
+        if !(copied && self.views().all(|view| self.remap(view))) {
+            process::write_stderr(b"ravelin: out of memory: a forked child cannot get a heap of its own\n");
+            process::abort();
+        }
+    }
+
+    fn remap(&mut self, view: &'static View) -> bool {
+        let Some(backing) = view.backing.get() else { return true };
+        // SAFETY: the copy has the same contents, and the seals are put back below.
+        let mut worked = unsafe { backing.memory.get().alias_at(view.mapping().start) };
+        for cell in view.cells().filter(|cell| cell.facts().state == State::Forgiven) {
+            // SAFETY: the cell holds no block.
+            worked &= unsafe { alias::replace_with_zeroes(cell.pages()) };
+        }
+        view.sealed_runs(
+            |facts| facts.seal,
+            |old, pages, indices| {
+                // SAFETY: sealed cells hold no block.
+                let seal = unsafe { self.seal_pages(pages, 0) };
+                worked &= seal != Seal::Open;
+                for cell in indices.filter(|_| seal != old).filter_map(|index| view.cell(index)) {
+                    cell.record().set(Facts { seal, ..cell.facts() });
+                }
+            },
+        );
+        self.recount_mappings(view);
+        worked
+    }
+}

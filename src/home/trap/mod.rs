@@ -1,0 +1,331 @@
+//! Trapped blocks: each has virtual pages of its own, which fault from the moment that it is freed.
+//!
+//! This is DangZero (Gorter, Koning, Bos and Giuffrida) in user space. One lock covers it all: a
+//! free's system call costs more than the wait, and a scan or a `fork` needs everything at rest.
+
+mod backing;
+mod budget;
+mod fork;
+mod place;
+mod reclaim;
+mod record;
+mod seal;
+mod stacks;
+mod view;
+
+use core::ops::DerefMut;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::unwind::Trace;
+use backing::SharedPages;
+use budget::Budget;
+use place::{CLASSES, ViewClass};
+use record::{Facts, State};
+use stacks::{Stacks, Store};
+use view::{Cell, View};
+
+use super::slab::Cache;
+use super::{Caller, History, Home};
+use crate::block::{Claim, Lookup, Request, Resize};
+use crate::report::{Failure, Violation};
+use crate::secret::Random;
+use crate::space::{Entry, Space};
+use crate::stats::Stats;
+use crate::sys::arch::frame::Frame;
+use crate::sys::guard::Guards;
+use crate::sys::lock::{Fork, Mutex};
+use crate::sys::os::alias::{ForkWitness, Shared};
+use crate::sys::os::process;
+use crate::sys::pages::{Access, Pages};
+
+/// The most cells that a view has.
+const MOST_CELLS: usize = 512;
+
+const WARNING: &[u8] = b"ravelin: warning: some blocks cannot be trapped, and get the default protections
+  to trap more, raise trap_memory and trap_mappings in RAVELIN_OPTIONS, or the limits of the process\n";
+
+pub(crate) struct Trap {
+    space: &'static Space,
+    views: Mutex<Views>,
+    stacks: &'static Store,
+    tally: Tally,
+}
+
+/// The counters are written under the lock, and read at any time.
+#[derive(Default)]
+struct Tally {
+    live_blocks: AtomicUsize,
+    live_bytes: AtomicUsize,
+    trapped: AtomicUsize,
+    missed: AtomicUsize,
+    reclaims: AtomicUsize,
+}
+
+/// Everything under the lock.
+struct Views {
+    space: &'static Space,
+    /// Only some blocks come here, in a process that must never be stopped.
+    samples: bool,
+    has_aliases: bool,
+    markers: Guards,
+    random: Random,
+    budget: Budget,
+    stacks: Stacks,
+    classes: [ViewClass; CLASSES],
+    newest_view: Option<&'static View>,
+    unused_view: Option<&'static View>,
+    /// Pages freed since the last attempt to reclaim.
+    dead_pages: usize,
+    /// What that attempt cost, as the number of freed pages that pay for it, and whether it failed.
+    effort: usize,
+    is_thwarted: bool,
+    reclaims: usize,
+    witness: ForkWitness,
+    forking_process: Option<usize>,
+}
+
+// SAFETY: the cells of views, backings and stacks are reached through this value only.
+unsafe impl Send for Views {}
+
+impl Views {
+    fn page(&self) -> usize {
+        self.space.config.page
+    }
+
+    fn views(&self) -> impl Iterator<Item = &'static View> + use<> {
+        core::iter::successors(self.newest_view, |view| view.older).filter(|view| view.count() != 0)
+    }
+
+    fn backings(&self) -> impl Iterator<Item = &'static SharedPages> {
+        self.classes.iter().flat_map(ViewClass::backings)
+    }
+
+    /// A damaged cell is never used again.
+    fn check_or_retire(&self, cell: Cell) -> Result<(), Violation> {
+        cell.check(self.space.config).inspect_err(|_| {
+            if cell.facts().state == State::Live {
+                cell.record().note_free(0);
+            }
+            cell.record().set(Facts { state: State::Damaged, ..cell.facts() });
+        })
+    }
+}
+
+impl Trap {
+    /// The inner `None` is for options that trap nothing, and the outer for lack of memory.
+    pub(crate) fn if_wanted(space: &'static Space) -> Option<Option<&'static Self>> {
+        if !space.config.settings.traps() {
+            return Some(None);
+        }
+        let (settings, page) = (&space.config.settings, space.config.page);
+        let (samples, stacks) = (!settings.traps_all(), Stacks::new(space, Budget::for_stacks(settings))?);
+        let store = stacks.store;
+        let views = Views {
+            space,
+            samples,
+            // Samples are few, and private pages cost `fork` nothing.
+            has_aliases: !samples && Shared::is_supported(page),
+            markers: Guards::new(settings.guard_markers, 0),
+            random: space.random(),
+            budget: Budget::new(settings),
+            stacks,
+            classes: Default::default(),
+            newest_view: None,
+            unused_view: None,
+            dead_pages: 0,
+            effort: 0,
+            is_thwarted: false,
+            reclaims: 0,
+            witness: ForkWitness::new(page)?,
+            forking_process: None,
+        };
+        Some(Some(space.keep(Self {
+            space,
+            views: Mutex::new(views),
+            stacks: store,
+            tally: Tally::default(),
+        })?))
+    }
+
+    fn lock(&self) -> impl DerefMut<Target = Views> {
+        let mut views = self.views.lock();
+        if views.witness.is_in_child() {
+            views.leave_parent();
+        }
+        views
+    }
+
+    /// Whether this allocation is to be trapped.
+    fn wants(&self, cache: Option<&mut Cache>, request: Request) -> bool {
+        let settings = &self.space.config.settings;
+        let counted = self.space.config.has_fast_path() && request.size <= settings.large_above;
+        settings.traps_all()
+            || cache.map_or_else(
+                || self.space.random().below(settings.trap_sample) == 0,
+                |cache| cache.take_sample(settings.trap_sample, counted),
+            )
+    }
+
+    #[inline(never)]
+    fn allocate_at(&self, request: Request, frame: Frame) -> Result<Option<usize>, Failure> {
+        let (ledger, trace) = (&self.space.ledger, Trace::above(frame));
+        let may_share = self.space.config.settings.traps_all() && !fork::may_be_libcs(request, &trace);
+        ledger.charge(request.size)?;
+        let mut views = self.lock();
+        let outcome = views.allocate(request, may_share, &trace);
+        self.tally.reclaims.store(views.reclaims, Relaxed);
+        if let Ok(Some(_)) = outcome {
+            ledger.note_peak();
+            self.tally.trapped.store(self.tally.trapped.load(Relaxed) + 1, Relaxed);
+            self.count_live(1, request.size as isize);
+        } else {
+            ledger.refund(request.size);
+        }
+        // A request that no heap could meet is no reason to warn.
+        if outcome == Ok(None)
+            && (request.size < 1 << 30 || Pages::could_map(request.size + request.align(), Access::ReadWrite))
+        {
+            self.count_missed(1);
+        }
+        Ok(outcome?)
+    }
+
+    fn count_live(&self, blocks: isize, bytes: isize) {
+        for (count, change) in [(&self.tally.live_blocks, blocks), (&self.tally.live_bytes, bytes)] {
+            count.store(count.load(Relaxed).wrapping_add_signed(change), Relaxed);
+        }
+    }
+
+    /// Counts blocks that should have been trapped. A full budget is the normal state of sampling.
+    fn count_missed(&self, blocks: usize) {
+        let is_first = self.tally.missed.fetch_add(blocks, Relaxed) == 0 && blocks != 0;
+        if is_first && self.space.config.settings.traps_all() {
+            process::write_stderr(WARNING);
+        }
+    }
+
+    /// Judges a pointer from the metadata alone. The caller holds the lock.
+    fn judge(&self, address: usize, claim: Claim) -> Result<Cell, Violation> {
+        // A reclaim may have dropped the view while this thread waited.
+        let cell = Cell::find(self.space, address).ok_or(Violation::ForeignFree { pointer: address })?;
+        match cell.look_up() {
+            Lookup::Live(block) if block.start == address => {
+                Violation::check_claim(claim, block, cell.facts().kind, &self.space.config.settings)
+                    .map(|()| cell)
+            }
+            there => Err(Violation::of_bad_pointer(address, there)),
+        }
+    }
+
+    #[inline(never)]
+    fn free_at(&self, address: usize, claim: Claim, frame: Frame) -> Result<(), Violation> {
+        let trace = Trace::above(frame);
+        let mut views = self.lock();
+        let cell = self.judge(address, claim)?;
+        let size = cell.facts().size;
+        self.count_live(-1, -(size as isize));
+        views.check_or_retire(cell)?;
+        self.space.ledger.refund(size);
+        if !views.vacate(cell, &trace) {
+            self.count_missed(1);
+        }
+        Ok(())
+    }
+}
+
+impl Home for Trap {
+    /// A block that cannot be trapped gets the default protections.
+    #[inline(always)]
+    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
+        if self.wants(caller.cache.as_deref_mut(), request) {
+            self.allocate_at(request, Frame::here())
+        } else {
+            Ok(None)
+        }
+    }
+
+    #[inline(always)]
+    fn free(&self, _: &mut Caller<'_>, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
+        self.free_at(address, claim, Frame::here())
+    }
+
+    /// A trapped block always moves, so that every stale pointer faults.
+    fn try_resize(&self, _: Entry, address: usize, claim: Claim, _: Request) -> Result<Resize, Violation> {
+        let _views = self.lock();
+        let cell = self.judge(address, claim)?;
+        cell.check(self.space.config).map(|()| Resize::MustMove { old_size: cell.facts().size })
+    }
+
+    #[inline]
+    fn look_up(&self, entry: Entry, address: usize) -> Lookup {
+        Cell::at(entry, address).look_up()
+    }
+
+    fn history(&self, address: usize) -> Option<History> {
+        let cell = Cell::find(self.space, address).filter(|cell| cell.facts().state != State::Vacant)?;
+        let freed_at = match cell.facts().state {
+            State::Live => None,
+            State::Damaged if cell.record().freed_at() == 0 => None,
+            _ => Some(self.stacks.trace(cell.record().freed_at())),
+        };
+        Some(History { made_at: self.stacks.trace(cell.record().made_at()), freed_at })
+    }
+
+    fn forgive(&self, address: usize) -> bool {
+        let mut views = self.lock();
+        Cell::find(self.space, address).is_some_and(|cell| views.forgive(cell))
+    }
+
+    fn count(&self, stats: &mut Stats) {
+        let tally = &self.tally;
+        stats.add_live(tally.live_blocks.load(Relaxed), tally.live_bytes.load(Relaxed));
+        [stats.trapped_blocks, stats.trap_misses, stats.trap_reclaims] =
+            [&tally.trapped, &tally.missed, &tally.reclaims].map(|count| count.load(Relaxed));
+    }
+
+    fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
+        Ok(self.lock().backings().fold(false, |any, backing| backing.release_if_empty() | any))
+    }
+
+    /// The freed blocks that stop faulting count as missed.
+    fn give_up_addresses(&self, _: &mut Caller<'_>) -> Result<(), Violation> {
+        let blocks = self.lock().drop_dead_views()?;
+        self.count_missed(blocks);
+        Ok(())
+    }
+
+    fn verify(&self, found: &mut dyn FnMut(Violation)) {
+        let config = self.space.config;
+        let views = core::iter::successors(self.lock().newest_view, |view| view.older);
+        for cell in views.flat_map(View::cells) {
+            let views = self.lock();
+            // A live block stays the program's, whose free then retires it.
+            let is_live = cell.facts().state == State::Live;
+            let outcome = if is_live { cell.check(config) } else { views.check_or_retire(cell) };
+            drop(views);
+            if let Err(violation) = outcome {
+                found(violation);
+            }
+        }
+        let next_damage = || {
+            self.lock()
+                .backings()
+                .find_map(|backing| backing.retire_damaged(|slot| config.first_nonzero(slot)))
+        };
+        while let Some(at) = next_damage() {
+            found(Violation::StrayWrite { at });
+        }
+    }
+
+    /// Also gives a child its own memory.
+    fn hold_locks(&self, fork: Fork) {
+        if fork == Fork::Before {
+            fork.hold(&self.views);
+            self.lock().before_fork();
+        } else {
+            self.lock().after_fork();
+            fork.hold(&self.views);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Finds a cell for a new block, and makes the views and backings that this takes.
+
+use super::Views;
+use super::backing::{MOST_SLOTS, SharedPages};
+use super::budget::Cost;
+use super::record::{Facts, OFFSETS, SIZES, Seal, State};
+use super::view::{Cell, View};
+use crate::block::Request;
+use crate::report::Violation;
+use crate::secret::Canary;
+use crate::space::GRANULE;
+use crate::sys::arch::prefetch;
+use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
+use crate::unwind::Trace;
+
+/// One class for each size of slot, and then one for each size of private cell.
+const SHARED_CLASSES: usize = MOST_SLOTS.ilog2() as usize + 1;
+pub(super) const CLASSES: usize = SHARED_CLASSES + (OFFSETS / 4096).ilog2() as usize + 1;
+
+/// A sampled block takes at most this fraction of the budget.
+const SAMPLES_THAT_FIT: usize = 16;
+
+/// The views that serve one size.
+#[derive(Default)]
+pub(super) struct ViewClass {
+    /// The cell to try next.
+    pub(super) cursor: Option<Cell>,
+    /// Views in which a sweep has made room.
+    pub(super) to_refill: Option<&'static View>,
+    pub(super) newest_backing: Option<&'static SharedPages>,
+    last_backing: Option<&'static SharedPages>,
+}
+
+impl ViewClass {
+    pub(super) fn backings(&self) -> impl Iterator<Item = &'static SharedPages> + use<> {
+        core::iter::successors(self.newest_backing, |backing| backing.older)
+    }
+}
+
+/// How a request is to be housed.
+#[derive(Clone, Copy)]
+struct Plan {
+    request: Request,
+    /// Nothing for a view of its own.
+    class: Option<usize>,
+    /// The bytes of the slot or the cell.
+    room: usize,
+    /// Padding before the block, which shows an underflow.
+    front: usize,
+    /// The bytes among which the block's offset is chosen.
+    play: usize,
+}
+
+impl Views {
+    fn plan(&self, request: Request, may_share: bool) -> Option<Plan> {
+        let (page, align, settings) = (self.page(), request.align(), &self.space.config.settings);
+        let largest = if self.samples { settings.trap_memory / SAMPLES_THAT_FIT } else { SIZES - 1 };
+        if request.size > largest.min(SIZES - 1) {
+            return None;
+        }
+        let needed = align + request.size + Canary::LEN;
+        let plan = |class, room, front, span: usize| {
+            Some(Plan { request, class, room, front, play: span - front - request.size - Canary::LEN })
+        };
+        if needed <= page && may_share {
+            let slot = needed.next_power_of_two().max(page / MOST_SLOTS);
+            plan(Some((page / slot).ilog2() as usize), slot, align, slot)
+        } else if needed <= OFFSETS && request.size <= settings.large_above {
+            let stride = needed.next_power_of_two().max(page);
+            plan(
+                Some(SHARED_CLASSES + (stride / page).ilog2() as usize),
+                stride,
+                align,
+                align_up(needed, page),
+            )
+        } else {
+            let front = align % page;
+            let stride = align_up(front + request.size + Canary::LEN, page);
+            plan(None, stride, front, stride)
+        }
+    }
+
+    /// Gives nothing if the block cannot be trapped.
+    pub(super) fn allocate(
+        &mut self,
+        request: Request,
+        may_share: bool,
+        trace: &Trace,
+    ) -> Result<Option<usize>, Violation> {
+        let Some(plan) = self.plan(request, may_share && self.can_share()) else { return Ok(None) };
+        if self.is_time_to_reclaim() {
+            self.reclaim()?;
+        }
+        let mut cell = self.find_cell(plan);
+        if cell.is_none() && self.is_worth_reclaiming_early(plan.class.is_none()) {
+            self.reclaim()?;
+            cell = self.find_cell(plan);
+        }
+        cell.map(|cell| self.occupy(cell, plan, trace)).transpose()
+    }
+
+    fn occupy(&mut self, cell: Cell, plan: Plan, trace: &Trace) -> Result<usize, Violation> {
+        let (config, request) = (self.space.config, plan.request);
+        let (nonce, place) = self.random.roll();
+        let backing = cell.view.backing.get();
+        let offset = backing.map_or(0, |backing| backing.take(cell.index))
+            + plan.front
+            + place.below((plan.play >> request.align_log2()) + 1) * request.align();
+        let (state, seal, kind) = (State::Live, Seal::Open, request.kind());
+        let facts = Facts { state, seal, kind, pinned: false, offset, size: request.size };
+        let block = cell.block(facts);
+        // Being a read, this also makes the kernel map the pages around, for the blocks to come.
+        if let Some(at) = backing.and_then(|_| config.first_nonzero(cell.bytes(block, config.page))) {
+            return Err(Violation::StrayWrite { at });
+        }
+        cell.record().note_allocation(self.stacks.keep(self.space, trace), nonce.below(1 << 32) as u32);
+        cell.edges(block, config.page).write_canary(config);
+        cell.record().set(facts);
+        self.budget.spend(self.surcharge(backing.is_some(), cell.view.stride()));
+        if let Some((backing, next)) = backing.zip(cell.view.cell(cell.index + 1)) {
+            // Every block is on a page that the TLB has never seen.
+            prefetch(next.pages().start + backing.next_slot(next.index));
+        }
+        Ok(block.start)
+    }
+
+    /// A private cell counts against the budget where it holds a sample, or stands in for a slot.
+    pub(super) fn surcharge(&self, is_shared: bool, stride: usize) -> Cost {
+        Cost::bytes(if !is_shared && (self.samples || stride == self.page()) { stride } else { 0 })
+    }
+
+    fn find_cell(&mut self, plan: Plan) -> Option<Cell> {
+        let surcharge = self.surcharge(plan.class.is_some_and(|class| class < SHARED_CLASSES), plan.room);
+        if !self.budget.admits(surcharge) {
+            return None;
+        }
+        let Some(class) = plan.class else { return self.own_view(plan)?.cell(0) };
+        loop {
+            while let Some(cell) = self.classes[class % CLASSES].cursor {
+                self.classes[class % CLASSES].cursor = cell.view.cell(cell.index + 1);
+                if let Facts { state: State::Vacant, seal: Seal::Open, .. } = cell.facts()
+                    && cell.view.backing.get().is_none_or(|backing| backing.has_room_in(cell.index))
+                {
+                    return Some(cell);
+                }
+            }
+            let view = match self.classes[class % CLASSES].to_refill {
+                Some(view) => {
+                    self.classes[class % CLASSES].to_refill = view.next.take();
+                    if view.backing.get().is_some_and(|backing| !backing.is_worth_a_view()) {
+                        continue;
+                    }
+                    self.unseal_vacant(view);
+                    view
+                }
+                None => self.class_view(class, plan.room)?,
+            };
+            self.classes[class % CLASSES].cursor = view.cell(0);
+            self.random = self.space.random();
+        }
+    }
+
+    /// With 4 KiB pages, a view has one page table to itself, which goes when the view does.
+    fn view_len(&self) -> usize {
+        HUGE_PAGE.max(MOST_SLOTS * self.page())
+    }
+
+    fn class_view(&mut self, class: usize, room: usize) -> Option<&'static View> {
+        let len = self.view_len();
+        let (view, mapping) = self.new_view(len, len, Some(class))?;
+        let stride = room.max(self.page());
+        view.describe(mapping, mapping.start, stride, len / stride);
+        if class < SHARED_CLASSES {
+            // SAFETY: the mapping is new.
+            view.backing.set(
+                self.backing_for(class, room)
+                    .filter(|backing| unsafe { backing.memory.get().alias_at(mapping.start) }),
+            );
+            let Some(backing) = view.backing.get() else {
+                self.drop_view(view);
+                return None;
+            };
+            backing.prepare(mapping);
+        } else {
+            mapping.hint(Hint::NotHuge);
+        }
+        self.space.map.assign(mapping, view.entry());
+        Some(view)
+    }
+
+    fn backing_for(&mut self, class: usize, slot: usize) -> Option<&'static SharedPages> {
+        let len = self.view_len();
+        let class = &mut self.classes[class % CLASSES];
+        class.last_backing =
+            class.last_backing.into_iter().chain(class.backings()).find(|backing| backing.is_worth_a_view());
+        if class.last_backing.is_none() {
+            class.newest_backing = Some(SharedPages::new(self.space, len, slot, class.newest_backing)?);
+            class.last_backing = class.newest_backing;
+            self.budget.spend(Cost { mappings: 1, bytes: 0, addresses: len });
+        }
+        class.last_backing
+    }
+
+    fn own_view(&mut self, plan: Plan) -> Option<&'static View> {
+        let (page, align) = (self.page(), plan.request.align());
+        let lead = page.max(align);
+        let (view, mapping) =
+            self.new_view(align_up(lead + plan.room + page, GRANULE), align.max(GRANULE), None)?;
+        let cell = Pages::at(mapping.start + lead, plan.room);
+        view.describe(mapping, cell.start, cell.len(), 1);
+        for start in [cell.start - page, cell.end] {
+            // SAFETY: the page is in the new mapping, outside the cell.
+            if unsafe { self.seal_pages(Pages::at(start, page), 2) } == Seal::Protection {
+                self.set_mappings(view, view.mappings.get() + 2);
+            }
+        }
+        self.space.map.assign(mapping, view.entry());
+        Some(view)
+    }
+
+    /// The page tables of one large block are no extra cost, and go when it is freed.
+    fn cost_of_view(&self, len: usize, in_class: bool, mappings: usize) -> Cost {
+        let page_tables = if in_class { len / self.page() * size_of::<usize>() } else { 0 };
+        Cost { mappings, bytes: size_of::<View>() + page_tables, addresses: len }
+    }
+
+    fn new_view(&mut self, len: usize, align: usize, class: Option<usize>) -> Option<(&'static View, Pages)> {
+        let cost = self.cost_of_view(len, class.is_some(), 1);
+        if !self.budget.admits(cost) {
+            return None;
+        }
+        if self.unused_view.is_none() {
+            // SAFETY: zeroes are a view that is not in use.
+            let view: &'static mut View = unsafe { self.space.zeroed() }?;
+            view.older = self.newest_view;
+            self.newest_view = Some(view);
+            self.unused_view = self.newest_view;
+        }
+        let (view, mapping) = (self.unused_view?, self.space.map_pages(len, align)?);
+        self.unused_view = view.next.take();
+        self.budget.spend(cost);
+        view.mappings.set(1);
+        view.class.set(class.map(|class| class as u8));
+        Some((view, mapping))
+    }
+
+    /// Gives back the addresses and page tables of a view whose cells are all vacant.
+    pub(super) fn drop_view(&mut self, view: &'static View) {
+        let mapping = view.mapping();
+        self.budget.refund(self.cost_of_view(mapping.len(), view.class.get().is_some(), view.mappings.get()));
+        // SAFETY: no block is there.
+        unsafe { self.space.unmap_pages(mapping) };
+        view.forget();
+        view.next.set(self.unused_view.replace(view));
+    }
+}

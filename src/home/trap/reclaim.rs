@@ -1,0 +1,149 @@
+//! DangZero's reclaimer: a freed cell is used again only once nothing points to it.
+//!
+//! Marking needs the other threads stopped. Sweeping does not, as nobody can find an unmarked cell.
+
+use super::place::CLASSES;
+use super::record::{Facts, Record, Seal, State};
+use super::view::{Cell, View};
+use super::{MOST_CELLS, Views};
+use crate::options::Settings;
+use crate::report::Violation;
+use crate::sys::arch::load::load_word;
+use crate::sys::os::{procfs, world};
+use crate::sys::pages::Pages;
+
+/// Freed pages before the first reclaim: at most so many, and one for so many bytes of the budget.
+const WATERMARK: usize = 1 << 16;
+const BUDGET_PER_DEAD_PAGE: usize = 384;
+
+/// The watermark rises with the memory to scan, so that each free pays for this many bytes at most.
+const SCANNED_PER_DEAD_PAGE: usize = 128;
+
+/// Waiting in vain for a thread takes milliseconds. Further failures make the attempts rarer still.
+const FAILED_EFFORT: usize = 1 << 18;
+
+/// A large block leaves no page tables behind, so it counts as this many pages whatever its size.
+const OWN_VIEW: usize = MOST_CELLS / 2;
+
+/// Pointers may carry tags above these bits.
+const ADDRESS_MASK: usize = (1 << 48) - 1;
+
+fn least_watermark(settings: &Settings) -> usize {
+    (settings.trap_memory / BUDGET_PER_DEAD_PAGE).clamp(MOST_CELLS, WATERMARK)
+}
+
+impl Views {
+    pub(super) fn count_dead(&mut self, view: &View) {
+        self.dead_pages += if view.class.get().is_some() { view.stride() / self.page() } else { OWN_VIEW };
+    }
+
+    pub(super) fn is_time_to_reclaim(&self) -> bool {
+        self.dead_pages >= self.effort.max(least_watermark(&self.space.config.settings))
+    }
+
+    /// For when no cell could be had. Each such miss counts too, or else a full budget would stay full.
+    pub(super) fn is_worth_reclaiming_early(&mut self, is_large: bool) -> bool {
+        self.dead_pages += 1;
+        self.dead_pages >= OWN_VIEW.max(if is_large && !self.is_thwarted { 0 } else { self.effort / 4 })
+    }
+
+    /// Reclaims nothing if the scan cannot be complete, and tries again later.
+    #[cold]
+    pub(super) fn reclaim(&mut self) -> Result<(), Violation> {
+        let scanned = if self.samples { Some(0) } else { world::while_stopped(|| self.mark()) };
+        (self.dead_pages, self.is_thwarted) = (0, scanned.is_none());
+        let Some(scanned) = scanned else {
+            self.effort = (2 * self.effort).clamp(FAILED_EFFORT, 16 * FAILED_EFFORT);
+            return Ok(());
+        };
+        let cells: usize = self.views().map(View::count).sum();
+        self.effort = (scanned + cells * size_of::<Record>()) / SCANNED_PER_DEAD_PAGE;
+        self.reclaims += 1;
+        self.sweep()
+    }
+
+    /// Unmaps each view that has only freed blocks, whatever points to them, and returns their number.
+    #[cold]
+    pub(super) fn drop_dead_views(&mut self) -> Result<usize, Violation> {
+        let mut blocks = 0;
+        for view in self.views() {
+            let is_dead = view.cells().all(|cell| matches!(cell.facts().state, State::Vacant | State::Freed));
+            for cell in view.cells().filter(|cell| cell.facts().state == State::Freed) {
+                cell.record().set(Facts { pinned: !is_dead, ..cell.facts() });
+                blocks += usize::from(is_dead);
+            }
+        }
+        self.sweep().map(|()| blocks)
+    }
+
+    /// Pins each freed cell that any word points into, and returns the number of bytes read.
+    fn mark(&self) -> Option<usize> {
+        let mut scanned = 0;
+        let mut scan = |pages: Pages| {
+            scanned += pages.len();
+            for place in (pages.start..pages.end).step_by(size_of::<usize>()) {
+                // SAFETY: the page is readable, and no other thread runs that could unmap it.
+                let word = unsafe { load_word(place) };
+                if word != 0
+                    && let Some(cell) = Cell::find(self.space, word & ADDRESS_MASK)
+                    && let facts @ Facts { state: State::Freed, .. } = cell.facts()
+                {
+                    cell.record().set(Facts { pinned: true, ..facts });
+                }
+            }
+        };
+        for backing in self.backings() {
+            for offset in backing.used_pages() {
+                scan(backing.page_at(offset));
+            }
+        }
+        let is_open =
+            |address| Cell::find(self.space, address).is_none_or(|cell| cell.facts().seal == Seal::Open);
+        procfs::private_pages(self.page(), is_open, &mut scan)?;
+        Some(scanned)
+    }
+
+    /// Stops at the first damage, which leaves the rest to the next sweep.
+    fn sweep(&mut self) -> Result<(), Violation> {
+        for class in &mut self.classes {
+            (class.cursor, class.to_refill) = (None, None);
+        }
+        for view in self.views() {
+            let mut vacant = 0;
+            for cell in view.cells() {
+                vacant += usize::from(self.sweep_cell(cell)?);
+            }
+            if vacant == view.count() {
+                self.drop_view(view);
+            } else if let Some(class) = view.class.get().filter(|_| vacant * 8 >= view.count()) {
+                view.next.set(self.classes[usize::from(class) % CLASSES].to_refill.replace(view));
+            }
+        }
+        // Each class keeps one backing warm.
+        for backing in self.backings().filter(|backing| backing.older.is_some()) {
+            backing.release_if_empty();
+        }
+        Ok(())
+    }
+
+    /// Returns whether the cell is vacant now.
+    fn sweep_cell(&mut self, cell: Cell) -> Result<bool, Violation> {
+        let facts = cell.facts();
+        if facts.state != State::Freed || facts.pinned {
+            if facts.pinned {
+                cell.record().set(Facts { pinned: false, ..facts });
+            }
+            return Ok(facts.state == State::Vacant);
+        }
+        if facts.seal == Seal::Open {
+            self.check_or_retire(cell)?;
+            if let Some(backing) = cell.view.backing.get() {
+                backing.give_back(cell.index, facts.offset);
+            }
+        }
+        self.stacks.release(cell.record().made_at());
+        self.stacks.release(cell.record().freed_at());
+        cell.record().set(Facts { state: State::Vacant, ..facts });
+        Ok(true)
+    }
+}

@@ -1,0 +1,189 @@
+//! A view is one mapping, cut into equal cells. Each cell is the address of one block at a time.
+//!
+//! | blocks | the view shows | a cell is |
+//! | --- | --- | --- |
+//! | within a page | a backing, like many other views | a page, of which one slot is the block's |
+//! | up to 256 KiB | private memory | a power of two of pages |
+//! | larger | private memory between guards | all of it |
+
+use core::cell::Cell as Field;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::MOST_CELLS;
+use super::backing::SharedPages;
+use super::record::{Facts, Record, Seal, State};
+use crate::block::{Block, Lookup};
+use crate::config::Config;
+use crate::home::edges::Edges;
+use crate::report::Violation;
+use crate::secret::Canary;
+use crate::space::{Entry, Owner, Space};
+use crate::sys::pages::{Pages, align_down};
+use crate::sys::region::Region;
+
+/// The atomics can be read at any time, and the other fields under the trap's lock. All zero bytes
+/// are a view that is not in use.
+pub(super) struct View {
+    /// The complement of the first cell's address, so that a scan does not take it for a pointer.
+    hidden_first: AtomicUsize,
+    stride: AtomicUsize,
+    count: AtomicUsize,
+    /// The bytes of the mapping before the first cell, and in all.
+    lead: Field<usize>,
+    len: Field<usize>,
+    /// Nothing for the view of one large block.
+    pub(super) class: Field<Option<u8>>,
+    pub(super) backing: Field<Option<&'static SharedPages>>,
+    /// The number of mappings that the kernel needs for the view, at most.
+    pub(super) mappings: Field<usize>,
+    /// The next view to fill again in this class, or among the unused ones.
+    pub(super) next: Field<Option<&'static View>>,
+    /// The view that was made before this one.
+    pub(super) older: Option<&'static View>,
+    records: [Record; MOST_CELLS],
+}
+
+impl View {
+    pub(super) fn entry(&'static self) -> Entry {
+        Entry::new(Owner::Trap, core::ptr::from_ref(self) as usize)
+    }
+
+    /// `count` cells, none of them sealed, start at `first`.
+    pub(super) fn describe(&self, mapping: Pages, first: usize, stride: usize, count: usize) {
+        self.hidden_first.store(!first, Relaxed);
+        self.stride.store(stride, Relaxed);
+        self.count.store(count, Relaxed);
+        self.lead.set(first - mapping.start);
+        self.len.set(mapping.len());
+    }
+
+    pub(super) fn forget(&'static self) {
+        for cell in self.cells() {
+            cell.record().clear();
+        }
+        self.count.store(0, Relaxed);
+        self.backing.set(None);
+    }
+
+    fn first(&self) -> usize {
+        !self.hidden_first.load(Relaxed)
+    }
+
+    pub(super) fn stride(&self) -> usize {
+        self.stride.load(Relaxed)
+    }
+
+    /// Zero for a view that is not in use.
+    pub(super) fn count(&self) -> usize {
+        self.count.load(Relaxed)
+    }
+
+    pub(super) fn mapping(&self) -> Pages {
+        Pages::at(self.first() - self.lead.get(), self.len.get())
+    }
+
+    pub(super) fn cell(&'static self, index: usize) -> Option<Cell> {
+        (index < self.count()).then_some(Cell { view: self, index })
+    }
+
+    pub(super) fn cells(&'static self) -> impl Iterator<Item = Cell> {
+        (0..self.count()).map(move |index| Cell { view: self, index })
+    }
+
+    /// Visits each longest run of cells that `seal_of` gives one seal, other than `Open`.
+    pub(super) fn sealed_runs(
+        &'static self,
+        seal_of: impl Fn(Facts) -> Seal,
+        mut visit: impl FnMut(Seal, Pages, core::ops::Range<usize>),
+    ) {
+        let mut cells = self.cells().peekable();
+        while let Some(first) = cells.next() {
+            let (seal, mut last) = (seal_of(first.facts()), first);
+            while let Some(cell) = cells.next_if(|cell| seal_of(cell.facts()) == seal) {
+                last = cell;
+            }
+            if seal != Seal::Open {
+                visit(seal, Pages { end: last.pages().end, ..first.pages() }, first.index..last.index + 1);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Cell {
+    pub(super) view: &'static View,
+    pub(super) index: usize,
+}
+
+impl Cell {
+    /// The cell at or nearest to `address`, which a view owns. Takes no lock.
+    #[inline]
+    pub(super) fn at(entry: Entry, address: usize) -> Self {
+        // SAFETY: only `View::entry` makes owners of this class, and views live for good.
+        let view = unsafe { &*(entry.metadata() as *const View) };
+        let index = address.saturating_sub(view.first()).checked_div(view.stride()).unwrap_or(0);
+        Self { view, index: index.min(view.count().saturating_sub(1)) }
+    }
+
+    #[inline]
+    pub(super) fn find(space: &Space, address: usize) -> Option<Self> {
+        let entry = space.map.entry(address);
+        (entry.owner() == Owner::Trap).then(|| Self::at(entry, address))
+    }
+
+    pub(super) fn record(self) -> &'static Record {
+        &self.view.records[self.index % MOST_CELLS]
+    }
+
+    pub(super) fn facts(self) -> Facts {
+        self.record().facts()
+    }
+
+    pub(super) fn pages(self) -> Pages {
+        let stride = self.view.stride();
+        Pages::at(self.view.first() + self.index * stride, stride)
+    }
+
+    pub(super) fn block(self, facts: Facts) -> Block {
+        Block { start: self.pages().start + facts.offset, size: facts.size }
+    }
+
+    #[inline]
+    pub(super) fn look_up(self) -> Lookup {
+        let facts = self.facts();
+        match facts.state {
+            State::Live => Lookup::Live(self.block(facts)),
+            State::Freed | State::Forgiven => Lookup::Freed(self.block(facts)),
+            State::Vacant | State::Damaged => Lookup::Unused,
+        }
+    }
+
+    /// The slot or the pages that hold `block`, its canary and its padding. The cell is open.
+    pub(super) fn bytes(self, block: Block, page: usize) -> Region {
+        let home = match self.view.backing.get() {
+            Some(backing) => Pages::at(align_down(block.start, backing.slot), backing.slot),
+            None => Pages::around(block.start, block.end() + Canary::LEN, page),
+        };
+        // SAFETY: these bytes of the cell are the block's alone.
+        unsafe { Region::new(home.start, home.len()) }
+    }
+
+    pub(super) fn edges(self, block: Block, page: usize) -> Edges {
+        Edges { bytes: self.bytes(block, page), block, nonce: self.record().nonce() }
+    }
+
+    /// Checks a live block's canary and padding, or that a freed block which cannot fault is still zero.
+    pub(super) fn check(self, config: &Config) -> Result<(), Violation> {
+        let facts = self.facts();
+        let block = self.block(facts);
+        match (facts.state, facts.seal) {
+            (State::Live, _) => self.edges(block, config.page).check(config),
+            (State::Freed, Seal::Open) => match config.first_nonzero(self.bytes(block, config.page)) {
+                Some(at) => Err(Violation::WriteAfterFree { block, at }),
+                None => Ok(()),
+            },
+            _ => Ok(()),
+        }
+    }
+}

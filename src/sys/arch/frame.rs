@@ -1,0 +1,106 @@
+//! The registers that unwinding needs.
+
+use core::arch::asm;
+use core::ffi::c_void;
+
+/// DWARF's numbers for the stack pointer and the frame pointer.
+pub(crate) const DWARF_SP: u64 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
+pub(crate) const DWARF_FP: u64 = if cfg!(target_arch = "x86_64") { 6 } else { 29 };
+
+/// A point in a running function. It is worth walking only until that function returns.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Frame {
+    pub(crate) pc: usize,
+    pub(crate) sp: usize,
+    pub(crate) fp: usize,
+    #[cfg(target_arch = "aarch64")]
+    pub(crate) lr: usize,
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Frame {
+    /// The frame of the function that this call is written in.
+    #[inline(always)]
+    pub(crate) fn here() -> Self {
+        let (pc, sp, fp);
+        // SAFETY: only copies registers. The frame pointer goes first, as an output may reuse it.
+        unsafe {
+            asm!(
+                "mov {fp}, rbp", "lea {pc}, [rip]", "mov {sp}, rsp",
+                fp = out(reg) fp, pc = out(reg) pc, sp = out(reg) sp,
+                options(nomem, preserves_flags),
+            );
+        }
+        Self { pc, sp, fp }
+    }
+
+    /// The frame that a signal interrupted.
+    ///
+    /// # Safety
+    /// `context` is the third argument of a running `SA_SIGINFO` handler.
+    pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
+        // SAFETY: the kernel wrote a whole machine context there.
+        let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
+        Self {
+            pc: registers[libc::REG_RIP as usize] as usize,
+            sp: registers[libc::REG_RSP as usize] as usize,
+            fp: registers[libc::REG_RBP as usize] as usize,
+        }
+    }
+
+    /// The link register, on a CPU that has one.
+    pub(crate) fn link(&self) -> Option<usize> {
+        None
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Frame {
+    /// The frame of the function that this call is written in.
+    #[inline(always)]
+    pub(crate) fn here() -> Self {
+        let (pc, sp, fp, lr);
+        // SAFETY: only copies registers, into ones that are none of the sources.
+        unsafe {
+            asm!(
+                "mov x9, x29", "mov x10, x30", "adr x11, .", "mov x12, sp",
+                out("x9") fp, out("x10") lr, out("x11") pc, out("x12") sp,
+                options(nomem, preserves_flags),
+            );
+        }
+        Self { pc, sp, fp, lr }
+    }
+
+    /// The frame that a signal interrupted.
+    ///
+    /// # Safety
+    /// `context` is the third argument of a running `SA_SIGINFO` handler.
+    pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
+        // SAFETY: the kernel wrote a whole machine context there.
+        let machine = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
+        Self {
+            pc: machine.pc as usize,
+            sp: machine.sp as usize,
+            fp: machine.regs[29] as usize,
+            lr: machine.regs[30] as usize,
+        }
+    }
+
+    /// The link register, on a CPU that has one.
+    pub(crate) fn link(&self) -> Option<usize> {
+        Some(self.lr)
+    }
+}
+
+/// A saved return address without its pointer authentication bits.
+#[inline(always)]
+pub(crate) fn code_address(saved: usize) -> usize {
+    #[cfg(target_arch = "aarch64")]
+    let saved = {
+        let mut address = saved;
+        // SAFETY: this is `xpaclri`, which changes only that register; older CPUs ignore it.
+        unsafe { asm!("hint #7", inout("lr") address, options(pure, nomem, nostack)) };
+        address
+    };
+    saved
+}

@@ -1,0 +1,168 @@
+//! The cipher, the zero scan and the wipe, on whatever instructions the CPU has.
+//!
+//! The fast path is compiled for [`Native`] and inlines them. All other code goes through
+//! [`Detected`], which also serves CPUs without AES or wide vectors.
+
+// A missing file would be reported ahead of the message for unsupported targets.
+mod cipher;
+pub(crate) mod frame;
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod isa;
+pub(crate) mod load;
+pub(crate) mod region;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+pub(crate) use cipher::Cipher;
+use cipher::RoundKeys;
+pub(crate) use isa::{native_code, order_stores, prefetch};
+pub(crate) use vector::{LONGEST_SHORT, SHORTEST};
+
+use region::Region;
+
+/// Tells the compiler that the branch which calls it is seldom taken.
+#[cold]
+#[inline(always)]
+pub(crate) fn unlikely() {}
+
+/// # Safety
+/// The `short_` methods take ranges that a [`Region`] could describe, of [`SHORTEST`] to
+/// [`LONGEST_SHORT`] bytes.
+pub(crate) trait Cpu: Copy {
+    fn encrypt(self, cipher: &Cipher, block: [u64; 2]) -> [u64; 2];
+    fn is_zero(self, region: Region) -> bool;
+    fn wipe(self, region: Region);
+    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool;
+    /// Ignores the offsets `from..to`, which are at most [`LONGEST_SHORT`].
+    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool;
+    unsafe fn short_wipe(self, at: usize, len: usize);
+}
+
+/// Proof that the CPU has AES and wide vectors. Use it inside `native_code!` only, or it is slow.
+#[derive(Clone, Copy)]
+pub(crate) struct Native(());
+
+impl Native {
+    /// # Safety
+    /// [`Detected::native`] has returned one.
+    #[inline(always)]
+    pub(crate) const unsafe fn assume() -> Self {
+        Self(())
+    }
+}
+
+impl Cpu for Native {
+    #[inline(always)]
+    fn encrypt(self, cipher: &Cipher, block: [u64; 2]) -> [u64; 2] {
+        // SAFETY: `self` vouches for the instructions.
+        unsafe { isa::encrypt(&cipher.round_keys, block) }
+    }
+
+    #[inline(always)]
+    fn is_zero(self, region: Region) -> bool {
+        // SAFETY: `self` vouches for the instructions.
+        unsafe { vector::is_zero::<isa::Wide>(region) }
+    }
+
+    #[inline(always)]
+    fn wipe(self, region: Region) {
+        // SAFETY: `self` vouches for the instructions.
+        unsafe { vector::wipe::<isa::Wide>(region) }
+    }
+
+    #[inline(always)]
+    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool {
+        // SAFETY: `self` vouches for the instructions, and the caller for the ranges.
+        unsafe { vector::short_are_zero::<isa::Wide, N>(starts, len) }
+    }
+
+    #[inline(always)]
+    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool {
+        // SAFETY: `self` vouches for the instructions, and the caller for the range.
+        unsafe { vector::short_is_zero_outside::<isa::Wide>(at, len, from, to) }
+    }
+
+    #[inline(always)]
+    unsafe fn short_wipe(self, at: usize, len: usize) {
+        // SAFETY: `self` vouches for the instructions, and the caller for the range.
+        unsafe { vector::short_wipe::<isa::Wide>(at, len) }
+    }
+}
+
+native_code! {
+    unsafe fn encrypt_natively(cpu: Native, cipher: &Cipher, block: [u64; 2]) -> [u64; 2] {
+        cpu.encrypt(cipher, block)
+    }
+
+    unsafe fn is_zero_natively(cpu: Native, region: Region) -> bool {
+        cpu.is_zero(region)
+    }
+
+    unsafe fn wipe_natively(cpu: Native, region: Region) {
+        cpu.wipe(region);
+    }
+}
+
+/// Chooses between the native and the portable routines at each call.
+#[derive(Clone, Copy)]
+pub(crate) struct Detected(Option<Native>);
+
+type Portable = [u64; 4];
+
+impl Detected {
+    pub(crate) fn new(force_portable: bool) -> Self {
+        Self((!force_portable && isa::is_supported()).then_some(Native(())))
+    }
+
+    pub(crate) fn native(self) -> Option<Native> {
+        self.0
+    }
+}
+
+impl Cpu for Detected {
+    #[inline]
+    fn encrypt(self, cipher: &Cipher, block: [u64; 2]) -> [u64; 2] {
+        match self.0 {
+            // SAFETY: the CPU has the instructions.
+            Some(cpu) => unsafe { encrypt_natively(cpu, cipher, block) },
+            None => cipher.encrypt_portably(block),
+        }
+    }
+
+    #[inline(never)]
+    fn is_zero(self, region: Region) -> bool {
+        match self.0 {
+            // SAFETY: the CPU has the instructions.
+            Some(cpu) => unsafe { is_zero_natively(cpu, region) },
+            // SAFETY: needs no special instructions.
+            None => unsafe { vector::is_zero::<Portable>(region) },
+        }
+    }
+
+    #[inline(never)]
+    fn wipe(self, region: Region) {
+        match self.0 {
+            // SAFETY: the CPU has the instructions.
+            Some(cpu) => unsafe { wipe_natively(cpu, region) },
+            // SAFETY: needs no special instructions.
+            None => unsafe { vector::wipe::<Portable>(region) },
+        }
+    }
+
+    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { vector::short_are_zero::<Portable, N>(starts, len) }
+    }
+
+    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool {
+        // SAFETY: the caller vouches for the range.
+        unsafe { vector::short_is_zero_outside::<Portable>(at, len, from, to) }
+    }
+
+    unsafe fn short_wipe(self, at: usize, len: usize) {
+        // SAFETY: the caller vouches for the range.
+        unsafe { vector::short_wipe::<Portable>(at, len) }
+    }
+}

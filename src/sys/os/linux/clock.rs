@@ -1,0 +1,50 @@
+//! The time, from the code that the kernel maps into every process.
+//!
+//! A seccomp filter may kill on the system call, and a preloaded library may wrap libc's function and allocate.
+
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use libc::{Elf64_Ehdr, Elf64_Shdr, Elf64_Sym};
+
+const NAME: &CStr =
+    if cfg!(target_arch = "x86_64") { c"__vdso_clock_gettime" } else { c"__kernel_clock_gettime" };
+const UNKNOWN: usize = usize::MAX;
+
+/// Milliseconds on a clock that never goes back, or nothing where there is no vDSO.
+pub(crate) fn now_ms() -> Option<u64> {
+    static FUNCTION: AtomicUsize = AtomicUsize::new(UNKNOWN);
+    if FUNCTION.load(Relaxed) == UNKNOWN {
+        FUNCTION.store(find().unwrap_or(0), Relaxed);
+    }
+    type Read = unsafe extern "C" fn(c_int, &mut [u64; 2]) -> c_int;
+    let mut time = [0; 2];
+    // SAFETY: the address is zero or that function, and the buffer has the layout of a 64-bit `timespec`.
+    // The coarse clock is a word of memory, so reading it never falls back on a system call.
+    let status = unsafe {
+        core::mem::transmute::<usize, Option<Read>>(FUNCTION.load(Relaxed))?(
+            libc::CLOCK_MONOTONIC_COARSE,
+            &mut time,
+        )
+    };
+    (status == 0).then(|| time[0] * 1000 + time[1] / 1_000_000)
+}
+
+fn find() -> Option<usize> {
+    const SYMBOL_TABLE: u32 = 11;
+    // SAFETY: the kernel maps the whole file, which is well formed and is linked at address zero.
+    unsafe {
+        let base = libc::getauxval(libc::AT_SYSINFO_EHDR) as usize;
+        let file = (base as *const Elf64_Ehdr).as_ref()?;
+        let at = |offset: u64| base + offset as usize;
+        let sections: &[Elf64_Shdr] = core::slice::from_raw_parts(at(file.e_shoff) as _, file.e_shnum.into());
+        let table = sections.iter().find(|section| section.sh_type == SYMBOL_TABLE)?;
+        let names = sections.get(table.sh_link as usize)?.sh_offset;
+        let count = table.sh_size as usize / size_of::<Elf64_Sym>();
+        let symbols: &[Elf64_Sym] = core::slice::from_raw_parts(at(table.sh_offset) as _, count);
+        let is_wanted =
+            |symbol: &&Elf64_Sym| CStr::from_ptr(at(names + u64::from(symbol.st_name)) as _) == NAME;
+        symbols.iter().find(is_wanted).map(|symbol| at(symbol.st_value))
+    }
+}

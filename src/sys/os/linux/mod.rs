@@ -1,0 +1,17 @@
+//! Linux, by raw system calls wherever a preloaded library could wrap libc's functions.
+
+pub(crate) mod alias;
+mod call;
+pub(crate) mod clock;
+pub(crate) mod fault;
+pub(crate) mod futex;
+pub(crate) mod link;
+pub(crate) mod memory;
+pub(crate) mod module;
+pub(crate) mod process;
+pub(crate) mod procfs;
+pub(crate) mod relay;
+mod signal;
+pub(crate) mod stdio;
+pub(crate) mod thread;
+pub(crate) mod world;
