@@ -1,5 +1,8 @@
 //! Random sequences of calls on a private heap, against a model.
 
+#[cfg(not(loom))]
+mod refusals;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Runs, RngAlgorithm, TestRng, TestRunner};
 
