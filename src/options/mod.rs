@@ -93,7 +93,7 @@ impl Options {
         }
         let mut values = self.resolve().values();
         for ((row, value), floor) in ROWS.iter().zip(&mut values).zip(compiled.values()) {
-            if !row.safer.permits(floor, *value) {
+            if !(row.safer)(compiled.profile).permits(floor, *value) {
                 *value = floor;
                 let kept = Shown(row.kind, floor);
                 let _ = writeln!(

@@ -34,6 +34,10 @@ pub fn fuzz_options(text: &[u8]) {
     let locked = Options::new().profile(Profile::Strict).locked(true);
     let (floor, result) = (locked.resolve().values(), read(locked, text).0.values());
     for (index, row) in ROWS.iter().enumerate() {
-        assert!(row.safer.permits(floor[index], result[index]), "{} was weakened", row.name);
+        assert!(
+            (row.safer)(Profile::Strict).permits(floor[index], result[index]),
+            "{} was weakened",
+            row.name
+        );
     }
 }

@@ -6,10 +6,12 @@ use super::{Options, Profile};
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
+/// Each row has a name, a type, the valid values, the change that `locked` allows, and the defaults.
 macro_rules! options {
     ($(
         $(#[doc = $help:literal])+
-        $name:ident: $type:ty, $kind:expr, $safer:ident, $default:expr $(, $($profile:ident)|+ => $value:expr)*;
+        $name:ident: $type:ty, $kind:expr, $safer:ident $(but $special:ident under $under:ident)?,
+        $default:expr $(, $($profile:ident)|+ => $value:expr)*;
     )+) => {
         #[allow(non_camel_case_types, reason = "named after the options")]
         enum Index { $($name),+ }
@@ -17,7 +19,12 @@ macro_rules! options {
         pub(super) const COUNT: usize = [$(Index::$name),+].len();
 
         pub(super) static ROWS: [Row; COUNT] = [$(
-            Row { name: stringify!($name), help: concat!($($help),+), kind: $kind, safer: Safer::$safer }
+            Row {
+                name: stringify!($name),
+                help: concat!($($help),+),
+                kind: $kind,
+                safer: |profile| match profile { $(Profile::$under => Safer::$special,)? _ => Safer::$safer },
+            }
         ),+];
 
         /// Every option's value under `profile`.
@@ -74,7 +81,7 @@ options! {
         Typed => Profile::Typed, Trap => Profile::Trap, Fuzz => Profile::Fuzz;
 
     /// Least bits of entropy in a new address, counting the choice of slot and of offset.
-    entropy: usize, Kind::Count(0, 12), Higher, 8, Lean => 5;
+    entropy: usize, Kind::Count(0, 12), Higher but Unchanged under Typed, 8, Lean => 5;
     /// Least number of free slots that each allocation chooses from.
     candidates: usize, Kind::Count(1, 4096), Higher, 2, Strict => 256;
     /// Frees of its size that a freed slot waits for before it can be chosen again.
@@ -82,9 +89,9 @@ options! {
     /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
     delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 64 * KIB;
     /// Share of a slot, on average, that is kept for placing the block at a random offset.
-    offset_reserve: usize, Kind::Percent(0, 75), Higher, 25, Lean => 0, Strict => 50;
+    offset_reserve: usize, Kind::Percent(0, 75), Higher but Unchanged under Typed, 25, Lean => 0, Strict => 50;
     /// Least number of offsets that a block can have in its slot.
-    min_offsets: usize, Kind::Count(1, 256), Higher, 2, Lean => 1, Strict => 4;
+    min_offsets: usize, Kind::Count(1, 256), Higher but Unchanged under Typed, 2, Lean => 1, Strict => 4;
     /// Other free slots that each allocation checks.
     neighbours: usize, Kind::Count(0, 64), Higher, 2;
     /// Share of sub-bags that are followed by a guard page.
@@ -100,7 +107,7 @@ options! {
     /// Freed slots of this size and more are checked by their canary alone before reuse.
     scan_limit: usize, Kind::Size(0, 2 * MIB), Higher, 2 << 20, Lean => 4 * KIB;
     /// Blocks above this size get a mapping of their own between guard pages.
-    large_above: usize, Kind::Size(4 * KIB, MIB), Lower, 1 << 20, Strict => 64 * KIB;
+    large_above: usize, Kind::Size(4 * KIB, MIB), Lower but Unchanged under Typed, 1 << 20, Strict => 64 * KIB;
     /// Address space that freed large blocks keep, so that stale pointers fault. Under `fuzz`: all freed memory that waits.
     quarantine: usize, Kind::Size(0, 1 << 40), Higher, 256 << 20, Strict => 1024 * MIB, Fuzz => 64 * MIB;
     /// Report a wrong size given to `delete`, `free_sized` or Rust's `dealloc`.
@@ -111,7 +118,7 @@ options! {
     abort: bool, Kind::Switch, Higher, true;
     /// Explain a fault on a guard page or a freed large block, before the program's own handler gets it.
     /// Always on under `trap` and with `trap_sample`.
-    explain_faults: bool, Kind::Switch, Either, false;
+    explain_faults: bool, Kind::Switch, Higher, false;
     /// Trap about one allocation in this many, so that a use after its free faults. Zero means none.
     trap_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
     /// Memory that trapping may add: page tables, records, call stacks, and the pages of samples.
@@ -134,15 +141,15 @@ options! {
     /// Under `fuzz`: report an input that leaves more blocks live each time that it runs.
     fuzz_leaks: bool, Kind::Switch, Higher, false;
     /// Under `fuzz`: the byte that fills new memory.
-    fuzz_fill: usize, Kind::Count(0, 255), Either, 0xfa;
+    fuzz_fill: usize, Kind::Count(0, 255), Either but Unchanged under Fuzz, 0xfa;
     /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
     retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB, Strict => 128 * MIB;
     /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two.
-    class_steps: usize, Kind::Count(4, 16), Either, 8, Lean => 16, Strict => 4;
+    class_steps: usize, Kind::Count(4, 16), Unchanged, 8, Lean => 16, Strict => 4;
     /// Slots above this size are served from one shared cache instead of each thread's own.
-    thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Either, 32 << 10, Lean | Strict => 4 * KIB;
+    thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Unchanged, 32 << 10, Lean | Strict => 4 * KIB;
     /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
-    huge_pages: bool, Kind::Switch, Either, true, Lean => false;
+    huge_pages: bool, Kind::Switch, Lower, true, Lean => false;
     /// Call `madvise`. Off suits seccomp filters that kill on it; free memory then stays resident.
     madvise: bool, Kind::Switch, Higher, true;
     /// Make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.

@@ -70,6 +70,84 @@ fn locked_options_can_only_be_strengthened() {
     assert!(complaints.contains("`canary` stays on"), "{complaints}");
 }
 
+/// Whether a locked option may fall, and whether it may rise. A second opinion on the table.
+fn allowed_changes(name: &str, profile: Profile) -> (bool, bool) {
+    match (name, profile) {
+        ("entropy" | "offset_reserve" | "min_offsets" | "large_above", Profile::Typed) => (false, false),
+        ("fuzz_fill", Profile::Fuzz) => (false, false),
+        ("profile" | "seed" | "trap_sample" | "memory_limit" | "report_limit", _) => (false, false),
+        ("class_steps" | "thread_cache_limit", _) => (false, false),
+        ("large_above" | "free_canary_from" | "small_pool_blocks" | "huge_pages", _) => (true, false),
+        ("retain" | "portable" | "help" | "fuzz_fill", _) => (true, true),
+        _ => (false, true),
+    }
+}
+
+#[test]
+fn each_locked_option_moves_only_toward_safety_in_each_profile() {
+    for profile in Profile::ALL {
+        for (index, row) in ROWS.iter().enumerate() {
+            let (least, most) = row.kind.bounds();
+            for (from, to) in [(least, most), (most, least), (least, least + 1), (most, most - 1)] {
+                let mut compiled = Options::new().profile(profile);
+                compiled.given[index] = Some(from);
+                let compiled = compiled.locked(true);
+                let before = compiled.resolve();
+                let (may_fall, may_rise) = allowed_changes(row.name, before.profile);
+                let (text, mut complaints) = (format!("{}={}", row.name, Shown(row.kind, to)), String::new());
+                let after = compiled.overlay(text.as_bytes(), &mut complaints).values()[index];
+
+                let from = before.values()[index];
+                let is_allowed = to == from || if to < from { may_fall } else { may_rise };
+                assert_eq!(after, if is_allowed { to } else { from }, "{text} under {profile:?}");
+                assert_eq!(
+                    complaints.contains(&format!("`{}` stays", row.name)),
+                    !is_allowed,
+                    "{complaints}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn another_profile_weakens_no_locked_option() {
+    for profile in Profile::ALL {
+        let compiled = Options::new().profile(profile).locked(true);
+        for other in Profile::NAMES {
+            let after = compiled.overlay(format!("profile={other}").as_bytes(), &mut String::new()).values();
+            for ((row, from), to) in ROWS.iter().zip(compiled.resolve().values()).zip(after) {
+                let (may_fall, may_rise) = allowed_changes(row.name, profile);
+                assert!((to >= from || may_fall) && (to <= from || may_rise), "{} by {other}", row.name);
+            }
+        }
+    }
+}
+
+/// A mapping's addresses do not stay with one context.
+#[test]
+fn no_option_takes_a_block_out_of_a_locked_typed_heaps_slots() {
+    use crate::block::{Kind, Request};
+    use crate::config::Config;
+    use crate::sys::guard::Guards;
+
+    let seal = |settings| Config::seal(settings, &Guards::new(true, 0)).unwrap();
+    let has_slot = |config: &Config, request| config.classes.choose(request, &config.settings).is_some();
+    let compiled = Options::new().profile(Profile::Typed).locked(true);
+    let before = seal(compiled.resolve());
+    for row in &ROWS {
+        for value in <[u64; 2]>::from(row.kind.bounds()) {
+            let text = format!("{}={}", row.name, Shown(row.kind, value));
+            let after = seal(compiled.overlay(text.as_bytes(), &mut String::new()));
+            for size in (0..=20).flat_map(|power| [1 << power, 3 << power]) {
+                for request in [16, 64, 4096, 65536].map(|align| Request::new(Kind::Malloc, size, align)) {
+                    assert!(has_slot(after, request) || !has_slot(before, request), "{text}: {size} bytes");
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn every_default_is_valid_and_reads_back_as_printed() {
     for profile in Profile::ALL {

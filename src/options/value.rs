@@ -8,7 +8,7 @@ pub(super) struct Row {
     pub(super) name: &'static str,
     pub(super) help: &'static str,
     pub(super) kind: Kind,
-    pub(super) safer: Safer,
+    pub(super) safer: fn(Profile) -> Safer,
 }
 
 /// Numbers carry their least and greatest value.
@@ -21,7 +21,7 @@ pub(super) enum Kind {
     Size(usize, usize),
 }
 
-/// Which change of an option does not weaken the heap.
+/// Which change of an option weakens no defence. One that trades a defence for another is not allowed.
 #[derive(Clone, Copy)]
 pub(super) enum Safer {
     Higher,
