@@ -139,6 +139,13 @@ fn assert_one_warning(outcome: &Outcome) {
 }
 
 #[test]
+fn addresses_are_reclaimed_under_the_filter_of_a_service() {
+    for dumpable in [1, 0] {
+        case("correct", "roots_in_a_service", dumpable, EAGER).assert_clean();
+    }
+}
+
+#[test]
 fn a_thread_that_blocks_signals_stops_reclaiming_but_not_the_program() {
     assert_one_warning(&case("correct", "deaf_thread", 0, EAGER));
 }

@@ -1,6 +1,8 @@
 /* Programs that never touch a freed block, and check what the allocator does with their memory. */
 #include "common.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -125,6 +127,23 @@ static void roots(void) {
         }
     holding = 0;
     pthread_join(holder, NULL);
+}
+
+/* systemd's @system-service kills on mincore. If `amount` is zero, the page map in /proc is out of reach too. */
+static void roots_in_a_service(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mincore, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
+    if (amount == 0) {
+        CHECK((getuid() != 0 || setuid(65534) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0);
+        CHECK(access("/proc/self/pagemap", R_OK) != 0);
+    }
+    roots();
 }
 
 static void *sleep_for_ever(void *unused) {
@@ -252,4 +271,4 @@ static void sample_rate(void) {
 
 MAIN(CASE(threads), CASE(forks), CASE(fork_without_handlers), CASE(roots), CASE(deaf_thread), CASE(main_thread_exits),
      CASE(many_live), CASE(bounded), CASE(limited), CASE(small_address_space), CASE(sample_rate),
-     CASE(awaiting_another_signal), CASE(awaiting_our_signal), CASE(hoarded_addresses))
+     CASE(awaiting_another_signal), CASE(awaiting_our_signal), CASE(hoarded_addresses), CASE(roots_in_a_service))

@@ -148,7 +148,43 @@ pub(super) fn threads(mut visit: impl FnMut(Thread<'_>)) -> Option<()> {
     })
 }
 
-/// Visits each page of private, writable memory that is resident, is `wanted`, and can be read.
+/// Says which pages hold anything. `mincore` would too, but systemd's `@system-service` kills on it.
+enum PageMap {
+    File(File),
+    /// A process that has changed its user may not open the file. Every page is then read, which takes a
+    /// fault for each untouched one, and so only this many bytes more.
+    Blind(usize),
+}
+
+impl PageMap {
+    const MOST_BLIND: usize = 4 << 30;
+    /// The bits of an entry that say that the page is present, or swapped out.
+    const IN_USE: u64 = 3 << 62;
+
+    fn open() -> Self {
+        File::open(None, c"/proc/thread-self/pagemap").map_or(Self::Blind(Self::MOST_BLIND), Self::File)
+    }
+
+    /// Fills in an entry for each page from `start` on.
+    fn read(&mut self, start: usize, page: usize, entries: &mut [u64]) -> Option<()> {
+        match self {
+            Self::File(file) => {
+                let (len, offset) = (size_of_val(entries), start / page * size_of::<u64>());
+                // SAFETY: the buffer is as long as stated.
+                let read =
+                    unsafe { call(libc::SYS_pread64, [file.0, entries.as_mut_ptr() as usize, len, offset]) };
+                (read == Ok(len)).then_some(())
+            }
+            Self::Blind(left) => {
+                *left = left.checked_sub(entries.len() * page)?;
+                entries.fill(Self::IN_USE);
+                Some(())
+            }
+        }
+    }
+}
+
+/// Visits each page of private, writable memory that has been used, is `wanted`, and can be read.
 ///
 /// Returns nothing if some may have been left out.
 pub(crate) fn private_pages(
@@ -156,18 +192,20 @@ pub(crate) fn private_pages(
     wanted: impl Fn(usize) -> bool,
     mut visit: impl FnMut(Pages),
 ) -> Option<()> {
-    let mut complete = true;
+    const AT_ONCE: usize = 128;
+    let (mut map, mut complete) = (PageMap::open(), true);
     File::open(None, c"/proc/thread-self/maps")?.lines(|line| {
         let Some(mapping) = private_and_writable(line) else { return };
-        let mut resident = [0u8; 512];
-        for start in mapping.clone().step_by(resident.len() * page) {
-            let len = (mapping.end - start).min(resident.len() * page);
-            // SAFETY: the buffer has a byte for each page.
-            complete &=
-                unsafe { call(libc::SYS_mincore, [start, len, resident.as_mut_ptr() as usize]) }.is_ok();
-            for (address, flags) in (start..start + len).step_by(page).zip(&resident) {
-                // A guard marker can count as resident, and does not show in the list of mappings.
-                if flags & 1 != 0 && wanted(address) && is_readable(address) {
+        let mut entries = [0; AT_ONCE];
+        for start in mapping.clone().step_by(AT_ONCE * page) {
+            let entries = &mut entries[..((mapping.end - start) / page).min(AT_ONCE)];
+            complete = complete && map.read(start, page, entries).is_some();
+            if !complete {
+                return;
+            }
+            for (address, entry) in (start..mapping.end).step_by(page).zip(entries) {
+                // A guard marker counts as swapped out, and does not show in the list of mappings.
+                if *entry & PageMap::IN_USE != 0 && wanted(address) && is_readable(address) {
                     visit(Pages::at(address, page));
                 }
             }
