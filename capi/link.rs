@@ -14,6 +14,15 @@ fn main() {
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     // The allocator's `fork` handlers must be registered before those of any other library.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,initfirst");
+    if env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|libc| libc == "gnu") {
+        // Named here, so that `libravelin.a` leaves these two to libc.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=dlopen=ravelin_dlopen");
+        println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=dlmopen=ravelin_dlmopen");
+    }
+    if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|cpu| cpu == "x86_64") {
+        // One unmarked library turns a process's shadow stacks off. Every return here matches its call.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-z,shstk");
+    }
 
     let file = format!("lib{}.so", library_name());
     let soname = format!("{file}.{ABI}");

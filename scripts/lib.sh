@@ -56,4 +56,27 @@ need_conda() {
     echo "$prefix"
 }
 
+# Unpacks a newer glibc, and Valkey with its libraries, from Debian 13 into a folder of their own. Prints it.
+need_debian_13() {
+    local prefix="${XDG_CACHE_HOME:-$HOME/.cache}/ravelin/debian-13" mirror package
+    local packages=(libc6 valkey-tools libjemalloc2 libatomic1 liblzf1 libssl3t64 libsystemd0 libcap2 libzstd1 zlib1g
+        libstdc++6 libgcc-s1)
+    if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "${packages[*]}" ]; then
+        # shellcheck disable=SC1091,SC2016
+        mirror=$(source /etc/os-release && apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+            "Release: $VERSION_CODENAME" "Component: main" | sed -n 1p)
+        rm -rf "$prefix"
+        mkdir -p "$prefix/apt/lists/partial"
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$prefix/apt/sources"
+        local apt=(apt-get -qq -o "Dir::Etc::SourceList=$prefix/apt/sources" -o Dir::Etc::SourceParts=-
+            -o "Dir::State::Lists=$prefix/apt/lists" -o "Dir::Cache=$prefix/apt" -o Acquire::Languages=none)
+        (cd "$prefix/apt" && "${apt[@]}" update && "${apt[@]}" download "${packages[@]/%//trixie}") >&2 ||
+            die "could not download from Debian 13: ${packages[*]}"
+        for package in "$prefix"/apt/*.deb; do dpkg-deb --extract "$package" "$prefix"; done
+        rm -r "$prefix/apt"
+        echo "${packages[*]}" >"$prefix/.packages"
+    fi
+    echo "$prefix"
+}
+
 command -v cargo >/dev/null || die "Rust is needed: see https://rustup.rs"

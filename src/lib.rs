@@ -77,3 +77,7 @@ pub use unwind::fuzz_tables;
 
 #[cfg(feature = "replace-malloc")]
 export_malloc!();
+#[cfg(all(feature = "replace-malloc", target_env = "gnu"))]
+export_malloc! {
+    popen = popen(command: *const core::ffi::c_char, mode: *const core::ffi::c_char) -> *mut core::ffi::c_void;
+}

@@ -66,6 +66,12 @@ fn programs_with_their_own_malloc() {
 }
 
 #[test]
+fn programs_that_ask_jemalloc_about_their_blocks() {
+    let program = compile("tests/programs/compat/jemalloc.c", &["-DLOOKS_UP", "-l:libjemalloc.so.2"]);
+    assert_refused(&program, "calls mallctl with `arenas.lookup`");
+}
+
+#[test]
 fn privileged_programs() {
     assert_refused(&altered_true("setuid", 0o4700, |_| {}), "is setuid");
     assert_refused(&altered_true("setgid", 0o2710, |_| {}), "is setgid");

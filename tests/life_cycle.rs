@@ -90,6 +90,15 @@ fn the_library_needs_libc_alone_and_little_static_tls() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn the_libraries_leave_shadow_stacks_on() {
+    for library in ["libravelin.so", "libravelin_checked.so", "libravelin_apr.so"] {
+        let notes = readelf("-n", release_file(library));
+        assert!(notes.contains("SHSTK") && !notes.contains("IBT"), "{notes}");
+    }
+}
+
+#[test]
 fn fork_works_while_threads_allocate() {
     forks("among_threads");
 }
@@ -103,6 +112,15 @@ fn fork_handlers_can_allocate_and_wait_for_threads_that_do() {
 fn fork_does_not_deadlock_with_stdio() {
     forks("among_streams");
     forks("streams_work_after_a_fork_without_threads");
+}
+
+#[test]
+fn one_thread_can_fork_from_a_signal_handler() {
+    let program = compile("tests/programs/compat/handler_forks.c", &[]);
+    let profiles = ["default", "lean", "strict", "typed", "trap", "fuzz", "default,trap_sample=3"];
+    for profile in profiles {
+        run(on_ravelin(&program, &format!("profile={profile}")).arg("forks_in_a_handler")).assert_clean();
+    }
 }
 
 #[test]
@@ -121,6 +139,13 @@ fn children_do_not_inherit_the_next_slot() {
 fn threads_leave_nothing_behind() {
     threads("allocate_after_their_destructors", "quarantine=0").assert_clean();
     threads("exit_by_the_ten_thousand", "").assert_clean();
+}
+
+#[test]
+fn threads_that_first_allocate_in_their_last_destructor_leave_nothing_behind() {
+    for options in ["", "profile=typed"] {
+        threads("allocate_first_in_their_last_destructor", options).assert_clean();
+    }
 }
 
 #[test]

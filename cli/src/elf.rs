@@ -4,10 +4,13 @@ use std::fs::File;
 use std::path::Path;
 
 use object::elf::{DT_NEEDED, EM_AARCH64, EM_X86_64, FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, Sym};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache};
 
 const MACHINE: u16 = if cfg!(target_arch = "x86_64") { EM_X86_64 } else { EM_AARCH64 };
+
+/// These ask jemalloc about a block, or choose the memory that its blocks come from.
+const BLOCK_CONTROLS: [&str; 3] = ["experimental.utilization", "arenas.lookup", "extent_hooks"];
 
 pub const MAGIC: &[u8] = b"\x7fELF";
 
@@ -22,6 +25,8 @@ pub struct Linkage {
     pub loader: Option<String>,
     pub needed: Vec<String>,
     pub defines_malloc: bool,
+    /// A name for `mallctl` in the program that works only on jemalloc's own blocks.
+    pub jemalloc_control: Option<&'static str>,
 }
 
 impl Linkage {
@@ -47,6 +52,15 @@ impl Linkage {
                 linkage.defines_malloc = !malloc.is_undefined(LE);
                 break;
             }
+        }
+        let symbols = sections.symbols(LE, data, SHT_DYNSYM)?;
+        let mut imports = symbols.iter().filter(|symbol| symbol.is_undefined(LE));
+        if imports
+            .any(|symbol| symbol.name(LE, symbols.strings()).is_ok_and(|name| name.starts_with(b"mallctl")))
+            && let Some((_, constants)) = sections.section_by_name(LE, b".rodata")
+        {
+            let constants = String::from_utf8_lossy(constants.data(LE, data)?);
+            linkage.jemalloc_control = BLOCK_CONTROLS.into_iter().find(|name| constants.contains(name));
         }
         Ok(linkage)
     }

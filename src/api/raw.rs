@@ -7,7 +7,9 @@ pub use super::malloc;
 pub use super::pool::{Cleanup, Handle as PoolHandle, metadata};
 pub use crate::block::Context;
 pub use crate::block::{Block, Claim, Kind, Lookup, Request};
-pub use crate::global::{allocate, allocate_in, free, look_up, reallocate, reallocate_with};
+pub use crate::global::{
+    allocate, allocate_in, expect_foreign_operators, free, look_up, reallocate, reallocate_with,
+};
 pub use crate::report::Direction;
 pub use crate::sys::os::link::ANCHOR;
 pub use crate::sys::os::process::{abort, write_stderr};

@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::local;
+use super::{local, owners};
 use crate::heap::Heap;
 use crate::options::Settings;
 use crate::report::Stderr;
@@ -73,10 +73,11 @@ fn wipe_stack() {
     core::hint::black_box(&mut [0u8; 8 << 10]);
 }
 
-fn hold_streams(stage: Stage) {
-    if SERVES_LIBC.load(Acquire) {
-        stdio::hold_list(stage);
-    }
+/// Runs `work` while no other thread has locked the heap for a `fork`.
+#[cfg(target_env = "gnu")]
+pub(crate) fn apart_from_forks<R>(work: impl FnOnce() -> R) -> R {
+    // Unless `before_fork` takes the list first, this would take glibc's locks in the wrong order.
+    if SERVES_LIBC.load(Acquire) && WATCHES_FORKS.load(Acquire) { stdio::with_list(work) } else { work() }
 }
 
 extern "C" fn thread_exits(value: *mut c_void) {
@@ -86,7 +87,15 @@ extern "C" fn thread_exits(value: *mut c_void) {
 }
 
 extern "C" fn before_fork() {
-    hold_streams(Stage::Before);
+    if link::is_single_threaded() {
+        if let Some(heap) = started() {
+            heap.hold_locks(Fork::BeforeAlone);
+        }
+        return;
+    }
+    if SERVES_LIBC.load(Acquire) {
+        stdio::hold_list(Stage::Before);
+    }
     // Waits for a thread that is starting the heap.
     if let Some(heap) = heap() {
         heap.hold_locks(Fork::Before);
@@ -99,13 +108,14 @@ extern "C" fn after_fork_in_parent() {
         heap.space.random();
         heap.hold_locks(Fork::After);
     }
-    hold_streams(Stage::InParent);
+    stdio::hold_list(Stage::InParent);
 }
 
 extern "C" fn after_fork_in_child() {
-    hold_streams(Stage::InChild);
+    stdio::hold_list(Stage::InChild);
     let Some(heap) = started() else { return };
     heap.space.diverge();
+    owners::forget_all();
     // SAFETY: the reference ends with this statement.
     if let Some(cache) = unsafe { local::existing_cache() } {
         cache.end_turn();

@@ -9,6 +9,7 @@
 
 use core::ffi::c_void;
 
+use super::owners;
 use crate::heap::Heap;
 use crate::home::slab::Cache;
 use crate::options::Profile;
@@ -59,7 +60,12 @@ pub(super) unsafe fn cache(heap: &Heap, to_allocate: bool) -> Option<&'static mu
             thread::set(calls + 1)
         }
         ..=NEWCOMER_CALLS => {
+            // SAFETY: this thread has recorded nothing yet, so the word is that of a thread that has ended.
+            if let Some(orphan) = owners::take().and_then(|word| unsafe { decode(word) }) {
+                heap.slab.caches.detach(orphan);
+            }
             let address = core::ptr::from_mut(heap.slab.caches.attach()?) as usize;
+            owners::record(address);
             thread::set(if heap.config.has_fast_path() { !address } else { address });
         }
         _ => {}
@@ -74,6 +80,7 @@ pub(super) fn retire(heap: &Heap, value: *mut c_void) {
     let cache = unsafe { decode(thread::word_at_exit(value)) };
     thread::set(EXITED);
     if let Some(cache) = cache {
+        owners::take();
         heap.slab.caches.detach(cache);
     }
 }

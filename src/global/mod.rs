@@ -5,6 +5,8 @@ mod fault;
 mod hook;
 mod life;
 mod local;
+mod operators;
+mod owners;
 mod slow;
 #[cfg(not(ravelin_without = "typed"))]
 mod typed;
@@ -12,7 +14,10 @@ mod typed;
 pub use fast::{allocate, allocate_in, free, reallocate, reallocate_with};
 pub(crate) use fault::watch_faults;
 pub use hook::{Report, set_violation_hook};
+#[cfg(target_env = "gnu")]
+pub(crate) use life::apart_from_forks;
 pub(crate) use life::{heap, serve_libc, started};
+pub use operators::expect_foreign_operators;
 
 use crate::block::Lookup;
 use crate::heap::Heap;

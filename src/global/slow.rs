@@ -2,7 +2,7 @@
 
 use core::ptr::null_mut;
 
-use super::{fault, heap, local, raise, started};
+use super::{fault, heap, local, operators, raise, started};
 use crate::block::Context;
 use crate::block::{Claim, Request, Resize};
 use crate::home::Caller;
@@ -53,7 +53,11 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {
-        raise(&violation, operation::freeing(claim));
+        match operators::excuse(&violation) {
+            // SAFETY: the block is as it was, and still the caller's to give up.
+            Some(claim) => unsafe { free(address, claim) },
+            None => raise(&violation, operation::freeing(claim)),
+        }
     }
 }
 

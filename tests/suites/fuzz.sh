@@ -25,6 +25,8 @@ cargo build --quiet --release
 link=(-g -O1 -fsanitize=fuzzer -Icapi/include -Ltarget/release "-Wl,-rpath,$PWD/target/release" -lravelin)
 clang-19 fuzz/examples/names.c "${link[@]}" -o "$scratch/names"
 clang++-19 -std=c++17 fuzz/examples/nesting.cpp "${link[@]}" -o "$scratch/nesting"
+clang-19 tests/programs/fuzz_faults.c -g -fsanitize=fuzzer -o "$scratch/faults"
+library=$PWD/target/release/libravelin.so
 cd "$scratch"
 
 # One of the model's heaps has a trap budget that is meant to run out. Whether it does depends on the inputs.
@@ -68,6 +70,22 @@ grep -q '^    "+' shown || die "the saved input is not shown as commands: $(cat 
 
 finds "heap overflow" ./names
 finds "write after free" ./nesting
+
+# saves OPTIONS FAULT TEXT: the fuzzer keeps the input that faults, though Ravelin's handler was there before its own.
+saves() {
+    rm -f saved
+    # Clang links a sanitizer's handler for faults, which a Rust harness does not have.
+    ! UBSAN_OPTIONS=handle_segv=0 LD_PRELOAD=$library RAVELIN_OPTIONS=$1 FAULT=$2 \
+        ./faults -seed=1 -runs=100 -exact_artifact_path=saved >log 2>&1 || die "no fault of kind $2 under $1"
+    [ -s saved ] || die "the input was not saved under $1, for a fault of kind $2: $(tail -40 log)"
+    grep -q "$3" log || die "no '$3' under $1: $(tail -40 log)"
+    echo "ok: the input is saved under $1, for a fault of kind $2"
+}
+for options in explain_faults profile=trap trap_sample=100; do
+    saves "$options" null "libFuzzer: deadly signal"
+    saves "$options" large "^ravelin: write after free"
+done
+saves profile=trap small "^ravelin: write after free"
 
 # Coverage of the allocator would slow every harness down, and mislead its fuzzer.
 is_instrumented() {

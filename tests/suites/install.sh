@@ -42,7 +42,8 @@ for built in target/release/libravelin*.so; do
     name=${name#lib}
     flavours+=("${name#ravelin_}")
 done
-diff <(nm -Dj --defined-only "$lib/libravelin.so") <(nm -gj --defined-only "$lib/libravelin.a")
+diff <(nm -Dj --defined-only "$lib/libravelin.so" | grep -vxE 'dlm?open') <(nm -gj --defined-only "$lib/libravelin.a")
+[[ $(uname -m) != x86_64 || $(readelf --notes "$lib/libravelin.a") == *SHSTK* ]] || die "the archive turns shadow stacks off"
 
 echo "straight from target/release"
 cc -w -fno-builtin examples/overflow.c -Ltarget/release -lravelin -o "$work/uninstalled"

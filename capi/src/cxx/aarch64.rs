@@ -18,14 +18,36 @@ macro_rules! address_of {
         address
     }};
 }
-pub(super) use address_of;
+pub(crate) use address_of;
 
 macro_rules! jump {
     () => {
         ".cfi_startproc\nb {target}\n.cfi_endproc"
     };
 }
-pub(super) use jump;
+pub(crate) use jump;
+
+/// Calls `chooser`, and jumps to the address that it returns. Both get the first three arguments.
+#[cfg(target_env = "gnu")]
+macro_rules! jump_to_result {
+    () => {
+        concat!(
+            ".cfi_startproc\n",
+            "stp x29, x30, [sp, #-48]!; .cfi_def_cfa_offset 48; .cfi_offset x29, -48; .cfi_offset x30, -40\n",
+            "mov x29, sp\n",
+            "stp x0, x1, [sp, #16]; str x2, [sp, #32]\n",
+            "bl {chooser}\n",
+            // A branch through this register may land on the `bti c` that starts a function.
+            "mov x16, x0\n",
+            "ldp x0, x1, [sp, #16]; ldr x2, [sp, #32]\n",
+            "ldp x29, x30, [sp], #48; .cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30\n",
+            "br x16\n",
+            ".cfi_endproc\n",
+        )
+    };
+}
+#[cfg(target_env = "gnu")]
+pub(crate) use jump_to_result;
 
 /// Calls `attempt`. If that gives null, jumps to `retry` with the arguments as they came.
 macro_rules! new_entry {

@@ -1,7 +1,7 @@
 //! C++'s `operator new` and `operator delete`, in a library that links no C++ runtime.
 //!
-//! They tell the heap each block's kind and size. If the program replaces any of them, all that is left
-//! here acts as the standard's defaults do: each form calls the next simpler one, down to `malloc` and `free`.
+//! They tell the heap each block's kind and size. If the program replaces any of them, or `malloc`, all that
+//! is left here acts as the runtime's own do: each form calls the next simpler one, down to `malloc` and `free`.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -38,10 +38,8 @@ fn known_all_ours() -> bool {
 
 fn any_replaced() -> bool {
     if OPERATORS.load(Relaxed) == UNKNOWN {
-        OPERATORS.store(
-            if any_new_replaced() || any_delete_replaced() { SOME_REPLACED } else { ALL_OURS },
-            Relaxed,
-        );
+        let any = any_new_replaced() || any_delete_replaced() || raw::malloc::is_replaced();
+        OPERATORS.store(if any { SOME_REPLACED } else { ALL_OURS }, Relaxed);
     }
     !known_all_ours()
 }
@@ -70,7 +68,6 @@ macro_rules! export_matching {
         };
     };
 }
-#[allow(unused_imports, reason = "for stand-ins in other modules")]
 pub(crate) use export_matching;
 
 export_matching!("_Z[nd][wal][mP]*");

@@ -10,6 +10,7 @@ use core::mem::transmute;
 
 use super::runtime::Runtime;
 use super::{ALIGNED, ARRAY, NOTHROW, STAND_IN, any_replaced, new_in_force};
+use crate::in_force;
 
 /// The stack frame of the loop, which knows this layout.
 #[repr(C)]
@@ -43,8 +44,7 @@ pub(super) extern "C" fn advance(frame: &mut Frame) -> usize {
         (frame.finished, frame.next) = (1, [size, align, 0]);
         return new_in_force(form);
     } else {
-        frame.result =
-            ravelin::raw::malloc::memalign(if frame.form & ALIGNED == 0 { 1 } else { align }, size) as usize;
+        frame.result = from_c(size, (frame.form & ALIGNED != 0).then_some(align)) as usize;
     }
     if frame.result != 0 {
         return 0;
@@ -61,6 +61,20 @@ pub(super) extern "C" fn advance(frame: &mut Frame) -> usize {
                 runtime.prepare_to_catch();
             }
             handler
+        }
+    }
+}
+
+/// Asks the C function in force, with a size that any `malloc` or `aligned_alloc` must serve.
+fn from_c(size: usize, align: Option<usize>) -> *mut u8 {
+    let size = size.max(1);
+    // SAFETY: these functions take any arguments.
+    unsafe {
+        match align {
+            None => in_force::malloc(size),
+            Some(align) => {
+                in_force::aligned_alloc(align, size.checked_next_multiple_of(align).unwrap_or(usize::MAX))
+            }
         }
     }
 }

@@ -18,14 +18,35 @@ macro_rules! address_of {
         address
     }};
 }
-pub(super) use address_of;
+pub(crate) use address_of;
 
 macro_rules! jump {
     () => {
         ".cfi_startproc\njmp {target}\n.cfi_endproc"
     };
 }
-pub(super) use jump;
+pub(crate) use jump;
+
+/// Calls `chooser`, and jumps to the address that it returns. Both get the first three arguments.
+#[cfg(target_env = "gnu")]
+macro_rules! jump_to_result {
+    () => {
+        concat!(
+            ".cfi_startproc\n",
+            "push rdi; .cfi_def_cfa_offset 16\n",
+            "push rsi; .cfi_def_cfa_offset 24\n",
+            "push rdx; .cfi_def_cfa_offset 32\n",
+            "call {chooser}\n",
+            "pop rdx; .cfi_def_cfa_offset 24\n",
+            "pop rsi; .cfi_def_cfa_offset 16\n",
+            "pop rdi; .cfi_def_cfa_offset 8\n",
+            "jmp rax\n",
+            ".cfi_endproc\n",
+        )
+    };
+}
+#[cfg(target_env = "gnu")]
+pub(crate) use jump_to_result;
 
 /// Calls `attempt`. If that gives null, jumps to `retry` with the arguments as they came.
 macro_rules! new_entry {

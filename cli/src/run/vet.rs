@@ -93,6 +93,11 @@ impl Program {
         if linkage.defines_malloc {
             return Err(format!("{subject} has its own malloc, which wins over a preloaded one"));
         }
+        if let Some(control) = linkage.jemalloc_control {
+            return Err(format!(
+                "{subject} calls mallctl with `{control}`, which needs jemalloc's own blocks"
+            ));
+        }
         match linkage.needed.iter().find(|name| SANITIZERS.iter().any(|start| name.starts_with(start))) {
             Some(runtime) => Err(format!("{subject} needs the sanitizer's own malloc in {runtime}")),
             None => Ok(()),

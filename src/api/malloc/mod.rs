@@ -5,14 +5,17 @@
 #![allow(clippy::missing_safety_doc, reason = "stated once, above")]
 
 mod info;
+mod replaced;
 
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 
 pub use info::{Info, mallinfo, mallinfo2, malloc_info, malloc_stats, mallopt};
+pub use replaced::is_replaced;
 
 use crate::block::{C_ALIGN, Claim, Kind, Request};
 use crate::global;
+use crate::sys::os::link;
 use crate::sys::os::process::{self, EINVAL, ENOMEM};
 
 const UNSIZED: Claim = Claim::unsized_of(Kind::Malloc);
@@ -45,13 +48,17 @@ pub unsafe fn free(pointer: *mut c_void) {
 #[inline(always)]
 pub unsafe fn free_sized(pointer: *mut c_void, size: usize) {
     // SAFETY: passed on to the caller.
-    unsafe { release(pointer, Claim::sized(Kind::Malloc, size, C_ALIGN)) }
+    unsafe { free_aligned_sized(pointer, C_ALIGN, size) }
 }
 
+/// glibc's calls `free`, so a program with an allocator of its own need not define this.
 #[inline(always)]
 pub unsafe fn free_aligned_sized(pointer: *mut c_void, align: usize, size: usize) {
     // SAFETY: passed on to the caller.
     unsafe {
+        if is_replaced() {
+            return (link::in_force().free)(pointer);
+        }
         release(pointer, Claim::sized(Kind::Malloc, size, align.checked_next_power_of_two().unwrap_or(1)))
     }
 }
@@ -71,10 +78,15 @@ pub unsafe fn realloc(pointer: *mut c_void, size: usize) -> *mut c_void {
     }
 }
 
+/// Like glibc's, it calls the program's own `realloc` if there is one.
 #[inline]
 pub unsafe fn reallocarray(pointer: *mut c_void, count: usize, size: usize) -> *mut c_void {
+    let Some(size) = count.checked_mul(size) else {
+        process::set_errno(ENOMEM);
+        return null_mut();
+    };
     // SAFETY: passed on to the caller.
-    unsafe { realloc(pointer, count.saturating_mul(size)) }
+    unsafe { (link::in_force().realloc)(pointer, size) }
 }
 
 /// An alignment that is no power of two is rounded up to one.
@@ -119,6 +131,17 @@ pub fn malloc_usable_size(pointer: *mut c_void) -> usize {
 #[inline]
 pub fn malloc_trim(_padding: usize) -> c_int {
     crate::api::inspect::trim().into()
+}
+
+/// glibc's `popen` allocates under a lock that `fork` takes after the heap's, so the two must take turns.
+#[cfg(target_env = "gnu")]
+pub unsafe extern "C" fn popen(
+    command: *const core::ffi::c_char,
+    mode: *const core::ffi::c_char,
+) -> *mut c_void {
+    let popen = crate::sys::os::stdio::next_popen();
+    // SAFETY: passed on to the caller.
+    global::apart_from_forks(|| unsafe { popen(command, mode) })
 }
 
 /// The constructor of whatever exports these functions.

@@ -1,14 +1,19 @@
 //! `fork` does not copy shared memory. So the parent copies the backings first, and the child then
 //! points its views at the copies and seals them again.
 
-use super::Views;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::backing::SharedPages;
 use super::record::{Facts, Seal, State};
 use super::view::{Cell, View};
+use super::{Trap, Views};
 use crate::block::{Block, Kind, Request};
 use crate::sys::arch::Cpu;
+use crate::sys::lock::{Fork, Lock};
 use crate::sys::os::alias::{self, Shared};
-use crate::sys::os::{module, process};
+use crate::sys::os::signal::Blocked;
+use crate::sys::os::{link, module, process};
 use crate::sys::region::Region;
 use crate::unwind::Trace;
 
@@ -35,20 +40,68 @@ fn copy_of(backing: &SharedPages) -> Option<Shared> {
     Some(copy)
 }
 
+/// The views under their lock. The lock is released first, and any signals come after that.
+pub(super) struct Locked<'a> {
+    pub(super) views: lock_api::MutexGuard<'a, Lock, Views>,
+    pub(super) _signals: Option<Blocked>,
+}
+
+impl Deref for Locked<'_> {
+    type Target = Views;
+
+    fn deref(&self) -> &Views {
+        &self.views
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Views {
+        &mut self.views
+    }
+}
+
+impl Trap {
+    /// A process with one thread may fork from a signal handler, and shared memory can be copied only at rest.
+    pub(super) fn defer_signals(&self) -> Option<Blocked> {
+        (self.has_aliases && link::is_single_threaded()).then(Blocked::asynchronous)
+    }
+
+    pub(super) fn before_fork(&self, fork: Fork) {
+        // The interrupted call holds the lock. The child notices the `fork` at its next call.
+        if fork == Fork::BeforeAlone && self.views.is_locked() {
+            return;
+        }
+        let signals = self.defer_signals();
+        fork.hold(&self.views);
+        let mut views = self.lock();
+        views.before_fork();
+        views.signals_during_fork = signals;
+        self.is_forking.store(true, Relaxed);
+    }
+
+    pub(super) fn after_fork(&self) {
+        if self.is_forking.swap(false, Relaxed) {
+            let signals = self.lock().after_fork();
+            Fork::After.hold(&self.views);
+            drop(signals);
+        }
+    }
+}
+
 impl Views {
     /// Blocks that other fork handlers make must not miss the snapshot, so they get private pages.
     pub(super) fn can_share(&self) -> bool {
         self.has_aliases && self.forking_process.is_none()
     }
 
-    pub(super) fn before_fork(&mut self) {
+    fn before_fork(&mut self) {
         for backing in self.backings() {
             backing.snapshot.set(copy_of(backing));
         }
         self.forking_process = Some(alias::process_id());
     }
 
-    pub(super) fn after_fork(&mut self) {
+    fn after_fork(&mut self) -> Option<Blocked> {
         if self.forking_process.take().is_some_and(|parent| parent != alias::process_id()) {
             self.leave_parent();
         }
@@ -56,6 +109,7 @@ impl Views {
             // SAFETY: this is the parent, which has no view of the copy.
             let _ = unsafe { snapshot.pages().unmap() };
         }
+        self.signals_during_fork.take()
     }
 
     /// For a block that another fork handler frees.

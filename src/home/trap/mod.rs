@@ -14,12 +14,13 @@ mod stacks;
 mod view;
 
 use core::ops::DerefMut;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::unwind::Trace;
 use backing::SharedPages;
 use budget::Budget;
+use fork::Locked;
 use place::{CLASSES, ViewClass};
 use record::{Facts, State};
 use stacks::{Stacks, Store};
@@ -37,6 +38,7 @@ use crate::sys::guard::Guards;
 use crate::sys::lock::{Fork, Mutex};
 use crate::sys::os::alias::{ForkWitness, Shared};
 use crate::sys::os::process;
+use crate::sys::os::signal::Blocked;
 use crate::sys::pages::{Access, Pages};
 
 /// The most cells that a view has.
@@ -48,6 +50,9 @@ const WARNING: &[u8] = b"ravelin: warning: some blocks cannot be trapped, and ge
 pub(crate) struct Trap {
     space: &'static Space,
     views: Mutex<Views>,
+    has_aliases: bool,
+    /// A `fork` has been prepared for. Only the thread that forks uses this.
+    is_forking: AtomicBool,
     stacks: &'static Store,
     tally: Tally,
 }
@@ -83,6 +88,7 @@ struct Views {
     reclaims: usize,
     witness: ForkWitness,
     forking_process: Option<usize>,
+    signals_during_fork: Option<Blocked>,
 }
 
 // SAFETY: the cells of views, backings and stacks are reached through this value only.
@@ -139,9 +145,12 @@ impl Trap {
             reclaims: 0,
             witness: ForkWitness::new(page)?,
             forking_process: None,
+            signals_during_fork: None,
         };
         Some(Some(space.keep(Self {
             space,
+            has_aliases: views.has_aliases,
+            is_forking: AtomicBool::new(false),
             views: Mutex::new(views),
             stacks: store,
             tally: Tally::default(),
@@ -149,11 +158,12 @@ impl Trap {
     }
 
     fn lock(&self) -> impl DerefMut<Target = Views> {
+        let signals = self.defer_signals();
         let mut views = self.views.lock();
         if views.witness.is_in_child() {
             views.leave_parent();
         }
-        views
+        Locked { views, _signals: signals }
     }
 
     /// Whether this allocation is to be trapped.
@@ -320,12 +330,6 @@ impl Home for Trap {
 
     /// Also gives a child its own memory.
     fn hold_locks(&self, fork: Fork) {
-        if fork == Fork::Before {
-            fork.hold(&self.views);
-            self.lock().before_fork();
-        } else {
-            self.lock().after_fork();
-            fork.hold(&self.views);
-        }
+        if fork == Fork::After { self.after_fork() } else { self.before_fork(fork) }
     }
 }

@@ -80,6 +80,9 @@ unsafe impl RawMutex for Lock {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fork {
     Before,
+    /// The process has one thread, so no lock is taken. That thread may hold some already: it may be
+    /// forking from a signal handler that has interrupted the allocator.
+    BeforeAlone,
     After,
 }
 
@@ -91,7 +94,7 @@ impl Fork {
         if self == Self::Before {
             lock.lock();
             lock.frozen_by.store(sync::identity(), Relaxed);
-        } else if lock.frozen_by.load(Relaxed) == sync::identity() {
+        } else if self == Self::After && lock.frozen_by.load(Relaxed) == sync::identity() {
             lock.frozen_by.store(0, Relaxed);
             // SAFETY: this thread took the lock before the fork.
             unsafe { lock.unlock() };

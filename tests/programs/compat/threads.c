@@ -41,6 +41,19 @@ static void allocate_after_their_destructors(void) {
     does_not_grow(leaves_work_for_its_exit, 500);
 }
 
+/* Its last run comes after the allocator's last chance to learn that the thread ends. */
+static void allocates_in_the_last_round(void *round) {
+    if ((long)round < PTHREAD_DESTRUCTOR_ITERATIONS) return (void)pthread_setspecific(keys[0], (char *)round + 1);
+    for (int i = 0; i < 200; i++) free(filled(100));
+}
+
+static void *only_exits(void *unused) { return pthread_setspecific(keys[0], (void *)1), unused; }
+
+static void allocate_first_in_their_last_destructor(void) {
+    CHECK(pthread_key_create(&keys[0], allocates_in_the_last_round) == 0);
+    does_not_grow(only_exits, 2000);
+}
+
 static void *works_briefly(void *calls) {
     for (long i = 0; i < (long)calls; i++) free(filled(16 + i % 3 * 100));
     return NULL;
@@ -114,5 +127,6 @@ static void produce_and_consume(void) {
     AT_MOST(resident() - before, 4 * MIB);
 }
 
-CASES(CASE(allocate_after_their_destructors), CASE(exit_by_the_ten_thousand), CASE(idle_by_the_thousand),
+CASES(CASE(allocate_first_in_their_last_destructor),
+      CASE(allocate_after_their_destructors), CASE(exit_by_the_ten_thousand), CASE(idle_by_the_thousand),
       CASE(run_on_the_smallest_stack), CASE(report_on_the_smallest_stack), CASE(produce_and_consume))

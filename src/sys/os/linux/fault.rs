@@ -11,7 +11,7 @@ use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use libc::SIGSEGV;
+use libc::{SIGABRT, SIGSEGV};
 
 use super::signal::{Action, Displaced, Handler, send_to_self};
 use crate::sys::arch::frame::Frame;
@@ -92,6 +92,18 @@ impl<J: Judge> Handlers<J> {
         }
     }
 
+    /// libFuzzer hands each fault to the handler that it found, and counts on that one to end by `SIGABRT`,
+    /// for which it has a handler that saves the input. A program that has one handler for both signals
+    /// has had its say by now.
+    fn would_lose_crash_handler(came_back: bool) -> bool {
+        let (Some(current), Some(on_abort)) = (Action::current(SIGSEGV), Action::current(SIGABRT)) else {
+            return false;
+        };
+        let is_handed_over = came_back || current.has_handler() && Self::level_of(&current).is_none();
+        let mut on_fault = DISPLACED.iter().take(USED.load(Relaxed)).map(Displaced::get).chain([current]);
+        is_handed_over && on_abort.has_handler() && !on_fault.any(|action| action.has_same_handler(&on_abort))
+    }
+
     extern "C" fn enter<const LEVEL: usize>(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
         // SAFETY: these are the arguments of a running handler.
         unsafe { Self::handle(LEVEL, info, context) }
@@ -125,6 +137,9 @@ impl<J: Judge> Handlers<J> {
         }
         if was_handled || fault.is_none() && action.ignores() {
             return;
+        }
+        if fault.is_some() && Self::would_lose_crash_handler(before != 0) {
+            super::process::abort();
         }
         // A real fault repeats by itself, and the core dump then shows its instruction.
         Action::DEFAULT.install(SIGSEGV);

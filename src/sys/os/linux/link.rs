@@ -1,7 +1,9 @@
 //! Symbols that the program may or may not define.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::{CStr, c_char, c_void};
+use core::mem::transmute;
 use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
 
 /// Lends its mangled name, which differs between versions of the crate, to the symbol that
 /// `configure!` defines. A constant would lose its name to the optimiser, and on aarch64 so would a
@@ -12,19 +14,26 @@ pub static ANCHOR: AtomicU8 = AtomicU8::new(0);
 
 /// The address of a symbol, or zero if nothing defines it.
 macro_rules! weak_address {
-    ($symbol:literal $(, $operand:ident = sym $path:path)?) => {{
+    ($symbol:literal $($operand:tt)*) => {
+        bound_address!(concat!(".weak ", $symbol), $symbol $($operand)*)
+    };
+}
+
+/// The address that the loader has bound a symbol to, after a directive. The compiler cannot see through it.
+macro_rules! bound_address {
+    ($directive:expr, $symbol:literal $(, $operand:ident = sym $path:path)?) => {{
         let address: usize;
         #[cfg(target_arch = "x86_64")]
         // SAFETY: reads the symbol's entry in the global offset table.
         unsafe {
-            core::arch::asm!(concat!(".weak ", $symbol),
+            core::arch::asm!($directive,
                 concat!("mov {0}, qword ptr [rip + ", $symbol, "@GOTPCREL]"),
                 out(reg) address, $($operand = sym $path,)? options(nostack, pure, nomem, preserves_flags));
         }
         #[cfg(target_arch = "aarch64")]
         // SAFETY: reads the symbol's entry in the global offset table.
         unsafe {
-            core::arch::asm!(concat!(".weak ", $symbol), concat!("adrp {0}, :got:", $symbol),
+            core::arch::asm!($directive, concat!("adrp {0}, :got:", $symbol),
                 concat!("ldr {0}, [{0}, #:got_lo12:", $symbol, "]"),
                 out(reg) address, $($operand = sym $path,)? options(nostack, pure, nomem, preserves_flags));
         }
@@ -43,6 +52,39 @@ pub(crate) fn c_options() -> Option<&'static [u8]> {
 #[inline]
 pub(crate) fn has_address_sanitizer() -> bool {
     weak_address!("__asan_init") != 0
+}
+
+/// Whether the process has never started a thread. Only glibc 2.32 and later can tell.
+pub(crate) fn is_single_threaded() -> bool {
+    let flag = weak_address!("__libc_single_threaded") as *const AtomicU8;
+    // SAFETY: the symbol is one byte of libc's, which changes before the first thread starts.
+    unsafe { flag.as_ref() }.is_some_and(|flag| flag.load(Relaxed) != 0)
+}
+
+/// The functions that the program's own calls reach. They may be the program's own.
+pub(crate) struct InForce {
+    pub(crate) malloc: unsafe extern "C" fn(usize) -> *mut c_void,
+    pub(crate) realloc: unsafe extern "C" fn(*mut c_void, usize) -> *mut c_void,
+    pub(crate) free: unsafe extern "C" fn(*mut c_void),
+}
+
+#[inline(always)]
+#[allow(clippy::missing_transmute_annotations, reason = "the fields give the types")]
+pub(crate) fn in_force() -> InForce {
+    let [malloc, realloc, free] =
+        [bound_address!("", "malloc"), bound_address!("", "realloc"), bound_address!("", "free")];
+    // SAFETY: each address is that of the C function with its name.
+    unsafe { InForce { malloc: transmute(malloc), realloc: transmute(realloc), free: transmute(free) } }
+}
+
+/// The function of this name that comes after this library's own. A static program has none.
+#[cfg(target_env = "gnu")]
+pub(super) fn next_function(name: &CStr) -> Option<usize> {
+    type Dlsym = Option<unsafe extern "C" fn(*mut c_void, *const c_char) -> usize>;
+    let dlsym = weak_address!("dlsym");
+    // SAFETY: the address is zero or that of `dlsym`.
+    let address = unsafe { transmute::<usize, Dlsym>(dlsym)?(libc::RTLD_NEXT, name.as_ptr()) };
+    (address != 0).then_some(address)
 }
 
 /// The address of the static that `configure!` made, or zero.

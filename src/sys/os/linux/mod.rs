@@ -11,7 +11,7 @@ pub(crate) mod module;
 pub(crate) mod process;
 pub(crate) mod procfs;
 pub(crate) mod relay;
-mod signal;
+pub(crate) mod signal;
 pub(crate) mod stdio;
 pub(crate) mod thread;
 pub(crate) mod world;

@@ -72,7 +72,11 @@ impl Action {
         self.0.sa_sigaction == libc::SIG_IGN
     }
 
-    fn has_handler(&self) -> bool {
+    pub(super) fn has_same_handler(&self, other: &Self) -> bool {
+        self.0.sa_sigaction == other.0.sa_sigaction
+    }
+
+    pub(super) fn has_handler(&self) -> bool {
         self.0.sa_sigaction != libc::SIG_DFL && !self.ignores()
     }
 
@@ -126,16 +130,42 @@ pub(super) fn send_to_self(signal: c_int) {
     let _ = unsafe { call(libc::SYS_tgkill, [process_id(), thread::id(), signal as usize]) };
 }
 
+/// Keeps signals from this thread until it is dropped.
+pub(crate) struct Blocked {
+    before: Option<u64>,
+}
+
+impl Blocked {
+    pub(super) fn all() -> Self {
+        Self { before: change_mask(libc::SIG_BLOCK, u64::MAX) }
+    }
+
+    /// Leaves out those that an instruction raises: they cannot wait, and would end the process.
+    pub(crate) fn asynchronous() -> Self {
+        let raised = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+        let mask = raised.into_iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
+        Self { before: change_mask(libc::SIG_BLOCK, mask) }
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        if let Some(before) = self.before {
+            change_mask(libc::SIG_SETMASK, before);
+        }
+    }
+}
+
+/// Returns the mask as it was, unless the call is refused.
+fn change_mask(how: c_int, mask: u64) -> Option<u64> {
+    let mut old = 0u64;
+    let arguments = [how as usize, &raw const mask as usize, &raw mut old as usize, 8];
+    // SAFETY: both sets have the kernel's size.
+    unsafe { call(libc::SYS_rt_sigprocmask, arguments) }.ok().map(|_| old)
+}
+
 /// Runs `work` with no signal handler in between.
 pub(super) fn all_blocked<R>(work: impl FnOnce() -> R) -> R {
-    let swap = |mask: u64| {
-        let mut old = 0u64;
-        let arguments = [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8];
-        // SAFETY: both sets have the kernel's size.
-        unsafe { call(libc::SYS_rt_sigprocmask, arguments) }.ok().map(|_| old)
-    };
-    let old = swap(u64::MAX);
-    let result = work();
-    old.map(swap);
-    result
+    let _blocked = Blocked::all();
+    work()
 }
