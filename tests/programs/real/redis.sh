@@ -3,9 +3,11 @@
 # shellcheck source=tests/programs/real/lib.sh
 source "$ROOT/tests/programs/real/lib.sh"
 
-require_binding redis-server redis-server --version
+# valkey.sh passes another server's command.
+[ $# -gt 0 ] || set -- redis-server
+require_binding -server "$@" --version
 port=$(free_port)
-LD_PRELOAD=$ALLOCATOR redis-server --bind 127.0.0.1 --port "$port" --dir . --logfile log --save '' \
+LD_PRELOAD=$ALLOCATOR "$@" --bind 127.0.0.1 --port "$port" --dir . --logfile log --save '' \
     --enable-debug-command local >&2 &
 server=$!
 trap 'kill $server 2>/dev/null || true; cat log >&2' EXIT
@@ -30,6 +32,8 @@ redis-benchmark -h 127.0.0.1 -p "$port" --dbnum 1 -q -c 20 -P 16 -n "$commands" 
 await grep -qs 'Background saving terminated with success' log
 cli -n 1 FLUSHDB ASYNC
 cli DEBUG RELOAD NOSAVE
+cli MEMORY PURGE
+cli INFO memory >&2
 cli DBSIZE
 cli DEBUG DIGEST
 cli SHUTDOWN NOSAVE
