@@ -79,6 +79,7 @@ struct ravelin_stats {
     size_t typed_pools;
     size_t typed_full_pools;
     size_t typed_merged_blocks;
+    size_t given_up_bytes;
 };
 
 /* Takes no lock. Returns 0, or EINVAL if `stats` is NULL or its size is not set. */

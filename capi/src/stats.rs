@@ -36,6 +36,7 @@ struct Stats {
     typed_pools: usize,
     typed_full_pools: usize,
     typed_merged_blocks: usize,
+    given_up_bytes: usize,
 }
 
 /// The fields that the caller sets.
@@ -80,6 +81,7 @@ unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
         typed_pools: stats.typed_pools,
         typed_full_pools: stats.typed_full_pools,
         typed_merged_blocks: stats.typed_merged_blocks,
+        given_up_bytes: stats.given_up_bytes,
     };
     // SAFETY: both structs have `size` bytes.
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size) };

@@ -124,12 +124,6 @@ impl Request {
         self.form.0 & Form::MOVING != 0
     }
 
-    /// Room that at least doubles makes growth by small steps take linear time.
-    pub(crate) fn room_to_grow(self) -> usize {
-        const AMPLE: usize = 1 << 20;
-        if self.is_growing() { (3 * self.size).min(AMPLE).max(self.size) } else { 0 }
-    }
-
     pub(crate) const fn is_growing(self) -> bool {
         self.form.0 & Form::GROWING != 0
     }

@@ -61,11 +61,19 @@ impl Config {
         !has_mode && self.cpu.native().is_some()
     }
 
-    /// The runs of pages in `bytes` that are not all zero. The others may have no memory behind them.
-    pub(crate) fn touched_pages(&self, bytes: Region) -> impl Iterator<Item = Region> {
+    /// Whether a page holds anything but zeroes. One that does not may have no memory behind it.
+    pub(crate) fn is_touched(&self, page: Region) -> bool {
         // A page that is in use nearly always shows it early.
         const GLANCE: usize = 256;
-        bytes.runs(self.page, |page| !self.cpu.is_zero(page.before(GLANCE)) || !self.cpu.is_zero(page))
+        !self.cpu.is_zero(page.before(GLANCE)) || !self.cpu.is_zero(page)
+    }
+
+    /// Wipes without giving memory to pages that have none.
+    #[inline(never)]
+    pub(crate) fn wipe_touched_pages(&self, bytes: Region) {
+        for page in bytes.pieces(self.page).filter(|&page| self.is_touched(page)) {
+            self.cpu.wipe(page);
+        }
     }
 
     /// With bigger base pages, huge ones are too big to fill.

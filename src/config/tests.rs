@@ -40,7 +40,7 @@ fn every_class_gives_the_promised_offsets_and_entropy() {
 #[test]
 fn about_a_quarter_of_a_slot_is_kept_for_offsets() {
     let Config { classes, settings, .. } = configs().next().unwrap();
-    for size in (48..1 << 20).step_by(7) {
+    for size in (48..settings.large_above).step_by(7) {
         let slot = classes.choose(Request::malloc(size), settings).unwrap().slot();
         assert!((14..=39).contains(&(100 * (slot - size - 8) / slot)), "{size} in {slot}");
     }

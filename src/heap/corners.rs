@@ -31,7 +31,7 @@ fn grown_and_aligned_blocks_take_address_space_in_proportion() {
     for request in [Request::malloc(SIZE).growing(), Request::new(Kind::Malloc, SIZE, SIZE)] {
         let heap = heap();
         (0..2000).for_each(|_| _ = heap.allocate(&mut Caller::with(None), request).unwrap());
-        assert!(heap.space.mapped() < 2000 * 5 * SIZE, "{request:?}: {}", heap.space.mapped());
+        assert!(heap.space.mapped() < 2000 * 7 * SIZE, "{request:?}: {}", heap.space.mapped());
     }
 }
 

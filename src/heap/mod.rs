@@ -4,6 +4,7 @@
 
 #[cfg(all(test, not(loom)))]
 mod corners;
+mod limit;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod model;
 #[cfg(all(test, loom))]
@@ -25,7 +26,6 @@ use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
-use crate::sys::pages::{Access, Pages, align_up};
 
 pub(crate) struct Heap {
     pub(crate) config: &'static Config,
@@ -92,11 +92,9 @@ impl Heap {
                 self.config.settings.profile == Profile::Fuzz && self.config.settings.memory_limit != 0;
             return Err(if is_capped { Failure::OverLimit } else { Failure::OutOfMemory });
         }
+        self.large.age();
         match self.place(caller, request) {
-            Err(Failure::OutOfMemory) if self.could_reclaim_for(request) => {
-                self.give_up_addresses(caller)?;
-                self.place(caller, request)
-            }
+            Err(Failure::OutOfMemory) => self.place_at_the_limit(caller, request),
             outcome => outcome,
         }
     }
@@ -162,18 +160,6 @@ impl Heap {
                 (to as *mut u8).copy_from_nonoverlapping(from as *const u8, len);
             }
         }
-    }
-
-    /// A hopeless request must not cost the quarantine, or let addresses change their class.
-    fn could_reclaim_for(&self, request: Request) -> bool {
-        let unused = self.space.mapped().saturating_sub(self.space.ledger.held());
-        let beyond = (request.size + request.align()).saturating_sub(unused);
-        beyond == 0 || Pages::could_map(align_up(beyond, self.config.page), Access::ReadWrite)
-    }
-
-    #[cold]
-    fn give_up_addresses(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
-        self.homes().rev().try_for_each(|home| home.give_up_addresses(caller))
     }
 
     /// Gives free memory back now, and returns whether there was any.

@@ -75,7 +75,7 @@ impl Drop for User {
 fn assert_empties(heap: &'static Heap, live: impl IntoIterator<Item = usize>) {
     heap.verify(&mut |violation| panic!("{violation}"));
     User::without_cache(heap).free_all(live);
-    heap.give_up_addresses(&mut Caller::with(None)).unwrap();
+    heap.give_up_all(&mut Caller::with(None));
     assert_eq!((heap.space.ledger.held(), heap.space.ledger.idle(), heap.space.mapped()), (0, 0, 0));
 }
 

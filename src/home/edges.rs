@@ -4,6 +4,7 @@ use crate::block::Block;
 use crate::config::Config;
 use crate::report::Violation;
 use crate::secret::Canary;
+use crate::sys::pages::align_up;
 use crate::sys::region::Region;
 
 /// A block, and the bytes that hold it, its canary and its padding.
@@ -26,6 +27,13 @@ impl Edges {
 
     fn after(self) -> Region {
         self.bytes.from(self.block.end() - self.bytes.start())
+    }
+
+    /// The same, with only the byte before the block and the rest of the canary's page as padding.
+    pub(super) fn near(self, page: usize) -> Self {
+        let (start, end) =
+            (self.block.start - self.bytes.start(), align_up(self.block.end() + Canary::LEN, page));
+        Self { bytes: self.bytes.before(end - self.bytes.start()).from(start.saturating_sub(1)), ..self }
     }
 
     pub(super) fn write_canary(self, config: &Config) {

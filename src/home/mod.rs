@@ -80,9 +80,9 @@ pub(crate) trait Home {
         Ok(false)
     }
 
-    /// Unmaps addresses that hold no block, because a limit on address space has been reached.
-    fn give_up_addresses(&self, _caller: &mut Caller<'_>) -> Result<(), Violation> {
-        Ok(())
+    /// Unmaps about `wanted` bytes that hold no block, at a limit on address space. Returns how many went.
+    fn give_up_addresses(&self, _caller: &mut Caller<'_>, _wanted: usize) -> Result<usize, Violation> {
+        Ok(0)
     }
 
     /// The stacks that were recorded for the block at `address`. Takes no lock.

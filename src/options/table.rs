@@ -107,9 +107,12 @@ options! {
     /// Freed slots of this size and more are checked by their canary alone before reuse.
     scan_limit: usize, Kind::Size(0, 2 * MIB), Higher, 2 << 20, Lean => 4 * KIB;
     /// Blocks above this size get a mapping of their own between guard pages.
-    large_above: usize, Kind::Size(4 * KIB, MIB), Lower but Unchanged under Typed, 1 << 20, Strict => 64 * KIB;
+    large_above: usize, Kind::Size(4 * KIB, MIB), Lower but Unchanged under Typed, 128 << 10, Strict => 64 * KIB,
+        Typed | Trap => MIB;
     /// Address space that freed large blocks keep, so that stale pointers fault. Under `fuzz`: all freed memory that waits.
     quarantine: usize, Kind::Size(0, 1 << 40), Higher, 256 << 20, Strict => 1024 * MIB, Fuzz => 64 * MIB;
+    /// While a program churns large blocks, reuse their memory after a short delay instead of the quarantine.
+    warm_mappings: bool, Kind::Switch, Lower, true, Strict => false;
     /// Report a wrong size given to `delete`, `free_sized` or Rust's `dealloc`.
     check_size: bool, Kind::Switch, Higher, true;
     /// Report a block of `malloc`, `new`, `new[]` or Rust that is released as another kind.
@@ -152,9 +155,9 @@ options! {
     huge_pages: bool, Kind::Switch, Lower, true, Lean => false;
     /// Call `madvise`. Off suits seccomp filters that kill on it; free memory then stays resident.
     madvise: bool, Kind::Switch, Higher, true;
-    /// Make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.
+    /// Past `guard_mappings`, make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.
     guard_markers: bool, Kind::Switch, Higher, true;
-    /// Memory mappings that guard pages may add where they are made with `mprotect`.
+    /// Memory mappings that guard pages may add.
     guard_mappings: usize, Kind::Count(0, 1 << 30), Higher, 16384;
     /// Use no AES or wide vector instructions for scans, wipes and the fast path.
     portable: bool, Kind::Switch, Either, false;

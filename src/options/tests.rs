@@ -77,7 +77,9 @@ fn allowed_changes(name: &str, profile: Profile) -> (bool, bool) {
         ("fuzz_fill", Profile::Fuzz) => (false, false),
         ("profile" | "seed" | "trap_sample" | "memory_limit" | "report_limit", _) => (false, false),
         ("class_steps" | "thread_cache_limit", _) => (false, false),
-        ("large_above" | "free_canary_from" | "small_pool_blocks" | "huge_pages", _) => (true, false),
+        ("large_above" | "free_canary_from" | "small_pool_blocks" | "huge_pages" | "warm_mappings", _) => {
+            (true, false)
+        }
         ("retain" | "portable" | "help" | "fuzz_fill", _) => (true, true),
         _ => (false, true),
     }

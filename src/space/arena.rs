@@ -6,7 +6,7 @@ use crate::sys::pages::{Pages, align_up};
 /// Keeps what different threads write on different cache lines.
 pub(super) const ALIGN: usize = 64;
 
-const SMALLEST_CHUNK: usize = 2 << 20;
+const SMALLEST_CHUNK: usize = 512 << 10;
 const LARGEST_CHUNK: usize = 64 << 20;
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use crate::secret::Random;
 use crate::sys::guard::Guard;
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
 
-const SMALLEST_CHUNK: usize = 4 << 20;
+const SMALLEST_CHUNK: usize = 1 << 20;
 const LARGEST_CHUNK: usize = 256 << 20;
 
 /// The kind of page behind a range. Each has its own chunks, because advice splits mappings.
@@ -82,11 +82,13 @@ impl Space {
         self.guards.forget(extent.guard);
     }
 
-    /// Gives back the addresses that no sub-bag has yet.
-    pub(crate) fn unmap_unassigned(&self) {
-        for rest in &mut self.unassigned.lock().0 {
+    /// Gives back the addresses that no sub-bag has yet, and returns whether there were any.
+    pub(crate) fn unmap_unassigned(&self) -> bool {
+        let rests = core::mem::take(&mut self.unassigned.lock().0);
+        for rest in rests {
             // SAFETY: never handed out.
-            unsafe { self.unmap_pages(core::mem::take(rest)) };
+            unsafe { self.unmap_pages(rest) };
         }
+        rests.iter().any(|rest| !rest.is_empty())
     }
 }

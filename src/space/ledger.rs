@@ -14,6 +14,7 @@ pub(crate) struct Ledger {
     /// Bytes of slots that came back to the bags since their pages were last released.
     idle: AtomicUsize,
     violations: AtomicUsize,
+    given_up: AtomicUsize,
     limit: usize,
 }
 
@@ -49,6 +50,14 @@ impl Ledger {
 
     pub(crate) fn count_violation(&self) {
         self.violations.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_given_up(&self, bytes: usize) {
+        self.given_up.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn given_up(&self) -> usize {
+        self.given_up.load(Relaxed)
     }
 
     pub(crate) fn held(&self) -> usize {

@@ -94,9 +94,21 @@ impl Space {
 
     /// Maps whole granules for blocks, ready for [`Map::assign`]. `align` is at least a granule.
     pub(crate) fn map_pages(&self, len: usize, align: usize) -> Option<Pages> {
-        let pages = Pages::map_aligned(len, align, self.config.page, Access::ReadWrite)?;
+        self.map_pages_with(len, align, Access::ReadWrite, |_| true)
+    }
+
+    /// The same with any access, unless `prepare` says no. It runs before any metadata is spent on the pages.
+    pub(crate) fn map_pages_with(
+        &self,
+        len: usize,
+        align: usize,
+        access: Access,
+        prepare: impl FnOnce(Pages) -> bool,
+    ) -> Option<Pages> {
+        let pages = Pages::map_aligned(len, align, self.config.page, access)?;
         // SAFETY: zeroes are a leaf without owners.
-        if self.map.cover(pages, || unsafe { self.zeroed() }.map(|leaf| &*leaf)).is_none() {
+        let new_leaf = || unsafe { self.zeroed() }.map(|leaf| &*leaf);
+        if !prepare(pages) || self.map.cover(pages, new_leaf).is_none() {
             // SAFETY: just mapped, and unused.
             let _ = unsafe { pages.unmap() };
             return None;

@@ -48,7 +48,7 @@ pub struct Stats {
     pub guards_placed: usize,
     /// Protections that the kernel refused, or that would have taken too many mappings.
     pub guards_skipped: usize,
-    /// Whether guards are page-table markers, which cost no mapping, and not made by `mprotect`.
+    /// Whether some guards are page-table markers, because [`guard_mappings`](crate::Options::guard_mappings) ran out.
     pub guard_markers: bool,
     /// Heap bugs reported.
     pub violations: usize,
@@ -65,6 +65,8 @@ pub struct Stats {
     /// Blocks whose context had to share a pool, because their thread had reached
     /// [`context_limit`](crate::Options::context_limit).
     pub typed_merged_blocks: usize,
+    /// Addresses that were unmapped early, at a limit on address space. They may have changed their size class.
+    pub given_up_bytes: usize,
     pub(crate) classes: Classes,
 }
 

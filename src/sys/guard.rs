@@ -1,4 +1,6 @@
-//! Guard pages: page-table markers where the kernel has them, `mprotect` within a budget elsewhere.
+//! Guard pages: mappings without access while a budget lasts, and then markers in the page table.
+//!
+//! A marker costs no mapping, but it lies inside a writable one. `gcore` and `mlockall` stop at the first.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
@@ -61,16 +63,17 @@ impl Guards {
     }
 
     unsafe fn place(&self, pages: Pages, budgeted: bool) -> Guard {
+        let has_budget = !budgeted || self.claim_split();
         // SAFETY: the caller of `install` gave the pages up.
-        let mut guard = if unsafe { self.mark(pages) } { Guard::Marker } else { Guard::Skipped };
-        if guard == Guard::Skipped && (!budgeted || self.claim_split()) {
-            // SAFETY: as above.
-            if unsafe { pages.protect(Access::None) }.is_ok() {
-                guard = Guard::Protection;
-            } else if budgeted {
+        let guard = if has_budget && unsafe { pages.protect(Access::None) }.is_ok() {
+            Guard::Protection
+        } else {
+            if has_budget && budgeted {
                 self.forget(Guard::Protection);
             }
-        }
+            // SAFETY: as above.
+            if unsafe { self.mark(pages) } { Guard::Marker } else { Guard::Skipped }
+        };
         if guard == Guard::Skipped { &self.skipped } else { &self.placed }.fetch_add(1, Relaxed);
         guard
     }
@@ -126,6 +129,15 @@ impl Guards {
         self.spare_mappings
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(MAPPINGS_PER_SPLIT))
             .is_ok()
+    }
+
+    pub(crate) fn has_budget(&self) -> bool {
+        self.spare_mappings.load(Relaxed) >= MAPPINGS_PER_SPLIT
+    }
+
+    /// Counts guards that a mapping has had from the start.
+    pub(crate) fn count_placed(&self, guards: usize) {
+        self.placed.fetch_add(guards, Relaxed);
     }
 
     pub(crate) fn uses_markers(&self) -> bool {

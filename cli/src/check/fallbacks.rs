@@ -9,12 +9,12 @@ type State = Result<&'static str, &'static str>;
 pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 4] {
     let traps = option("profile") == "trap" || option("trap_sample") != "0";
     let guards = match (option("guard_markers"), machine::has_guard_markers(false)) {
-        ("off", _) => Err("mprotect, within a budget of mappings (guard_markers=off)"),
-        (_, false) => Err("mprotect, within a budget of mappings (markers need Linux 6.13)"),
+        ("off", _) => Err("mprotect, and none past its budget of mappings (guard_markers=off)"),
+        (_, false) => Err("mprotect, and none past its budget of mappings (markers need Linux 6.13)"),
         _ if traps && !machine::has_guard_markers(true) => {
             Err("mprotect for trapped blocks (markers there need Linux 6.15)")
         }
-        _ => Ok("page-table markers"),
+        _ => Ok("mprotect, and page-table markers past its budget of mappings"),
     };
     let instructions = match (option("portable"), machine::has_fast_instructions()) {
         ("on", _) => Err("portable code, which is slower (portable=on)"),

@@ -47,6 +47,15 @@ fn is_filled(start: usize, size: usize, byte: u8) -> bool {
     *contents(start, size) == *std::vec![byte; size]
 }
 
+impl Heap {
+    pub(super) fn give_up_all(&self, caller: &mut Caller<'_>) {
+        for home in self.homes() {
+            home.give_up_addresses(caller, usize::MAX).unwrap();
+        }
+        self.space.unmap_unassigned();
+    }
+}
+
 impl Model {
     /// The heap lives for good.
     pub(super) fn new(options: Options) -> Self {
@@ -136,9 +145,7 @@ impl Model {
                 }
             }
             Action::Trim => _ = self.heap.trim(&mut Caller::with(self.cache.as_deref_mut())).unwrap(),
-            Action::Reclaim => {
-                self.heap.give_up_addresses(&mut Caller::with(self.cache.as_deref_mut())).unwrap()
-            }
+            Action::Reclaim => self.heap.give_up_all(&mut Caller::with(self.cache.as_deref_mut())),
             Action::ChangeThread => match self.cache.take() {
                 Some(cache) => self.heap.slab.caches.detach(cache),
                 None => self.cache = self.heap.slab.caches.attach(),

@@ -29,6 +29,7 @@ impl Heap {
         stats.guards_placed = space.guards.placed();
         stats.guards_skipped = space.guards.skipped();
         stats.guard_markers = space.guards.uses_markers();
+        stats.given_up_bytes = space.ledger.given_up();
         stats.violations = space.ledger.violations();
     }
 }

@@ -51,7 +51,7 @@ fn exercise(heap: &Heap) -> usize {
             heap.free(caller, start, FREE).unwrap();
         }
         heap.trim(caller).unwrap();
-        heap.give_up_addresses(caller).unwrap();
+        heap.give_up_all(caller);
     }
     heap.verify(&mut |violation| panic!("{violation}"));
     assert_eq!(stats(heap).live_blocks, 0);

@@ -1,41 +1,62 @@
 //! Large blocks: each has a mapping of its own between guard pages, which faults once it is freed.
 
+mod clear;
+mod mapping;
+mod place;
 mod record;
 mod registry;
+mod release;
 mod resize;
+mod stock;
 
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::ops::DerefMut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use record::{Record, pages_of};
+use record::Record;
 use registry::Registry;
 
 use super::{Caller, Home};
-use crate::block::{Block, Claim, Kind, Lookup, Request, Resize};
+use crate::block::{Claim, Kind, Lookup, Request, Resize};
 use crate::report::{Failure, Violation};
-use crate::secret::Canary;
-use crate::space::{Entry, GRANULE, Owner, Space};
-use crate::stats::Stats;
-use crate::sys::arch::Cpu;
+use crate::space::{Entry, Space};
+use crate::stats::{Stats, Totals};
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_down, align_up};
-use crate::sys::region::Region;
-
-/// Bounds on the address space that is spent on giving a strictly aligned block a random place.
-const PLAY_PER_BYTE: usize = 4;
-const LEAST_PLAY: usize = 1 << 20;
-const MOST_PLAY: usize = 16 << 20;
+use crate::sys::os::clock;
 
 pub(crate) struct Large {
     space: &'static Space,
     registry: Mutex<Registry>,
     /// A copy of the registry's newest record, for walks that take no lock.
     newest: AtomicPtr<Record>,
+    /// The stock's spare memory after the last free, for readers that take no lock.
+    stocked: AtomicUsize,
+    /// The second in which the stock was last aged between calls.
+    aged_in: AtomicUsize,
 }
 
 impl Large {
     pub(crate) fn new(space: &'static Space) -> Self {
-        Self { space, registry: Mutex::default(), newest: AtomicPtr::default() }
+        let (stocked, aged_in) = Default::default();
+        Self { space, registry: Mutex::default(), newest: AtomicPtr::default(), stocked, aged_in }
+    }
+
+    fn lock_aged(&self) -> impl DerefMut<Target = Registry> {
+        let mut registry = self.registry.lock();
+        registry.stock.age(clock::now_ms().unwrap_or(0));
+        registry
+    }
+
+    /// Lets the stock fade in a program that has turned to small blocks.
+    #[inline]
+    pub(crate) fn age(&self) {
+        if self.stocked.load(Relaxed) > 0
+            && let Some(second) = clock::now_ms().map(|now| now as usize / 1000)
+            && self.aged_in.load(Relaxed) != second
+        {
+            self.aged_in.store(second, Relaxed);
+            self.shrink_stock(self.space.config.settings.retain);
+        }
     }
 
     fn new_record(&self) -> Option<&'static Record> {
@@ -45,59 +66,19 @@ impl Large {
         Some(record)
     }
 
-    fn place(&self, record: &'static Record, request: Request) -> Option<usize> {
-        let (space, config) = (self.space, self.space.config);
-        let (page, align, mut random) = (config.page, request.align(), space.random());
-        let play = (PLAY_PER_BYTE * request.size).clamp(LEAST_PLAY, MOST_PLAY);
-        let places = (1 << config.settings.entropy).max(page / align).min(play / align);
-        let (lead, shift) = (page.max(align), random.below(places) * align);
-        let map = |before: usize, after: usize| {
-            let len = align_up(before + request.size + Canary::LEN, page) + page + after;
-            space.map_pages(align_up(len, GRANULE), align.max(GRANULE))
-        };
-        // Programs count on the untouched parts of zeroed blocks taking no memory.
-        let huge = config.wants_huge_pages() && !request.is_zeroed() && request.size >= HUGE_PAGE;
-        let extra = if huge { HUGE_PAGE } else { 0 } + request.room_to_grow();
-        let (mapping, offset) = match map(lead + shift, extra) {
-            Some(mapping) if huge => {
-                mapping.hint(Hint::Huge);
-                // Ending just past a huge page leaves the small ones at the front, where partial use falls.
-                let last_page = align_down(mapping.start + lead + request.size, page);
-                (mapping, lead + align_down(align_up(last_page, HUGE_PAGE) - last_page, align) + shift)
-            }
-            Some(mapping) => (mapping, lead + shift),
-            // Short of address space, the block keeps only the play within its first page.
-            None => (map(lead + shift % page, 0)?, lead + shift % page),
-        };
-
-        let block = Block { start: mapping.start + offset, size: request.size };
-        let pages = pages_of(block, page);
-        record.mapping.set(mapping);
-        // SAFETY: the block's pages and the one on each side are part of the new mapping.
-        unsafe {
-            record
-                .guards
-                .set([pages.start - page, pages.end].map(|at| space.guards.install(Pages::at(at, page))));
-            record.describe(config, block, random.below(1 << 32) as u32);
-        }
-        record.header.mark_live(request.kind());
-        space.map.assign(mapping, Entry::new(Owner::Large, record as *const Record as usize));
-        Some(block.start)
+    fn records(&self) -> impl Iterator<Item = &'static Record> + use<> {
+        // SAFETY: the pointer is null, or a record that lives for good.
+        core::iter::successors(unsafe { self.newest.load(Acquire).as_ref() }, |record| record.older)
     }
 
-    fn record_of(entry: Entry) -> &'static Record {
-        // SAFETY: only `place` makes owners of this class, and records live for good.
-        unsafe { &*(entry.metadata() as *const Record) }
-    }
-
-    /// Judges a pointer from the metadata alone, and makes its record busy.
+    /// Judges a pointer from the metadata alone, and makes its record the caller's by marking it unused.
     fn seize(
         &self,
         entry: Entry,
         address: usize,
         claim: Claim,
     ) -> Result<(&'static Record, Kind), Violation> {
-        let record = Self::record_of(entry);
+        let record = Record::of(entry).ok_or(Violation::ForeignFree { pointer: address })?;
         let _registry = self.registry.lock();
         let (kind, block) = (record.header.kind(), record.header.block());
         match kind {
@@ -111,52 +92,26 @@ impl Large {
         }
     }
 
-    fn shrink_quarantine(&self, bytes: usize) {
-        let evict = || self.registry.lock().evict_above(bytes);
-        while let Some(record) = evict() {
-            self.dispose(record);
+    /// Unmaps a live block's room to grow, and returns its size.
+    fn unmap_room(&self, record: &Record) -> usize {
+        let _registry = self.registry.lock();
+        if record.header.kind().is_none() {
+            return 0;
         }
-    }
-
-    fn dispose(&self, record: &'static Record) {
-        // SAFETY: the block is freed, and the mapping was its alone.
-        unsafe { self.space.unmap_pages(record.mapping.get()) };
-        for guard in record.guards.take() {
-            self.space.guards.forget(guard);
-        }
-        self.registry.lock().recycle(record);
-    }
-
-    /// Zeroes bytes of the caller's, giving whole pages back where the kernel lets it.
-    fn clear(&self, bytes: Region) {
-        let (config, end) = (self.space.config, bytes.start() + bytes.len());
-        let pages = Pages::within(bytes.start(), end, config.page);
-        // SAFETY: the pages lie in the region.
-        if !pages.is_empty() && unsafe { pages.purge() }.is_ok() {
-            config.cpu.wipe(bytes.before(pages.start - bytes.start()));
-            config.cpu.wipe(bytes.from(pages.end - bytes.start()));
-        } else {
-            config.cpu.wipe(bytes);
-        }
-    }
-
-    fn records(&self) -> impl Iterator<Item = &'static Record> + use<> {
-        // SAFETY: the pointer is null, or a record that lives for good.
-        core::iter::successors(unsafe { self.newest.load(Acquire).as_ref() }, |record| record.older)
+        let mut mapping = record.mapping.get();
+        // SAFETY: the lock keeps other threads from seizing the record.
+        let room = unsafe { mapping.unmap_beyond(self.space, mapping.open.end) };
+        record.mapping.set(mapping);
+        record.warm_end.set(record.warm_end.get().min(mapping.all.end));
+        room
     }
 }
 
 impl Home for Large {
-    /// Fresh pages are zero, so the request need not ask for that.
-    fn allocate(&self, _: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
+    /// Every mapping is zero, so the request need not ask for that.
+    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
         self.space.ledger.charge(request.size)?;
-        let address = self.new_record().and_then(|record| {
-            let address = self.place(record, request);
-            if address.is_none() {
-                self.registry.lock().recycle(record);
-            }
-            address
-        });
+        let address = self.place(request, caller.context);
         match address {
             Some(_) => self.space.ledger.note_peak(),
             None => self.space.ledger.refund(request.size),
@@ -164,28 +119,12 @@ impl Home for Large {
         Ok(address)
     }
 
-    /// A damaged block stays mapped and busy for good.
+    /// A damaged block stays mapped and seized for good.
     fn free(&self, _: &mut Caller<'_>, entry: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
-        let (space, (record, _)) = (self.space, self.seize(entry, address, claim)?);
-        record.edges(space.config).check(space.config)?;
-        space.ledger.refund(record.header.block().size);
-        let (mapping, limit) = (record.mapping.get(), space.config.settings.quarantine);
-        if mapping.len() > limit {
-            self.dispose(record);
-            return Ok(());
-        }
-        // SAFETY: the block is freed, and the mapping was its alone.
-        if unsafe { mapping.revoke() }.is_ok() {
-            for guard in record.guards.take() {
-                space.guards.forget(guard);
-            }
-        } else {
-            space.guards.count_skipped();
-            self.clear(record.edges(space.config).bytes);
-        }
-        record.header.mark_freed();
-        self.registry.lock().quarantine(record);
-        self.shrink_quarantine(limit);
+        let (record, _) = self.seize(entry, address, claim)?;
+        record.edges().check(self.space.config)?;
+        self.space.ledger.refund(record.header.block().size);
+        self.release(record, claim.is_moving() && record.is_outgrown.get());
         Ok(())
     }
 
@@ -196,19 +135,22 @@ impl Home for Large {
         claim: Claim,
         request: Request,
     ) -> Result<Resize, Violation> {
-        self.resize(self.seize(entry, address, claim)?, request)
+        let (record, made) = self.seize(entry, address, claim)?;
+        record.is_outgrown.set(request.size > record.header.block().size);
+        let outcome = self.resize(record, request);
+        record.header.mark_live(if outcome == Ok(Resize::Done) { request.kind() } else { made });
+        outcome
     }
 
     #[inline]
     fn look_up(&self, entry: Entry, _: usize) -> Lookup {
-        Self::record_of(entry).header.look_up()
+        Record::of(entry).map_or(Lookup::Foreign, |record| record.header.look_up())
     }
 
     fn verify(&self, found: &mut dyn FnMut(Violation)) {
-        let config = self.space.config;
         for record in self.records() {
             let registry = self.registry.lock();
-            let damage = record.header.kind().and_then(|_| record.edges(config).check(config).err());
+            let damage = record.header.kind().and_then(|_| record.edges().check(self.space.config).err());
             drop(registry);
             if let Some(violation) = damage {
                 found(violation);
@@ -228,8 +170,27 @@ impl Home for Large {
         fork.hold(&self.registry);
     }
 
-    fn give_up_addresses(&self, _: &mut Caller<'_>) -> Result<(), Violation> {
-        self.shrink_quarantine(0);
-        Ok(())
+    fn add_uncharged(&self, totals: &mut Totals) {
+        totals.idle += self.stocked.load(Relaxed);
+    }
+
+    fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
+        let had_any = self.stocked.load(Relaxed) > 0;
+        self.shrink_stock(0);
+        Ok(had_any)
+    }
+
+    /// The oldest part of the quarantine goes first, and then the room that live blocks have to grow.
+    fn give_up_addresses(&self, _: &mut Caller<'_>, wanted: usize) -> Result<usize, Violation> {
+        self.shrink_stock(0);
+        let evicted = core::iter::from_fn(|| self.evict_from_quarantine(0));
+        let mut given = 0;
+        for len in evicted.chain(self.records().map(|record| self.unmap_room(record))) {
+            given += len;
+            if given >= wanted {
+                break;
+            }
+        }
+        Ok(given)
     }
 }

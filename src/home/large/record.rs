@@ -1,18 +1,14 @@
-//! One large block's metadata, and the checks on the bytes around it.
-//!
-//! ```text
-//! | unused | guard | zeroes | block | canary | zeroes | guard | room to grow |
-//! ```
+//! One large block's metadata.
 
 use core::cell::Cell;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
+use super::mapping::Mapping;
 use crate::block::Block;
-use crate::config::Config;
 use crate::home::edges::Edges;
 use crate::home::header::Header;
-use crate::secret::Canary;
-use crate::sys::guard::Guard;
-use crate::sys::pages::Pages;
+use crate::space::{Entry, Owner, Space};
 use crate::sys::region::Region;
 
 /// The cells belong to the thread that marked the header unused, and at other times to whoever holds the
@@ -21,8 +17,18 @@ use crate::sys::region::Region;
 pub(super) struct Record {
     pub(super) header: Header,
     nonce: Cell<u32>,
-    pub(super) mapping: Cell<Pages>,
-    pub(super) guards: Cell<[Guard; 2]>,
+    pub(super) mapping: Cell<Mapping>,
+    /// Below this address the pages may have memory from earlier blocks.
+    pub(super) warm_end: Cell<usize>,
+    /// The bytes of such memory that no live block uses.
+    pub(super) spare: AtomicUsize,
+    /// The block has grown by `realloc`.
+    pub(super) has_grown: Cell<bool>,
+    /// The last `realloc` asked for more, so a move means that the mapping is too short.
+    pub(super) is_outgrown: Cell<bool>,
+    pub(super) has_huge_pages: Cell<bool>,
+    /// Only a block of the same context may have the mapping next.
+    pub(super) context: Cell<u64>,
     /// The next record in the quarantine, or among the unused ones.
     pub(super) next: Cell<Option<&'static Record>>,
     /// The record that was made before this one.
@@ -37,26 +43,28 @@ impl Record {
         Self { older, ..Self::default() }
     }
 
-    /// Describes a new block in a record that is the caller's, and writes its canary.
-    ///
-    /// # Safety
-    /// [`pages_of`] the block are mapped, and stay so until the record describes another.
-    pub(super) unsafe fn describe(&self, config: &Config, block: Block, nonce: u32) {
+    pub(super) fn entry(&'static self) -> Entry {
+        Entry::new(Owner::Large, core::ptr::from_ref(self) as usize)
+    }
+
+    pub(super) fn of(entry: Entry) -> Option<&'static Self> {
+        // SAFETY: only `entry` names this owner, and records live for good.
+        (entry.owner() == Owner::Large).then(|| unsafe { &*(entry.metadata() as *const Self) })
+    }
+
+    /// Describes a new block or size in a record that is the caller's, and writes the canary.
+    pub(super) fn describe(&self, space: &Space, block: Block) {
         self.header.set_block(block);
-        self.nonce.set(nonce);
-        self.edges(config).write_canary(config);
+        self.nonce.set(space.random().below(1 << 32) as u32);
+        self.spare.store(self.warm_end.get().saturating_sub(self.mapping.get().open.end), Relaxed);
+        self.edges().write_canary(space.config);
     }
 
     /// For a block that is live, or that the caller has seized.
-    pub(super) fn edges(&self, config: &Config) -> Edges {
-        let block = self.header.block();
-        let pages = pages_of(block, config.page);
-        // SAFETY: `describe` was promised these pages.
-        Edges { bytes: unsafe { Region::new(pages.start, pages.len()) }, block, nonce: self.nonce.get() }
+    pub(super) fn edges(&self) -> Edges {
+        let (block, open) = (self.header.block(), self.mapping.get().open);
+        debug_assert!(open.start <= block.start && block.end() < open.end);
+        // SAFETY: the open pages stay so while the record has a block.
+        Edges { bytes: unsafe { Region::new(open.start, open.len()) }, block, nonce: self.nonce.get() }
     }
-}
-
-/// The pages that a block and its canary touch.
-pub(super) fn pages_of(block: Block, page: usize) -> Pages {
-    Pages::around(block.start, block.end() + Canary::LEN, page)
 }

@@ -1,6 +1,7 @@
-//! All records of large blocks: those in use, those in quarantine, and those to use again.
+//! All records of large blocks: those in use, in the stock or in quarantine, and those to use again.
 
 use super::record::Record;
+use super::stock::Stock;
 use crate::space::Space;
 
 /// Each quarantined block can cut a mapping in three.
@@ -9,6 +10,7 @@ const MOST_QUARANTINED: usize = 1024;
 #[derive(Default)]
 pub(super) struct Registry {
     pub(super) newest: Option<&'static Record>,
+    pub(super) stock: Stock,
     unused: Option<&'static Record>,
     /// The quarantine's oldest and newest record.
     ends: Option<(&'static Record, &'static Record)>,
@@ -17,7 +19,7 @@ pub(super) struct Registry {
 }
 
 impl Registry {
-    /// A busy record.
+    /// A record that is the caller's.
     pub(super) fn new_record(&mut self, space: &Space) -> Option<&'static Record> {
         if let Some(record) = self.unused {
             self.unused = record.next.take();
@@ -38,7 +40,7 @@ impl Registry {
         }
         self.ends = Some((self.ends.map_or(record, |(oldest, _)| oldest), record));
         self.quarantined += 1;
-        self.quarantined_bytes += record.mapping.get().len();
+        self.quarantined_bytes += record.mapping.get().all.len();
     }
 
     /// Takes the oldest record out of the quarantine, if that holds more than `bytes` or too many.
@@ -47,7 +49,7 @@ impl Registry {
             self.ends.filter(|_| self.quarantined_bytes > bytes || self.quarantined > MOST_QUARANTINED)?;
         self.ends = oldest.next.take().map(|next| (next, newest));
         self.quarantined -= 1;
-        self.quarantined_bytes -= oldest.mapping.get().len();
+        self.quarantined_bytes -= oldest.mapping.get().all.len();
         Some(oldest)
     }
 }

@@ -1,63 +1,77 @@
 //! Growing, shrinking and moving a large block, without `mremap`.
 
-use super::Large;
-use super::record::{Record, pages_of};
-use crate::block::{Block, Kind, Request, Resize};
+use super::record::Record;
+use super::{Large, clear};
+use crate::block::{Block, Request, Resize};
 use crate::report::Violation;
 use crate::secret::Canary;
-use crate::sys::pages::{HUGE_PAGE, Pages};
+use crate::sys::arch::Cpu;
+use crate::sys::pages::{HUGE_PAGE, Pages, align_up};
 use crate::sys::region::Region;
+
+/// A block that grows by small steps gets up to a quarter of its size in padding, and at most this much, so
+/// that its guard need not move at each step.
+const MOST_PADDING: usize = 256 << 10;
 
 /// A moving block gives up its old pages in steps of this size, so that it is never resident twice.
 const MOVE_STEP: usize = HUGE_PAGE;
 
 impl Large {
-    /// Resizes the block where it is, if its mapping has room and would not be mostly waste.
-    pub(super) fn resize(
-        &self,
-        (record, made): (&Record, Kind),
-        request: Request,
-    ) -> Result<Resize, Violation> {
+    /// Resizes a seized block where it is, if its mapping has room and would not be mostly waste.
+    pub(super) fn resize(&self, record: &Record, request: Request) -> Result<Resize, Violation> {
+        // The padding is checked in full at the free, so that small steps take linear time.
+        record.edges().near(self.space.config.page).check(self.space.config)?;
         let old_size = record.header.block().size;
-        let resized = record
-            .edges(self.space.config)
-            .check(self.space.config)
-            .map(|()| self.move_end(record, request).is_some());
-        record.header.mark_live(if resized == Ok(true) { request.kind() } else { made });
-        Ok(if resized? { Resize::Done } else { Resize::MustMove { old_size } })
+        Ok(self.move_end(record, request).map_or(Resize::MustMove { old_size }, |()| Resize::Done))
     }
 
     fn move_end(&self, record: &Record, request: Request) -> Option<()> {
-        let (space, config, mapping) = (self.space, self.space.config, record.mapping.get());
-        let (old, new) = (record.header.block(), Block { size: request.size, ..record.header.block() });
-        let wasteful =
-            new.size < old.size && new.size < (mapping.len() / 4).max(config.settings.large_above / 2);
-        if wasteful || !request.is_possible() || new.start & (request.align() - 1) != 0 {
+        let (space, config, mut mapping) = (self.space, self.space.config, record.mapping.get());
+        let (old, bytes) = (record.header.block(), record.edges().bytes);
+        let new = Block { size: request.size, ..old };
+        let is_wasteful = new.size < old.size && new.size < config.settings.large_above / 2;
+        if is_wasteful || !request.is_possible() || !new.start.is_multiple_of(request.align()) {
             return None;
         }
-        let guard_after = |block| Pages::at(pages_of(block, config.page).end, config.page);
-        let (growth, [front, mut back]) = (new.size.saturating_sub(old.size), record.guards.get());
-        if guard_after(new).end > mapping.end || space.ledger.charge(growth).is_err() {
+        let (needed, last) = (align_up(new.end() + Canary::LEN, config.page), mapping.all.end - config.page);
+        let growth = new.size.saturating_sub(old.size);
+        if needed > last || space.ledger.charge(growth).is_err() {
             return None;
         }
-        let moves = guard_after(new) != guard_after(old);
-        // SAFETY: `back` is the guard that was put there.
-        if moves && !unsafe { space.guards.remove(guard_after(old), back) } {
-            space.ledger.refund(growth);
-            return None;
-        }
-        let bytes = record.edges(config).bytes;
         let from_block = bytes.from(old.start - bytes.start());
-        self.clear(from_block.before(old.size + Canary::LEN).from(old.size.min(new.size)));
-        if moves {
-            // SAFETY: the page is in the mapping, past the block.
-            back = unsafe { space.guards.install(guard_after(new)) };
-            record.guards.set([front, back]);
+        if new.size < old.size {
+            // The pages that it leaves are not checked again.
+            if config.first_nonzero(from_block.from(old.size + Canary::LEN)).is_some()
+                && config.settings.canary
+            {
+                return None;
+            }
+            let tail = from_block.from(new.size);
+            if tail.len() > new.size / 4 {
+                clear::release(config, tail.before(old.size + Canary::LEN - new.size));
+            } else {
+                config.wipe_touched_pages(tail);
+            }
+            // SAFETY: the record is seized, and the block ends before `needed` from now on.
+            if needed < mapping.open.end && !unsafe { mapping.move_end(space, needed) } {
+                space.guards.count_skipped();
+            }
+            space.ledger.refund(old.size - new.size);
+        } else {
+            let padding = (new.size / 4).min(MOST_PADDING);
+            let end =
+                if growth < padding { align_up(needed + padding, config.page).min(last) } else { needed };
+            // SAFETY: the record is seized, and no page is closed.
+            if needed > mapping.open.end && !unsafe { mapping.move_end(space, end) } {
+                space.ledger.refund(growth);
+                return None;
+            }
+            config.cpu.wipe(from_block.from(old.size).before(Canary::LEN));
+            record.has_grown.set(true);
+            space.ledger.note_peak();
         }
-        space.ledger.refund(old.size.saturating_sub(new.size));
-        space.ledger.note_peak();
-        // SAFETY: the block's pages are in the mapping, and no guard is left among them.
-        unsafe { record.describe(config, new, space.random().below(1 << 32) as u32) };
+        record.mapping.set(mapping);
+        record.describe(space, new);
         Some(())
     }
 
@@ -70,12 +84,14 @@ impl Large {
         // SAFETY: passed on to the caller.
         for step in unsafe { Region::new(from, len) }.pieces(MOVE_STEP) {
             // What the program never touched should take no memory in the new block either.
-            for run in config.touched_pages(step) {
-                let target = to + (run.start() - from);
+            for piece in step.pieces(config.page).filter(|&piece| config.is_touched(piece)) {
+                let target = to + (piece.start() - from);
                 // SAFETY: the same offsets lie in both blocks.
-                unsafe { (target as *mut u8).copy_from_nonoverlapping(run.start() as *const u8, run.len()) };
+                unsafe {
+                    (target as *mut u8).copy_from_nonoverlapping(piece.start() as *const u8, piece.len())
+                };
             }
-            if purge {
+            if purge && len > MOVE_STEP {
                 // SAFETY: the pages lie inside the old block, and have been copied.
                 let _ =
                     unsafe { Pages::within(step.start(), step.start() + step.len(), config.page).purge() };

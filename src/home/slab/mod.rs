@@ -20,6 +20,9 @@ use crate::space::{Entry, Space};
 use crate::stats::{ClassStats, Stats};
 use crate::sys::lock::Fork;
 
+/// Growing blocks from this size on get mappings.
+const GROWN_BLOCK: usize = 64 << 10;
+
 pub(crate) struct Slab {
     space: &'static Space,
     pub(crate) caches: &'static Caches,
@@ -45,6 +48,15 @@ impl Slab {
         self.caches.bags.ops(self.space.config.classes.get(entry.class()))
     }
 
+    /// A growing block is copied and leaves a resident slot behind in every class that it passes. In a mapping
+    /// it stays, but a mapping's addresses would not stay with one context.
+    fn prefers_mapping(&self, request: Request) -> bool {
+        request.is_growing()
+            && request.size >= GROWN_BLOCK
+            && self.space.config.settings.profile != Profile::Typed
+            && self.space.guards.has_budget()
+    }
+
     fn after_free(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
         self.retention.after_free(self.caches)?;
         self.keep_house(caller)
@@ -68,10 +80,8 @@ impl Home for Slab {
     fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
         self.keep_house(caller)?;
         let (config, cache) = (self.space.config, caller.cache.as_deref_mut());
-        // A mapping's addresses would not stay with one context.
-        let fits =
-            |_: &_| config.settings.profile == Profile::Typed || !self.retention.prefers_mapping(request);
-        let Some(class) = config.classes.choose(request, &config.settings).filter(fits) else {
+        let class = config.classes.choose(request, &config.settings);
+        let Some(class) = class.filter(|_| !self.prefers_mapping(request)) else {
             // A request beyond the heap's size may be for addresses only, or may fail.
             self.retention.before_growth(self.caches, request.size.min(self.space.ledger.idle()))?;
             return Ok(None);
@@ -152,15 +162,18 @@ impl Home for Slab {
         self.caches.bags.purge_down_to(0).map(|()| had_idle)
     }
 
-    fn give_up_addresses(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
+    /// Empty sub-bags go first. Only if those are too few do the magazines give up their slots, and so their delay.
+    fn give_up_addresses(&self, caller: &mut Caller<'_>, wanted: usize) -> Result<usize, Violation> {
+        let unmap = |bytes| self.caches.bags.purge_down_to(0).map(|()| self.caches.bags.unmap_empty(bytes));
+        let given = unmap(wanted)?;
+        if given >= wanted {
+            return Ok(given);
+        }
         #[cfg(not(ravelin_without = "typed"))]
         if let Some(typed) = self.typed {
             typed.drain(caller.cache.as_deref_mut());
         }
         self.caches.drain(caller.cache.as_deref_mut());
-        self.caches.bags.purge_down_to(0)?;
-        self.caches.bags.unmap_empty();
-        self.space.unmap_unassigned();
-        Ok(())
+        Ok(given + unmap(wanted - given)?)
     }
 }

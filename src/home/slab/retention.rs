@@ -6,7 +6,6 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::cache::Caches;
-use crate::block::Request;
 use crate::report::Violation;
 use crate::sys::lock::{Fork, Mutex};
 use crate::sys::os::clock;
@@ -16,10 +15,6 @@ const TRIFLE: usize = 1 << 20;
 
 /// With this much to `retain`, the watermark rises by all that is purged. With half, by a quarter.
 const RETAIN_FOR_FULL_RISE: usize = 32 << 20;
-
-/// Growing blocks from this size on get mappings, until these have taken this much address space lately.
-const GROWN_BLOCK: usize = 64 << 10;
-const GROWN_BYTES: usize = 256 << 20;
 
 const REGRET_HALF_LIFE_MS: u64 = 1000;
 
@@ -32,7 +27,6 @@ pub(crate) struct Retention {
     watermark: AtomicUsize,
     /// Idle bytes to keep, because purging down to fewer was lately followed by needing them again.
     regret: AtomicUsize,
-    grown_lately: AtomicUsize,
     history: Mutex<History>,
 }
 
@@ -49,18 +43,6 @@ struct History {
 }
 
 impl Retention {
-    /// Whether a block that could have a slot should get a mapping instead.
-    ///
-    /// A growing block leaves a resident slot behind in every class that it passes, and in a mapping
-    /// it does not. Only a program that grows blocks all the time gains more from reusing those slots.
-    pub(crate) fn prefers_mapping(&self, request: Request) -> bool {
-        let add =
-            |grown: usize| (grown < GROWN_BYTES).then_some(grown + request.size + request.room_to_grow());
-        request.is_growing()
-            && request.size >= GROWN_BLOCK
-            && self.grown_lately.fetch_update(Relaxed, Relaxed, add).is_ok()
-    }
-
     /// Before a new peak: one class's idle memory is no use to another, so it should go first.
     pub(crate) fn before_growth(&self, caches: &Caches, upcoming: usize) -> Result<(), Violation> {
         let ledger = &caches.bags.space.ledger;
@@ -124,7 +106,6 @@ impl Retention {
         }
         let kept = (idle - history.least_idle + (history.least_idle >> halvings)).max(TRIFLE);
         history.least_idle = kept;
-        self.grown_lately.store(self.grown_lately.load(Relaxed) >> halvings, Relaxed);
         drop(history);
         caches.purge_parked(usize::MAX)?;
         caches.bags.purge_down_to(kept)

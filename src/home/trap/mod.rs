@@ -299,10 +299,11 @@ impl Home for Trap {
     }
 
     /// The freed blocks that stop faulting count as missed.
-    fn give_up_addresses(&self, _: &mut Caller<'_>) -> Result<(), Violation> {
+    fn give_up_addresses(&self, _: &mut Caller<'_>, _: usize) -> Result<usize, Violation> {
+        let before = self.space.mapped();
         let blocks = self.lock().drop_dead_views()?;
         self.count_missed(blocks);
-        Ok(())
+        Ok(before.saturating_sub(self.space.mapped()))
     }
 
     fn verify(&self, found: &mut dyn FnMut(Violation)) {

@@ -53,17 +53,6 @@ impl Region {
         })
     }
 
-    /// The longest runs of [pieces](Self::pieces) that are all `wanted`.
-    #[inline(always)]
-    pub(crate) fn runs(self, unit: usize, wanted: impl Fn(Self) -> bool) -> impl Iterator<Item = Self> {
-        let mut pieces = self.pieces(unit);
-        core::iter::from_fn(move || {
-            let first = pieces.find(|&piece| wanted(piece))?;
-            let more: usize = pieces.by_ref().take_while(|&piece| wanted(piece)).map(Self::len).sum();
-            Some(Self { start: first.start, len: first.len + more })
-        })
-    }
-
     /// The address of the first byte that differs from `expected`, as far as both reach. It is slow.
     pub(crate) fn first_unlike(self, expected: impl IntoIterator<Item = u8>) -> Option<usize> {
         let mut pairs = (self.start..self.start + self.len).zip(expected);

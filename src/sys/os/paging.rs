@@ -60,7 +60,6 @@ impl Pages {
     ///
     /// # Safety
     /// The pages are the caller's, and are zero.
-    #[allow(dead_code)]
     pub(crate) unsafe fn offer(self) -> Result<(), Refused> {
         // SAFETY: the pages read as zero whether they are taken or not.
         unsafe { self.apply(Change::Offer) }

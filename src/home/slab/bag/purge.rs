@@ -32,12 +32,14 @@ impl Bags {
         Ok(())
     }
 
-    /// Gives up the addresses of purged sub-bags without a block: the last resort before failing.
-    pub(crate) fn unmap_empty(&self) {
+    /// Unmaps purged sub-bags without a block until it has `wanted` bytes, and returns how many it has.
+    pub(crate) fn unmap_empty(&self, wanted: usize) -> usize {
+        let mut given = 0;
         for class in self.space.config.classes.all() {
             let mut state = self.bag(class).state.lock();
             for sub_bag in self.bag(class).sub_bags() {
-                if sub_bag.cold.count() > 0 && sub_bag.cold.count() == sub_bag.usable.get() {
+                if given < wanted && sub_bag.cold.count() > 0 && sub_bag.cold.count() == sub_bag.usable.get()
+                {
                     for index in 0..sub_bag.slots {
                         self.ops(class).cell(sub_bag.slot(index)).clear();
                     }
@@ -45,10 +47,12 @@ impl Bags {
                     // SAFETY: every slot is in the bag, and is taken out of it here.
                     unsafe { self.space.unmap_extent(sub_bag.extent.take()) };
                     state.bytes -= sub_bag.len;
+                    given += sub_bag.len;
                     self.bag(class).lanes.file(sub_bag, sub_bag.lane.get());
                 }
             }
         }
+        given
     }
 }
 

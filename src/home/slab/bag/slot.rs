@@ -186,15 +186,7 @@ impl<C: Cpu> SlotOps<C> {
         } else if part.len() < SPARSE {
             self.cpu.wipe(part);
         } else {
-            wipe_touched_pages(self.config, part);
+            self.config.wipe_touched_pages(part);
         }
-    }
-}
-
-/// Wipes without writing to pages that are zero already, which may have no memory behind them.
-#[inline(never)]
-fn wipe_touched_pages(config: &Config, bytes: Region) {
-    for run in config.touched_pages(bytes) {
-        config.cpu.wipe(run);
     }
 }

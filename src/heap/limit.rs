@@ -1,0 +1,71 @@
+//! What the heap does when the kernel refuses it memory.
+//!
+//! Addresses that are given up may come back for any class and any context. So that happens only at a real
+//! limit on address space, and never because one request was too big.
+
+use super::Heap;
+use crate::block::Request;
+use crate::home::Caller;
+use crate::report::Failure;
+use crate::space::GRANULE;
+use crate::sys::pages::{Access, Pages, align_up};
+
+/// The kernel also refuses any one mapping that exceeds the machine's memory. It grants this many parts of it.
+const PARTS: usize = 16;
+
+/// The most that a small block may need, for a sub-bag, its guard and their metadata.
+const SMALL_NEED: usize = 1 << 20;
+
+impl Heap {
+    #[cold]
+    pub(super) fn place_at_the_limit(
+        &self,
+        caller: &mut Caller<'_>,
+        request: Request,
+    ) -> Result<usize, Failure> {
+        let mut outcome = Err(Failure::OutOfMemory);
+        if self.space.unmap_unassigned() {
+            outcome = self.place(caller, request);
+        }
+        let needed = request.size + request.align() + SMALL_NEED;
+        if outcome != Err(Failure::OutOfMemory) || !self.is_within_reach(needed) || !is_at_a_limit(needed) {
+            return outcome;
+        }
+        // Each home gives a little, and then twice as much, until the request fits or the home runs out.
+        for home in self.homes().rev() {
+            let mut wanted = needed / PARTS;
+            loop {
+                let given = home.give_up_addresses(caller, wanted)?;
+                self.space.ledger.count_given_up(given);
+                outcome = if given > 0 { self.place(caller, request) } else { outcome };
+                if outcome != Err(Failure::OutOfMemory) {
+                    return outcome;
+                } else if given < wanted {
+                    break;
+                }
+                wanted *= 2;
+            }
+        }
+        outcome
+    }
+
+    /// Whether giving up every address without a block could make room for `bytes`.
+    fn is_within_reach(&self, bytes: usize) -> bool {
+        let unused = self.space.mapped().saturating_sub(self.space.ledger.held());
+        let beyond = bytes.saturating_sub(unused + SMALL_NEED);
+        beyond == 0 || Pages::could_map(align_up(beyond, GRANULE), Access::ReadWrite)
+    }
+}
+
+/// Whether the kernel refuses `bytes` in all, however they are divided.
+fn is_at_a_limit(bytes: usize) -> bool {
+    /// Covers the candidates of a magazine of big slots.
+    const MARGIN: usize = 64 << 20;
+    let part = align_up((bytes + MARGIN) / PARTS, GRANULE);
+    let parts: [_; PARTS] = core::array::from_fn(|_| Pages::map(part, Access::ReadWrite));
+    for probe in parts.into_iter().flatten() {
+        // SAFETY: just mapped, and unused.
+        let _ = unsafe { probe.unmap() };
+    }
+    parts.contains(&None)
+}
