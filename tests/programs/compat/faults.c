@@ -24,7 +24,7 @@ static struct {
     atomic_long first, last, calls;
     atomic_int error;
     atomic_bool weakened;
-    atomic_ulong start, end;
+    atomic_ulong start, end, unprotected;
 } run;
 static bool seen[1024];
 
@@ -41,9 +41,16 @@ static void find_library(pid_t child) {
 }
 
 static bool is_last_resort_of_a_defence(const struct seccomp_data *call) {
-    return (call->nr == SYS_mprotect && !(call->args[2] & PROT_WRITE)) ||
-           (call->nr == SYS_madvise && call->args[2] == MADV_DONTDUMP) ||
+    return (call->nr == SYS_madvise && call->args[2] == MADV_DONTDUMP) ||
            (call->nr == SYS_mmap && call->args[3] & MAP_FIXED);
+}
+
+/* A marker or a new mapping does the work of an `mprotect` that failed. */
+static bool makes_fault(const struct seccomp_data *call, unsigned long address) {
+    enum { GUARD_INSTALL = 102 };
+    return address - call->args[0] < call->args[1] &&
+           (call->nr == SYS_munmap || (call->nr == SYS_madvise && call->args[2] == GUARD_INSTALL) ||
+            (call->nr == SYS_mmap && call->args[3] & MAP_FIXED));
 }
 
 static void supervise(void) {
@@ -60,6 +67,9 @@ static void supervise(void) {
             if (++run.calls >= run.first && run.calls <= run.last) {
                 response = (struct seccomp_notif_resp){.id = request.id, .error = -run.error};
                 if (is_last_resort_of_a_defence(call)) run.weakened = true;
+                if (call->nr == SYS_mprotect && !(call->args[2] & PROT_WRITE)) run.unprotected = call->args[0];
+            } else if (makes_fault(call, run.unprotected)) {
+                run.unprotected = 0;
             }
         }
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
@@ -68,12 +78,13 @@ static void supervise(void) {
 
 static int attempt(long first, long last, int error) {
     run.first = first, run.last = last, run.error = error, run.calls = run.weakened = run.start = run.end = 0;
+    run.unprotected = 0;
     pid_t child = vfork();
     if (child == 0) execl("/proc/self/exe", "victim", (char *)NULL), _exit(127);
     int status;
     CHECK(waitpid(child, &status, 0) == child);
     int outcome = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-    if ((outcome & ~7) != SURVIVED || (run.weakened && !(outcome & (COUNTED_A_SKIP | NO_HEAP)))) {
+    if ((outcome & ~7) != SURVIVED || ((run.weakened || run.unprotected) && !(outcome & (COUNTED_A_SKIP | NO_HEAP)))) {
         fprintf(stderr, "calls %ld to %ld failed with %d: status %#x\n", first, last, error, status);
         _exit(1);
     }
