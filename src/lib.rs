@@ -59,7 +59,8 @@ mod global;
 mod api;
 
 pub use api::{
-    OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_input, object_size, stats, trim, usable_size, verify,
+    OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_input, object_size, stats, trim, usable_size,
+    verify, write_heap_profile,
 };
 #[doc(hidden)]
 pub use api::{malloc, raw};
@@ -70,7 +71,7 @@ pub use heap::model::script::fuzz_actions;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
-pub use options::{Options, Profile};
+pub use options::{LogFormat, Options, Profile};
 pub use stats::{ClassStats, Stats};
 #[cfg(fuzzing)]
 pub use unwind::fuzz_tables;

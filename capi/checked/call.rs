@@ -1,8 +1,8 @@
-//! What one call may read and write. `None` means that it was refused, and that the program goes on.
+//! What one call may read and write. A check returns after its report only if the program goes on.
 //!
 //! All of this is inlined, since the checks must know who called the exported function.
 
-use ravelin::raw::{Direction, permits};
+use ravelin::raw::{Direction, check_access};
 
 use crate::unchecked::{self, Char};
 
@@ -15,33 +15,34 @@ pub(crate) struct Call {
 
 impl Call {
     #[inline(always)]
-    fn may<C>(self, direction: Direction, at: *const C, count: usize) -> Option<()> {
-        permits(direction, at.cast(), count.saturating_mul(size_of::<C>()), self.name).then_some(())
+    fn check<C>(self, direction: Direction, at: *const C, count: usize) {
+        check_access(direction, at.cast(), count.saturating_mul(size_of::<C>()), self.name);
     }
 
     #[inline(always)]
-    pub(crate) fn may_read<C>(self, from: *const C, count: usize) -> Option<()> {
-        self.may(Direction::Read, from, count)
+    pub(crate) fn check_read<C>(self, from: *const C, count: usize) {
+        self.check(Direction::Read, from, count);
     }
 
     #[inline(always)]
-    pub(crate) fn may_write<C>(self, to: *mut C, count: usize) -> Option<()> {
-        self.may(Direction::Write, to, count)?;
+    pub(crate) fn check_write<C>(self, to: *mut C, count: usize) {
+        self.check(Direction::Write, to, count);
         if count > self.capacity {
             unchecked::fail_fortified();
         }
-        Some(())
     }
 
-    /// The length of a string, or `most`. The search never leaves the string's block.
+    /// The length of a string, or `most`. The search leaves the string's block only after a report.
     #[inline(always)]
-    pub(crate) unsafe fn measure<C: Char>(self, text: *const C, most: usize) -> Option<usize> {
+    pub(crate) unsafe fn measure<C: Char>(self, text: *const C, most: usize) -> usize {
         let room = ravelin::object_size(text).map_or(usize::MAX, |bytes| bytes / size_of::<C>());
         // SAFETY: the caller gives a string, or an array of `most`.
-        let len = unsafe { C::length(text, most.min(room)) };
-        if len == room && room < most {
-            self.may_read(text, room + 1)?;
+        let length = |most| unsafe { C::length(text, most) };
+        let len = length(most.min(room));
+        if len < room || room == most {
+            return len;
         }
-        Some(len)
+        self.check_read(text, room + 1);
+        length(most)
     }
 }

@@ -6,65 +6,60 @@ use crate::unchecked::{self, Char};
 impl Call {
     /// `memcpy` and `memmove`.
     #[inline(always)]
-    pub(crate) unsafe fn copy<C>(self, to: *mut C, from: *const C, count: usize) -> Option<*mut C> {
-        self.may_write(to, count)?;
-        self.may_read(from, count)?;
+    pub(crate) unsafe fn copy<C>(self, to: *mut C, from: *const C, count: usize) -> *mut C {
+        self.check_write(to, count);
+        self.check_read(from, count);
         // SAFETY: the caller gives two arrays of `count`.
-        Some(unsafe { unchecked::copy(to, from, count) })
+        unsafe { unchecked::copy(to, from, count) }
     }
 
     /// `mempcpy`.
     #[inline(always)]
-    pub(crate) unsafe fn copy_to_end<C>(self, to: *mut C, from: *const C, count: usize) -> Option<*mut C> {
+    pub(crate) unsafe fn copy_to_end<C>(self, to: *mut C, from: *const C, count: usize) -> *mut C {
         // SAFETY: as in `copy`.
-        Some(unsafe { self.copy(to, from, count) }?.wrapping_add(count))
+        unsafe { self.copy(to, from, count) }.wrapping_add(count)
     }
 
     /// `memset`.
     #[inline(always)]
-    pub(crate) unsafe fn fill<C: Char>(self, to: *mut C, value: C, count: usize) -> Option<*mut C> {
-        self.may_write(to, count)?;
+    pub(crate) unsafe fn fill<C: Char>(self, to: *mut C, value: C, count: usize) -> *mut C {
+        self.check_write(to, count);
         // SAFETY: the caller gives an array of `count`.
-        Some(unsafe { C::fill(to, value, count) })
+        unsafe { C::fill(to, value, count) }
     }
 
     /// `stpcpy`.
     #[inline(always)]
-    pub(crate) unsafe fn copy_string<C: Char>(self, to: *mut C, from: *const C) -> Option<*mut C> {
+    pub(crate) unsafe fn copy_string<C: Char>(self, to: *mut C, from: *const C) -> *mut C {
         // SAFETY: the caller gives a string, and room for it.
         unsafe {
-            let len = self.measure(from, usize::MAX)?;
-            self.may_write(to, len + 1)?;
-            Some(terminated(to, from, len))
+            let len = self.measure(from, usize::MAX);
+            self.check_write(to, len + 1);
+            terminated(to, from, len)
         }
     }
 
     /// `stpncpy`.
     #[inline(always)]
-    pub(crate) unsafe fn copy_padded<C: Char>(
-        self,
-        to: *mut C,
-        from: *const C,
-        count: usize,
-    ) -> Option<*mut C> {
-        self.may_write(to, count)?;
+    pub(crate) unsafe fn copy_padded<C: Char>(self, to: *mut C, from: *const C, count: usize) -> *mut C {
+        self.check_write(to, count);
         // SAFETY: the caller gives a string or an array of `count`, and room for `count`.
         unsafe {
-            let len = self.measure(from, count)?;
-            Some(C::fill(unchecked::copy(to, from, len).add(len), C::NUL, count - len))
+            let len = self.measure(from, count);
+            C::fill(unchecked::copy(to, from, len).add(len), C::NUL, count - len)
         }
     }
 
     /// `strncat`.
     #[inline(always)]
-    pub(crate) unsafe fn append<C: Char>(self, to: *mut C, from: *const C, most: usize) -> Option<*mut C> {
+    pub(crate) unsafe fn append<C: Char>(self, to: *mut C, from: *const C, most: usize) -> *mut C {
         // SAFETY: the caller gives a string with room behind it, and a string or an array of `most`.
         unsafe {
-            let (old, added) = (self.measure(to, usize::MAX)?, self.measure(from, most)?);
-            self.may_write(to, old + added + 1)?;
+            let (old, added) = (self.measure(to, usize::MAX), self.measure(from, most));
+            self.check_write(to, old + added + 1);
             terminated(to.add(old), from, added);
         }
-        Some(to)
+        to
     }
 }
 

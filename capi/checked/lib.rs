@@ -16,8 +16,6 @@ use call::Call;
 use libc::wchar_t;
 
 /// Exports a function, and the form that `_FORTIFY_SOURCE` calls with the target's capacity.
-///
-/// A call that is refused, in a program that goes on, changes nothing and returns its target.
 macro_rules! export {
     ($($name:ident, $fortified:ident($to:ident: $char:ty $(, $argument:ident: $type:ty)*)
         => |$call:ident| $body:expr;)+) => {$(
@@ -25,14 +23,14 @@ macro_rules! export {
         unsafe extern "C" fn $name($to: *mut $char $(, $argument: $type)*) -> *mut $char {
             let $call = Call { name: concat!(stringify!($name), "()"), capacity: usize::MAX };
             // SAFETY: passed on to the C caller.
-            unsafe { $body }.unwrap_or($to)
+            unsafe { $body }
         }
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $fortified($to: *mut $char $(, $argument: $type)*, capacity: usize) -> *mut $char {
             let $call = Call { name: concat!(stringify!($name), "()"), capacity };
             // SAFETY: passed on to the C caller.
-            unsafe { $body }.unwrap_or($to)
+            unsafe { $body }
         }
     )+};
 }
@@ -42,10 +40,10 @@ export! {
     memmove, __memmove_chk(to: u8, from: *const u8, count: usize) => |call| call.copy(to, from, count);
     mempcpy, __mempcpy_chk(to: u8, from: *const u8, count: usize) => |call| call.copy_to_end(to, from, count);
     memset, __memset_chk(to: u8, value: c_int, count: usize) => |call| call.fill(to, value as u8, count);
-    strcpy, __strcpy_chk(to: u8, from: *const u8) => |call| call.copy_string(to, from).and(Some(to));
+    strcpy, __strcpy_chk(to: u8, from: *const u8) => |call| { call.copy_string(to, from); to };
     stpcpy, __stpcpy_chk(to: u8, from: *const u8) => |call| call.copy_string(to, from);
     strncpy, __strncpy_chk(to: u8, from: *const u8, count: usize)
-        => |call| call.copy_padded(to, from, count).and(Some(to));
+        => |call| { call.copy_padded(to, from, count); to };
     stpncpy, __stpncpy_chk(to: u8, from: *const u8, count: usize) => |call| call.copy_padded(to, from, count);
     strcat, __strcat_chk(to: u8, from: *const u8) => |call| call.append(to, from, usize::MAX);
     strncat, __strncat_chk(to: u8, from: *const u8, most: usize) => |call| call.append(to, from, most);
@@ -55,10 +53,10 @@ export! {
     wmempcpy, __wmempcpy_chk(to: wchar_t, from: *const wchar_t, count: usize)
         => |call| call.copy_to_end(to, from, count);
     wmemset, __wmemset_chk(to: wchar_t, value: wchar_t, count: usize) => |call| call.fill(to, value, count);
-    wcscpy, __wcscpy_chk(to: wchar_t, from: *const wchar_t) => |call| call.copy_string(to, from).and(Some(to));
+    wcscpy, __wcscpy_chk(to: wchar_t, from: *const wchar_t) => |call| { call.copy_string(to, from); to };
     wcpcpy, __wcpcpy_chk(to: wchar_t, from: *const wchar_t) => |call| call.copy_string(to, from);
     wcsncpy, __wcsncpy_chk(to: wchar_t, from: *const wchar_t, count: usize)
-        => |call| call.copy_padded(to, from, count).and(Some(to));
+        => |call| { call.copy_padded(to, from, count); to };
     wcpncpy, __wcpncpy_chk(to: wchar_t, from: *const wchar_t, count: usize)
         => |call| call.copy_padded(to, from, count);
     wcscat, __wcscat_chk(to: wchar_t, from: *const wchar_t) => |call| call.append(to, from, usize::MAX);

@@ -1,10 +1,12 @@
 //! The symbols that all of Ravelin's C libraries export. Each library is a thin crate on top.
 #![no_std]
 
+mod configuration;
 mod cxx;
 #[cfg(target_env = "gnu")]
 mod deep_bind;
 mod fuzz;
+mod heap_profile;
 mod hook;
 mod in_force;
 mod inspect;

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::Path;
 
 use object::elf::{DT_NEEDED, EM_AARCH64, EM_X86_64, FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{LittleEndian as LE, ReadCache};
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian as LE, Object, ReadCache};
 
 const MACHINE: u16 = if cfg!(target_arch = "x86_64") { EM_X86_64 } else { EM_AARCH64 };
 
@@ -68,6 +68,13 @@ impl Linkage {
     pub fn uses_glibc(&self) -> bool {
         self.needed.iter().any(|name| name == "libc.so.6")
     }
+}
+
+/// The GNU build ID, in hexadecimal.
+pub fn build_id(path: &Path) -> Option<String> {
+    let data = &ReadCache::new(File::open(path).ok()?);
+    let id = ElfFile64::<LE, _>::parse(data).ok()?.build_id().ok()??;
+    Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// The symbol of the function that holds `address`.

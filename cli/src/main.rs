@@ -6,9 +6,11 @@ mod arguments;
 mod check;
 mod elf;
 mod failure;
+mod logs;
+mod options;
 mod preload;
 mod run;
-mod symbols;
+mod status;
 mod sys;
 
 use std::ffi::c_int;
@@ -16,7 +18,6 @@ use std::io::{self, Write};
 
 use arguments::Action;
 use failure::Failure;
-use preload::Preload;
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
@@ -32,8 +33,10 @@ fn act() -> Result<c_int, Failure> {
         Action::Version => print(concat!("ravelin ", env!("CARGO_PKG_VERSION"), "\n")),
         Action::Run(request) => run::run(&request),
         Action::Check(choices) => check::check(&choices),
-        Action::Options(choices) => print(&Preload::new(&choices, &[])?.try_out()?),
-        Action::Symbolize(file) => symbols::symbolize(file.as_deref()),
+        Action::Options(choices, program) => options::options(&choices, program.as_deref()),
+        Action::Status(processes) => status::status(&processes),
+        Action::Summary(logs) => logs::summary(&logs),
+        Action::Symbolize(logs) => logs::symbolize(&logs),
         Action::Probe(name) => check::probe(&name),
     }
 }

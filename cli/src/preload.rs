@@ -19,6 +19,23 @@ pub struct Preload {
     pub library: PathBuf,
     list: OsString,
     options: OsString,
+    /// The paths, one on each line, by which the configuration file is to know a probe.
+    stand_in: OsString,
+    heeds_environment: bool,
+}
+
+/// What the library says when it starts.
+pub struct Trial {
+    /// The options in force.
+    pub table: String,
+    pub warnings: Vec<String>,
+}
+
+impl Trial {
+    pub fn option(&self, name: &str) -> &str {
+        let mut words = self.table.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default()
+    }
 }
 
 impl Preload {
@@ -47,7 +64,22 @@ impl Preload {
         let list = [&[library.as_os_str()], &others[..]].concat().join(OsStr::new(":"));
         let inherited = env::var_os("RAVELIN_OPTIONS").filter(|text| !text.is_empty());
         let options: Vec<_> = inherited.into_iter().chain(choices.options.iter().map(Into::into)).collect();
-        Ok(Self { library, list, options: options.join(OsStr::new(",")) })
+        let options = options.join(OsStr::new(","));
+        Ok(Self { library, list, options, stand_in: OsString::new(), heeds_environment: true })
+    }
+
+    /// Makes probes take the sections that `path` would, which runs `binary` in the end.
+    pub fn stand_in_for(&mut self, path: &Path, binary: Option<&Path>) {
+        let binary = binary.unwrap_or(path);
+        let binary = binary.canonicalize().unwrap_or(binary.into());
+        self.stand_in = [binary.as_os_str(), path.as_os_str()].join(OsStr::new("\n"));
+    }
+
+    /// Makes probes act as a privileged program does, which also goes by its file alone.
+    pub fn ignore_environment(&mut self) {
+        let binary = self.stand_in.as_bytes().split(|&byte| byte == b'\n').next().unwrap_or_default();
+        self.stand_in = OsStr::from_bytes(binary).into();
+        (self.options, self.heeds_environment) = (OsString::new(), false);
     }
 
     pub fn apply(&self, command: &mut Command) {
@@ -57,36 +89,37 @@ impl Preload {
         }
     }
 
-    /// A child of this command that runs the named probe on the library alone.
-    pub fn probe(&self, name: &str) -> Result<Command, Failure> {
+    /// A child of this command that runs the named probe on the library alone, with some options on top.
+    pub fn probe(&self, name: &str, more_options: &str) -> Result<Command, Failure> {
         let mut command = Command::new(own_path()?);
         command.args([PROBE, name]).stdin(Stdio::null()).env_remove("RAVELIN_RELAY");
-        command.env("LD_PRELOAD", &self.library).env("RAVELIN_OPTIONS", &self.options);
+        command.env("LD_PRELOAD", &self.library).env("RAVELIN_PROGRAM", &self.stand_in);
+        // A new line ends any comment or quotation.
+        command.env("RAVELIN_OPTIONS", [&self.options, OsStr::new(more_options)].join(OsStr::new("\n")));
+        if !self.heeds_environment {
+            command.env_remove("RAVELIN_CONFIG");
+        }
         Ok(command)
     }
 
-    /// Loads the library once, since the loader goes on without one that it cannot load. Returns the
-    /// table of options in force.
-    pub fn try_out(&self) -> Result<String, Failure> {
-        let mut options = self.options.clone();
-        options.push(",help=on");
-        let output = self.probe(ORIGIN)?.env("RAVELIN_OPTIONS", options).output()?;
+    /// Loads the library once, since the loader goes on without one that it cannot load.
+    pub fn try_out(&self) -> Result<Trial, Failure> {
+        let output = self.probe(ORIGIN, "help=on")?.output()?;
         let said = String::from_utf8_lossy(&output.stderr);
-        let library = self.library.display();
-        match said.split_once("ravelin: options in force") {
-            Some((before, table))
-                if output.stdout.trim_ascii_end() == self.library.as_os_str().as_bytes() =>
-            {
-                let mistakes: Vec<_> =
-                    before.lines().filter_map(|line| line.strip_prefix("ravelin: ")).collect();
-                if mistakes.is_empty() {
-                    Ok(table.split_once('\n').unwrap_or_default().1.to_owned())
-                } else {
-                    Err(Failure::own(mistakes.join("\n  ")))
-                }
-            }
-            _ => Err(Failure::own(format!("{library} does not load as Ravelin\n  {said}").trim_end())),
+        let is_loaded = output.stdout.trim_ascii_end() == self.library.as_os_str().as_bytes();
+        let Some((_, table)) = said.split_once("ravelin: options in force").filter(|_| is_loaded) else {
+            let library = self.library.display();
+            return Err(Failure::own(format!("{library} does not load as Ravelin\n  {said}").trim_end()));
+        };
+        let messages = said.lines().filter_map(|line| line.strip_prefix("ravelin: ")).map(String::from);
+        let (warnings, mistakes): (Vec<_>, Vec<_>) = messages
+            .filter(|message| !message.starts_with("options in force"))
+            .partition(|message| message.starts_with("warning: "));
+        if !mistakes.is_empty() {
+            return Err(Failure::own(mistakes.join("\n  ")));
         }
+        let rows = table.split_inclusive('\n').skip(1).filter(|line| line.starts_with(' '));
+        Ok(Trial { table: rows.collect(), warnings })
     }
 }
 

@@ -8,20 +8,22 @@ use crate::sys::arch::frame::Frame;
 use crate::sys::os::module;
 use crate::{global, unwind};
 
-/// Whether `len` bytes at `pointer` may be touched. If not, this reports it first.
+/// Reports a call that is about to touch `len` bytes at `pointer`, unless it may. If the options say to go
+/// on, so does the call: a survey must not change what the program computes.
 ///
 /// It must be inlined into the function that the program called.
 #[inline(always)]
-pub fn permits(direction: Direction, pointer: *const u8, len: usize, operation: &str) -> bool {
-    crate::api::inspect::object_size(pointer).is_none_or(|room| len <= room)
-        || appeal(direction, pointer.addr(), len, operation, &Frame::here())
+pub fn check_access(direction: Direction, pointer: *const u8, len: usize, operation: &str) {
+    if crate::api::inspect::object_size(pointer).is_some_and(|room| len > room) {
+        appeal(direction, pointer.addr(), len, operation, &Frame::here());
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn appeal(direction: Direction, start: usize, len: usize, operation: &str, call: &Frame) -> bool {
+fn appeal(direction: Direction, start: usize, len: usize, operation: &str, call: &Frame) {
     if is_from_the_allocator(*call) {
-        return true;
+        return;
     }
     // A copy that starts before a block may well start in another slot.
     let there = match (global::look_up(start), global::look_up(start.wrapping_add(len - 1))) {
@@ -31,7 +33,6 @@ fn appeal(direction: Direction, start: usize, len: usize, operation: &str, call:
         (first, _) => first,
     };
     global::raise(&Violation::Refused(Access { direction, start, len, there }), operation);
-    false
 }
 
 /// The compiler turns the allocator's own copies into calls of the checked functions too.

@@ -5,6 +5,7 @@ mod allocator;
 mod allocator_api;
 mod bounds;
 mod harness;
+mod heap_profile;
 mod inspect;
 #[doc(hidden)]
 pub mod malloc;
@@ -15,6 +16,7 @@ pub mod raw;
 
 pub use allocator::Ravelin;
 pub use harness::fuzz_input;
+pub use heap_profile::write_heap_profile;
 pub use inspect::{object_size, stats, trim, usable_size, verify};
 pub use partition::Partition;
 pub use pool::{OutOfMemory, Pool, Subpool};

@@ -1,6 +1,6 @@
 //! What the C libraries and this crate's macros need. No part of the public API: it may change at any time.
 
-pub use super::bounds::permits;
+pub use super::bounds::check_access;
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use super::harness::FuzzAllocator;
 pub use super::malloc;
@@ -9,7 +9,13 @@ pub use crate::block::Context;
 pub use crate::block::{Block, Claim, Kind, Lookup, Request};
 pub use crate::global::{
     allocate, allocate_in, expect_foreign_operators, free, look_up, reallocate, reallocate_with,
+    write_profile_file,
 };
+pub use crate::options::{Escaped, LibraryHook, Origin};
 pub use crate::report::Direction;
 pub use crate::sys::os::link::ANCHOR;
 pub use crate::sys::os::process::{abort, write_stderr};
+
+pub mod library {
+    pub use crate::sys::os::library::*;
+}

@@ -5,13 +5,19 @@
 
 #[cfg(not(ravelin_without = "typed"))]
 use super::typed;
-use super::{local, slow};
+use super::{local, profile, slow};
 use crate::block::{Claim, Context, Request, Resize, form};
 use crate::home::slab::Cache;
 use crate::sys::arch::{Native, native_code};
 
-/// Makes the call that follows when a thread has no fast cache. Under `typed` that is every call.
+/// Makes the call that follows when a thread has no fast cache, as under `typed` or for a heap profile.
 macro_rules! without_fast_cache {
+    ($function:ident $arguments:tt) => {
+        if profile::samples().is_some() { sampled::$function $arguments } else { without_sampling!($function $arguments) }
+    };
+}
+
+macro_rules! without_sampling {
     ($function:ident $arguments:tt) => {
         match () {
             #[cfg(not(ravelin_without = "typed"))]
@@ -21,20 +27,30 @@ macro_rules! without_fast_cache {
     };
 }
 
+mod sampled;
+
 /// Returns a new block, or null with `errno` set.
 #[inline(always)]
 pub fn allocate(request: Request) -> *mut u8 {
     // SAFETY: the cache is passed on, and is not used again once the slow path starts.
     unsafe {
         match local::fast_cache() {
-            Some(cache) => match request.form() {
-                form::MALLOC => allocate_plain::<{ form::MALLOC }>(request, cache),
-                form::CALLOC => allocate_plain::<{ form::CALLOC }>(request, cache),
-                form::NEW => allocate_plain::<{ form::NEW }>(request, cache),
-                form::RUST => allocate_plain::<{ form::RUST }>(request, cache),
-                _ => allocate_plain::<{ form::ANY }>(request, cache),
-            },
+            Some(cache) => allocate_cached(request, cache),
             None => without_fast_cache!(allocate(request)),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn allocate_cached(request: Request, cache: *mut Cache) -> *mut u8 {
+    // SAFETY: see the module's note.
+    unsafe {
+        match request.form() {
+            form::MALLOC => allocate_plain::<{ form::MALLOC }>(request, cache),
+            form::CALLOC => allocate_plain::<{ form::CALLOC }>(request, cache),
+            form::NEW => allocate_plain::<{ form::NEW }>(request, cache),
+            form::RUST => allocate_plain::<{ form::RUST }>(request, cache),
+            _ => allocate_plain::<{ form::ANY }>(request, cache),
         }
     }
 }
@@ -57,11 +73,19 @@ pub unsafe fn free(pointer: *mut u8, claim: Claim) {
     // SAFETY: as in `allocate`; the caller answers for the block.
     unsafe {
         match local::fast_cache() {
-            Some(cache) if claim.form() == form::FREE => {
-                free_plain::<{ form::FREE }>(pointer as usize, claim, cache)
-            }
-            Some(cache) => free_plain::<{ form::ANY }>(pointer as usize, claim, cache),
+            Some(cache) => free_cached(pointer as usize, claim, cache),
             None => without_fast_cache!(free(pointer as usize, claim)),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn free_cached(address: usize, claim: Claim, cache: *mut Cache) {
+    // SAFETY: see the module's note.
+    unsafe {
+        match claim.form() {
+            form::FREE => free_plain::<{ form::FREE }>(address, claim, cache),
+            _ => free_plain::<{ form::ANY }>(address, claim, cache),
         }
     }
 }
@@ -93,7 +117,8 @@ pub unsafe fn reallocate_with(
     let old_size = match quick.or_else(|| without_fast_cache!(try_resize(address, claim, request))) {
         Some(Resize::Done) => return pointer,
         Some(Resize::MustMove { old_size }) => old_size,
-        None => return core::ptr::null_mut(),
+        // SAFETY: passed on to the caller.
+        None => return unsafe { slow::resize_foreign(address, request.size) },
     };
     let moved = allocate(if request.size > old_size { request.growing() } else { request }.moving());
     if !moved.is_null() {

@@ -1,19 +1,18 @@
-//! Turns a fault on the heap into a report, and adds a trapped block's history to any report.
+//! Turns a fault on the heap into a report.
 
-use core::fmt::{self, Write};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{hook, started};
+use super::announce::announce;
+use super::started;
 use crate::block::Lookup;
 use crate::heap::Heap;
-use crate::home::History;
-use crate::report::{self, Stderr, Target, Touch, Violation};
+use crate::report::{Noticed, Stack, Target, Touch, Violation};
 use crate::secret::Canary;
 use crate::space::Owner;
 use crate::sys::arch::frame::Frame;
 use crate::sys::os::fault::{self, Fault, Handlers, Judge};
-use crate::sys::os::{module, process, thread};
+use crate::sys::os::{module, process};
 use crate::sys::pages::{Pages, align_down};
 use crate::unwind::Trace;
 
@@ -122,57 +121,11 @@ impl Judge for Explainer {
         let aborts = is_trapped(heap, fault.address) && heap.config.settings.abort;
         if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
             let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
-            let _ = write_report(&violation, fault.frame);
-            write_origin(heap, &violation);
-            heap.space.ledger.count_violation();
-            hook::call(&violation, "the access");
+            announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);
         }
         if aborts {
             process::abort();
         }
         heap.forgive(fault.address)
     }
-}
-
-#[inline(never)]
-fn write_report(violation: &Violation, frame: Frame) -> fmt::Result {
-    let mut out = Stderr::new();
-    writeln!(out, "ravelin: {violation}\n  noticed at the access, thread {}", thread::id())?;
-    report::write_frame(&mut out, 0, frame.pc)?;
-    (1..)
-        .zip(Trace::above(frame).frames())
-        .try_for_each(|(depth, pc)| report::write_frame(&mut out, depth, pc - 1))
-}
-
-/// Ends a report with where its block came from, or with how to find that out.
-#[cold]
-#[inline(never)]
-pub(super) fn write_origin(heap: &Heap, violation: &Violation) {
-    let Some(block) = violation.block() else { return };
-    let mut out = Stderr::new();
-    if let Some(History { made_at, freed_at }) = heap.history(block.start) {
-        let _ = freed_at.map(|trace| write_trace(&mut out, "freed", &trace));
-        let _ = write_trace(&mut out, "allocated", &made_at);
-    } else if !heap.config.settings.traps_all()
-        && let Violation::WriteAfterFree { .. }
-        | Violation::Overflow { .. }
-        | Violation::Underflow { .. }
-        | Violation::DoubleFree { .. }
-        | Violation::Faulted(_) = violation
-    {
-        let _ = writeln!(out, "  to see where the block came from: RAVELIN_OPTIONS=profile=trap");
-    }
-}
-
-fn write_trace(out: &mut dyn Write, event: &str, trace: &Trace) -> fmt::Result {
-    if trace.frames().next().is_none() {
-        return writeln!(out, "  {event} at: not recorded");
-    }
-    writeln!(out, "  {event} at:")?;
-    let library = report::own_library();
-    trace
-        .frames()
-        .skip_while(|pc| library.contains(pc))
-        .enumerate()
-        .try_for_each(|(depth, pc)| report::write_frame(out, depth, pc - 1))
 }

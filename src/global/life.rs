@@ -4,13 +4,13 @@ use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::{local, owners};
+use super::{background, local, owners, profile, status};
 use crate::heap::Heap;
 use crate::options::Settings;
-use crate::report::Stderr;
+use crate::report::{self, Stderr, Unwritable, repeats};
 use crate::sys::lock::Fork;
 use crate::sys::os::stdio::{self, Stage};
-use crate::sys::os::{futex, link, process, relay, thread};
+use crate::sys::os::{futex, link, log, process, relay, thread, worker};
 
 static HEAP: AtomicPtr<Heap> = AtomicPtr::new(core::ptr::null_mut());
 static STARTING: AtomicBool = AtomicBool::new(false);
@@ -36,7 +36,9 @@ pub(crate) fn heap() -> Option<&'static Heap> {
 /// locked last, and no other handler can wait for a thread that waits for the heap.
 pub(crate) fn serve_libc() {
     SERVES_LIBC.store(true, Release);
-    heap();
+    if let Some(heap) = heap() {
+        background::start_once(heap);
+    }
 }
 
 /// May run inside the dynamic loader, before any constructor.
@@ -60,11 +62,23 @@ fn start() -> Option<&'static Heap> {
 
 #[inline(never)]
 fn build() {
+    log::remember_stderr();
     if let Some(heap) = Heap::new(Settings::of_process(&mut Stderr::new())) {
         relay::find();
         thread::on_exit(thread_exits);
+        start_services(heap);
         HEAP.store(core::ptr::from_ref(heap).cast_mut(), Release);
     }
+}
+
+#[inline(never)]
+fn start_services(heap: &'static Heap) {
+    let settings = &heap.config.settings;
+    let _ = status::publish(heap);
+    if let Err(number) = report::open_log(settings) {
+        status::note_fallback("log", format_args!("{}", Unwritable("log", &settings.log, number)));
+    }
+    profile::start(heap);
 }
 
 /// Overwrites the copies of the key that [`build`] left, which a core dump or a stale read would show.
@@ -89,6 +103,7 @@ extern "C" fn thread_exits(value: *mut c_void) {
 extern "C" fn before_fork() {
     if link::is_single_threaded() {
         if let Some(heap) = started() {
+            profile::hold_lock(Fork::BeforeAlone);
             heap.hold_locks(Fork::BeforeAlone);
         }
         return;
@@ -98,6 +113,7 @@ extern "C" fn before_fork() {
     }
     // Waits for a thread that is starting the heap.
     if let Some(heap) = heap() {
+        profile::hold_lock(Fork::Before);
         heap.hold_locks(Fork::Before);
     }
 }
@@ -107,6 +123,7 @@ extern "C" fn after_fork_in_parent() {
         // Uses up a seed, so that the next child starts from another.
         heap.space.random();
         heap.hold_locks(Fork::After);
+        profile::hold_lock(Fork::After);
     }
     stdio::hold_list(Stage::InParent);
 }
@@ -121,14 +138,23 @@ extern "C" fn after_fork_in_child() {
         cache.end_turn();
     }
     heap.hold_locks(Fork::After);
+    profile::hold_lock(Fork::After);
+    repeats::forget_all();
+    background::restart_in_child();
 }
 
 extern "C" fn unload() {
+    worker::stop();
+    profile::write_at_exit();
     if let Some(heap) = started().filter(|heap| heap.config.settings.verify_at_exit) {
         super::verify_in(heap, "the check at exit");
     }
     super::fault::stop_watching();
     thread::stop_watching_exits();
+    // The C libraries are never unloaded, and later destructors may still have bugs to report.
+    if !SERVES_LIBC.load(Acquire) {
+        log::let_go();
+    }
 }
 
 link::on_unload!(unload);

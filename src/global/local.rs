@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | below `NEWCOMER_CALLS` | no cache yet, after this many calls |
 //! | `EXITED` | no cache ever again: glibc still frees after the last destructor |
-//! | an address | the cache, which only the slow path and `typed` may use |
+//! | an address | the cache, which only the slow path, `typed` and a heap profile may use |
 //! | the complement of one | the cache, for the fast path too |
 
 use core::ffi::c_void;
@@ -66,7 +66,11 @@ pub(super) unsafe fn cache(heap: &Heap, to_allocate: bool) -> Option<&'static mu
             }
             let address = core::ptr::from_mut(heap.slab.caches.attach()?) as usize;
             owners::record(address);
-            thread::set(if heap.config.has_fast_path() { !address } else { address });
+            thread::set(if heap.config.has_fast_path() && heap.config.settings.heap_sample == 0 {
+                !address
+            } else {
+                address
+            });
         }
         _ => {}
     }

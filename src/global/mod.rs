@@ -1,5 +1,7 @@
 //! The one heap that the whole process shares.
 
+mod announce;
+mod background;
 mod fast;
 mod fault;
 mod hook;
@@ -7,7 +9,9 @@ mod life;
 mod local;
 mod operators;
 mod owners;
+mod profile;
 mod slow;
+mod status;
 #[cfg(not(ravelin_without = "typed"))]
 mod typed;
 
@@ -18,30 +22,34 @@ pub use hook::{Report, set_violation_hook};
 pub(crate) use life::apart_from_forks;
 pub(crate) use life::{heap, serve_libc, started};
 pub use operators::expect_foreign_operators;
+pub(crate) use profile::write_profile;
+pub use profile::write_profile_file;
 
 use crate::block::Lookup;
 use crate::heap::Heap;
 use crate::home::Caller;
-use crate::report::{self, Violation};
+use crate::report::{Noticed, Stack, Violation};
 use crate::sys::os::process;
 
 /// Reports a heap bug, and returns only if the options say to go on.
+#[inline(always)]
+pub(crate) fn raise(violation: &Violation, operation: &str) {
+    raise_as(violation, Noticed::In(operation));
+}
+
 #[cold]
 #[inline(never)]
-pub(crate) fn raise(violation: &Violation, operation: &str) {
-    report::print(violation, operation);
-    if let Some(heap) = started() {
-        fault::write_origin(heap, violation);
-        #[cfg(not(ravelin_without = "fuzz"))]
-        if let Some(fuzz) = heap.fuzz {
-            fuzz.print_seed();
-        }
-        heap.space.ledger.count_violation();
-    }
-    hook::call(violation, operation);
-    if started().is_none_or(|heap| heap.config.settings.abort) {
+fn raise_as(violation: &Violation, noticed: Noticed<'_>) {
+    let is_fatal = started().is_none_or(|heap| heap.config.settings.abort);
+    announce::announce(violation, noticed, &Stack::of_caller(), is_fatal);
+    if is_fatal {
         process::abort();
     }
+}
+
+/// Whether `enabled=off` has handed the process to the system's allocator.
+pub(crate) fn is_excused() -> bool {
+    started().is_some_and(|heap| !heap.config.settings.enabled)
 }
 
 /// What lies at any address. Takes no lock, so it is safe in a signal handler.
@@ -56,7 +64,7 @@ pub(crate) fn verify_in(heap: &Heap, operation: &str) -> usize {
     let mut count = 0;
     heap.verify(&mut |violation| {
         count += 1;
-        raise(&violation, operation);
+        raise_as(&violation, Noticed::InSweep(operation));
     });
     count
 }

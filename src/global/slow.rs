@@ -2,12 +2,12 @@
 
 use core::ptr::null_mut;
 
-use super::{fault, heap, local, operators, raise, started};
+use super::{background, fault, heap, is_excused, local, operators, raise, started};
 use crate::block::Context;
-use crate::block::{Claim, Request, Resize};
+use crate::block::{Claim, Kind, Request, Resize};
 use crate::home::Caller;
 use crate::report::{Failure, Violation, operation};
-use crate::sys::os::process;
+use crate::sys::os::{process, substitute};
 
 #[cold]
 #[inline(never)]
@@ -19,6 +19,13 @@ pub(super) fn allocate(request: Request) -> *mut u8 {
 #[inline(never)]
 pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
     while let Some(heap) = heap() {
+        if !heap.config.settings.enabled {
+            return substitute::allocate(request.size, request.align(), request.is_zeroed());
+        }
+        // libc makes no such request, so none of its locks is held.
+        if request.kind() == Kind::Rust {
+            background::start_once(heap);
+        }
         // SAFETY: the reference ends with the call.
         match heap.allocate(&mut Caller { cache: unsafe { local::cache(heap, true) }, context }, request) {
             Ok(address) => {
@@ -48,6 +55,8 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
         fault::watch(heap, address, true);
     }
     let outcome = match heap() {
+        // SAFETY: passed on to the caller.
+        Some(heap) if !heap.config.settings.enabled => return unsafe { substitute::free(address) },
         // SAFETY: the reference ends with the call.
         Some(heap) => heap.free(&mut Caller::with(unsafe { local::cache(heap, false) }), address, claim),
         None => Err(Violation::ForeignFree { pointer: address }),
@@ -61,11 +70,14 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
     }
 }
 
-/// Returns nothing if `address` is no block, and the program goes on after the report.
+/// Returns nothing if `address` is no block of this heap, and the program goes on.
 #[cold]
 #[inline(never)]
 pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Option<Resize> {
     let heap = heap();
+    if is_excused() {
+        return None;
+    }
     let outcome = heap.map_or(Err(Violation::ForeignFree { pointer: address }), |heap| {
         heap.try_resize(address, claim, request)
     });
@@ -84,6 +96,17 @@ pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Opti
             None
         }
     }
+}
+
+/// The result of a `realloc` for which [`try_resize`] has returned nothing.
+///
+/// # Safety
+/// As for [`super::reallocate`].
+#[cold]
+#[inline(never)]
+pub(super) unsafe fn resize_foreign(address: usize, size: usize) -> *mut u8 {
+    // SAFETY: passed on to the caller.
+    if is_excused() { unsafe { substitute::reallocate(address, size) } } else { null_mut() }
 }
 
 /// # Safety

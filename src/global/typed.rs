@@ -45,9 +45,14 @@ pub(super) fn may_be_in_force() -> bool {
 /// Allocates in the context of the call stack, which starts at this function's caller.
 #[inline(never)]
 pub(super) fn allocate(request: Request) -> *mut u8 {
+    allocate_above(Frame::here(), request)
+}
+
+#[inline(always)]
+pub(super) fn allocate_above(frame: Frame, request: Request) -> *mut u8 {
     let depth =
         heap().filter(|heap| heap.slab.typed.is_some()).map_or(0, |heap| heap.config.settings.context_depth);
-    allocate_in(request, Context::of_stack(unwind::fingerprint(Frame::here(), depth)))
+    allocate_in(request, Context::of_stack(unwind::fingerprint(frame, depth)))
 }
 
 /// # Safety

@@ -1,6 +1,8 @@
-//! Options: compiled into the program, then taken from `RAVELIN_OPTIONS`.
+//! Options: compiled into the program, then taken from the configuration file, then from `RAVELIN_OPTIONS`.
 
+mod honour;
 mod parse;
+mod path;
 #[cfg(fuzzing)]
 pub(crate) mod properties;
 mod table;
@@ -10,11 +12,35 @@ mod value;
 
 use core::fmt::{self, Write};
 
+pub use parse::Origin;
+pub use path::Escaped;
+use path::PATH_ROWS;
+pub(crate) use path::Path;
 pub(crate) use table::Settings;
-use table::{COUNT, ROWS, defaults};
+use table::{COUNT, Index, ROWS, defaults};
 use value::Shown;
 
-use crate::sys::os::{link, process};
+use crate::sys::os::{link, process, substitute};
+
+/// The C libraries' function that applies the configuration file. It returns whether it is in a shared library.
+pub type LibraryHook = fn(&mut Options, &mut dyn Write) -> bool;
+
+const USUAL_HEAP_SAMPLE: u64 = 512 << 10;
+
+/// How reports are written.
+///
+/// ```
+/// ravelin::configure!(ravelin::Options::new().log("syslog").log_format(ravelin::LogFormat::Json));
+/// # fn main() {}
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LogFormat {
+    /// Several lines, for people.
+    Text,
+    /// One line, for programs.
+    Json,
+}
 
 /// A named row of option values.
 ///
@@ -57,6 +83,7 @@ impl Profile {
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     given: [Option<u64>; COUNT],
+    paths: [Path; 2],
 }
 
 impl Default for Options {
@@ -73,49 +100,83 @@ impl Options {
     /// ```
     #[must_use]
     pub const fn new() -> Self {
-        Self { given: [None; COUNT] }
+        Self { given: [None; COUNT], paths: Path::DEFAULTS }
+    }
+
+    fn values(&self) -> [u64; COUNT] {
+        let mut values = defaults(self.chosen_profile());
+        for (value, given) in values.iter_mut().zip(&self.given) {
+            *value = given.unwrap_or(*value);
+        }
+        values
     }
 
     pub(crate) fn resolve(&self) -> Settings {
-        let mut values = defaults(self.chosen_profile());
-        for (value, given) in values.iter_mut().zip(self.given) {
-            *value = given.unwrap_or(*value);
+        let mut values = self.values();
+        if values[Index::heap_sample as usize] == 0 && !self.paths[path::HEAP_PROFILE].is("none") {
+            values[Index::heap_sample as usize] = USUAL_HEAP_SAMPLE;
         }
-        Settings::from_values(&values)
+        Settings::from_values(&values, self.paths)
+    }
+
+    /// Lets `change` set options, and then takes back whatever a lock from before forbids.
+    fn amend(
+        &mut self,
+        locker: &str,
+        out: &mut dyn Write,
+        change: &mut dyn FnMut(&mut Self, &mut dyn Write),
+    ) {
+        let (floors, profile) = (self.values(), self.chosen_profile());
+        change(self, out);
+        if floors[Index::locked as usize] == 0 {
+            return;
+        }
+        let (wanted, usual) = (self.values(), defaults(profile));
+        for (index, row) in ROWS.iter().enumerate() {
+            let mut value = wanted[index];
+            if !(row.safer)(profile).permits(floors[index], value) {
+                value = floors[index];
+                let kept = Shown(row.kind, value);
+                let _ = writeln!(out, "ravelin: {locker} locks its options: `{}` stays {kept}", row.name);
+            }
+            self.given[index] = (index == Index::profile as usize || value != usual[index]).then_some(value);
+        }
     }
 
     /// Resolves these options with `text` from the environment on top.
+    #[cfg(any(test, fuzzing))]
     fn overlay(mut self, text: &[u8], complaints: &mut dyn Write) -> Settings {
-        let compiled = self.resolve();
-        self.parse(text, complaints);
-        if !compiled.locked {
-            return self.resolve();
-        }
-        let mut values = self.resolve().values();
-        for ((row, value), floor) in ROWS.iter().zip(&mut values).zip(compiled.values()) {
-            if !(row.safer)(compiled.profile).permits(floor, *value) {
-                *value = floor;
-                let kept = Shown(row.kind, floor);
-                let _ = writeln!(
-                    complaints,
-                    "ravelin: the program locks its options: `{}` stays {kept}",
-                    row.name
-                );
-            }
-        }
-        Settings::from_values(&values)
+        self.amend("the program", complaints, &mut |options, out| options.parse(text, out));
+        self.resolve()
     }
 }
 
 impl Settings {
-    /// The options that this process has compiled in and has in its environment.
+    /// The options of this process, from all their sources.
+    #[inline(never)]
     pub(crate) fn of_process(out: &mut dyn Write) -> Self {
         // SAFETY: `configure!` names a static of this type, or else the address is zero.
         let mut options =
             unsafe { (link::rust_options() as *const Options).as_ref() }.copied().unwrap_or_default();
         options.parse(link::c_options().unwrap_or_default(), out);
-        let settings =
-            options.overlay(process::trusted_variable(b"RAVELIN_OPTIONS").unwrap_or_default(), out);
+        let is_locked = options.given[Index::locked as usize] == Some(1);
+        let (locker, mut is_shared) =
+            (if is_locked { "the program" } else { "the configuration file" }, false);
+        // SAFETY: `define_library_hook!` names a function of this type, or else the address is zero.
+        let hook = unsafe { core::mem::transmute::<usize, Option<LibraryHook>>(link::library_hook()) };
+        if let Some(hook) = hook {
+            options.amend(locker, out, &mut |options, out| is_shared = hook(options, out));
+        }
+        if let Some(text) = process::trusted_variable(b"RAVELIN_OPTIONS") {
+            options.amend(locker, out, &mut |options, out| options.parse(text, out));
+        }
+        let is_excused = options.given[Index::enabled as usize] == Some(0) && is_shared && substitute::find();
+        if is_excused {
+            // No thread, log or handler is left to get in the program's way.
+            options = Options::new().enabled(false).help(options.given[Index::help as usize] == Some(1));
+        }
+        options.drop_unhonoured(is_excused, out);
+        let settings = options.resolve();
         if settings.help {
             let _ = settings.write_help(out);
         }
@@ -132,11 +193,22 @@ impl Settings {
 
     fn write_help(&self, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "ravelin: options in force (change them with RAVELIN_OPTIONS=name=value,name=value)")?;
-        ROWS.iter().zip(self.values()).try_for_each(|(row, value)| {
-            writeln!(out, "  {}={}  ({})\n     {}", row.name, Shown(row.kind, value), row.kind, row.help)
-        })
+        self.each(&mut |name, value, valid, help| writeln!(out, "  {name}={value}  ({valid})\n     {help}"))
+    }
+
+    /// Visits each option's name, value, valid values and meaning.
+    pub(crate) fn each(&self, visit: &mut Visitor<'_>) -> fmt::Result {
+        for (row, value) in ROWS.iter().zip(self.values()) {
+            visit(row.name, &Shown(row.kind, value), &row.kind, row.help)?;
+        }
+        for (row, path) in PATH_ROWS.iter().zip([&self.log, &self.heap_profile]) {
+            visit(row.name, path, row, row.help)?;
+        }
+        Ok(())
     }
 }
+
+type Visitor<'a> = dyn FnMut(&str, &dyn fmt::Display, &dyn fmt::Display, &str) -> fmt::Result + 'a;
 
 /// Compiles [`Options`] into the program. Use it once, outside any function.
 ///

@@ -1,7 +1,7 @@
 //! The one table of options. It feeds the parser, the Rust builder, the help text and the manual.
 
 use super::value::{FromRaw, Kind, Row, Safer};
-use super::{Options, Profile};
+use super::{LogFormat, Options, Path, Profile};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -14,7 +14,12 @@ macro_rules! options {
         $default:expr $(, $($profile:ident)|+ => $value:expr)*;
     )+) => {
         #[allow(non_camel_case_types, reason = "named after the options")]
-        enum Index { $($name),+ }
+        #[derive(Clone, Copy)]
+        pub(super) enum Index { $($name),+ }
+
+        impl Index {
+            pub(super) const ALL: [Self; COUNT] = [$(Self::$name),+];
+        }
 
         pub(super) const COUNT: usize = [$(Index::$name),+].len();
 
@@ -37,11 +42,11 @@ macro_rules! options {
         }
 
         /// The options in force.
-        pub(crate) struct Settings { $(pub(crate) $name: $type),+ }
+        pub(crate) struct Settings { $(pub(crate) $name: $type,)+ pub(crate) log: Path, pub(crate) heap_profile: Path }
 
         impl Settings {
-            pub(super) fn from_values(values: &[u64; COUNT]) -> Self {
-                Self { $($name: FromRaw::from_raw(values[Index::$name as usize])),+ }
+            pub(super) fn from_values(values: &[u64; COUNT], [log, heap_profile]: [Path; 2]) -> Self {
+                Self { $($name: FromRaw::from_raw(values[Index::$name as usize]),)+ log, heap_profile }
             }
 
             pub(super) fn values(&self) -> [u64; COUNT] {
@@ -69,6 +74,9 @@ macro_rules! options {
 macro_rules! example {
     (profile, $default:expr) => {
         "ravelin::Profile::Strict"
+    };
+    (log_format, $default:expr) => {
+        "ravelin::LogFormat::Json"
     };
     ($name:ident, $default:expr) => {
         stringify!($default)
@@ -161,9 +169,17 @@ options! {
     guard_mappings: usize, Kind::Count(0, 1 << 30), Higher, 16384;
     /// Use no AES or wide vector instructions for scans, wipes and the fast path.
     portable: bool, Kind::Switch, Either, false;
+    /// Check the whole heap every few seconds, and give idle memory back, in a thread that takes at most 5% of a core.
+    background: bool, Kind::Switch, Higher, false;
+    /// Write each report as lines of text, or as one line of JSON.
+    log_format: LogFormat, Kind::Format, Either, LogFormat::Text;
+    /// Mean bytes between the samples of a heap profile. Zero means none, or 512k once `heap_profile` is set.
+    heap_sample: usize, Kind::Size(0, 1 << 40), Either, 0;
+    /// If off, the shared libraries hand every call to glibc's allocator.
+    enabled: bool, Kind::Switch, Higher, true;
     /// Derive the key and every random choice from this number. Zero asks the kernel. For tests only.
     seed: u64, Kind::Count(0, usize::MAX), Unchanged, 0, Fuzz => 1;
-    /// When compiled in: let the environment strengthen the options, but not weaken them.
+    /// When compiled in or in the configuration file: let what comes later strengthen the options, but not weaken them.
     locked: bool, Kind::Switch, Higher, false;
     /// Print this table, with the values in force, at start-up.
     help: bool, Kind::Switch, Either, false;

@@ -80,7 +80,7 @@ fn allowed_changes(name: &str, profile: Profile) -> (bool, bool) {
         ("large_above" | "free_canary_from" | "small_pool_blocks" | "huge_pages" | "warm_mappings", _) => {
             (true, false)
         }
-        ("retain" | "portable" | "help" | "fuzz_fill", _) => (true, true),
+        ("retain" | "portable" | "help" | "fuzz_fill" | "log_format" | "heap_sample", _) => (true, true),
         _ => (false, true),
     }
 }
@@ -183,6 +183,9 @@ fn the_manual_has_the_table() {
         let default = Shown(row.kind, value(Profile::Default));
         table +=
             &format!("| `{}` | {} | {default} | {} |{} |\n", row.name, row.kind, others.join(", "), row.help);
+    }
+    for row in &PATH_ROWS {
+        table += &format!("| `{}` | {row} | {} |  |{} |\n", row.name, row.words[0], row.help);
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/options.md");
     let manual = fs::read_to_string(path).unwrap();

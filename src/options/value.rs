@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::Profile;
+use super::{LogFormat, Profile};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -16,6 +16,7 @@ pub(super) struct Row {
 pub(super) enum Kind {
     Switch,
     Profile,
+    Format,
     Count(usize, usize),
     Percent(usize, usize),
     Size(usize, usize),
@@ -43,12 +44,13 @@ impl Safer {
 
 /// Pairs of an off and an on.
 const SWITCH_WORDS: [&str; 10] = ["off", "on", "false", "true", "no", "yes", "0", "1", "disabled", "enabled"];
+const FORMATS: [&str; 2] = ["text", "json"];
 const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
 
 impl Kind {
     pub(super) const fn bounds(self) -> (u64, u64) {
         match self {
-            Self::Switch => (0, 1),
+            Self::Switch | Self::Format => (0, 1),
             Self::Profile => (0, Profile::NAMES.len() as u64 - 1),
             Self::Count(least, most) | Self::Percent(least, most) | Self::Size(least, most) => {
                 (least as u64, most as u64)
@@ -64,10 +66,11 @@ impl Kind {
     pub(super) fn read(self, text: &[u8]) -> Result<u64, Option<u64>> {
         let word = |words: &[&str], period: u64| match nearest(text, words.iter().copied()) {
             (index, 0) => Ok(index as u64 % period),
-            (index, _) => Err(Some(index as u64 % period)),
+            (index, edits) => Err(is_near(text, edits).then_some(index as u64 % period)),
         };
         match self {
             Self::Switch => word(&SWITCH_WORDS, 2),
+            Self::Format => word(&FORMATS, u64::MAX),
             Self::Profile => word(&Profile::NAMES, u64::MAX),
             _ => {
                 let number = self.read_number(text).ok_or(None)?;
@@ -117,6 +120,11 @@ pub(super) fn nearest<'a>(text: &[u8], words: impl Iterator<Item = &'a str>) -> 
     words.map(|word| edits(text, word)).enumerate().min_by_key(|&(_, edits)| edits).unwrap_or((0, usize::MAX))
 }
 
+/// Whether a word that is so many edits from `text` may be what was meant.
+pub(super) fn is_near(text: &[u8], edits: usize) -> bool {
+    edits <= (text.len() / 2).min(2).max(text.len() / 4)
+}
+
 fn edits(text: &[u8], word: &str) -> usize {
     const LONGEST_WORD: usize = 32;
     let mut row: [usize; LONGEST_WORD] = core::array::from_fn(|index| index + 1);
@@ -142,6 +150,7 @@ impl fmt::Display for Shown {
         let word = |words: &[&'static str]| words.get(value as usize).copied().unwrap_or_default();
         match kind {
             Kind::Switch => out.write_str(word(&SWITCH_WORDS)),
+            Kind::Format => out.write_str(word(&FORMATS)),
             Kind::Profile => out.write_str(word(&Profile::NAMES)),
             Kind::Size(..) if value > 0 => {
                 let power = (value.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
@@ -159,6 +168,7 @@ impl fmt::Display for Kind {
         let (least, most) = self.bounds();
         match self {
             Self::Switch => out.write_str("on or off"),
+            Self::Format => out.write_str("text or json"),
             Self::Profile => {
                 (least..most).try_for_each(|value| write!(out, "{}, ", Shown(*self, value)))?;
                 write!(out, "or {}", Shown(*self, most))
@@ -193,5 +203,11 @@ impl FromRaw for usize {
 impl FromRaw for Profile {
     fn from_raw(raw: u64) -> Self {
         Self::ALL.get(raw as usize).copied().unwrap_or(Self::Default)
+    }
+}
+
+impl FromRaw for LogFormat {
+    fn from_raw(raw: u64) -> Self {
+        if raw == 0 { Self::Text } else { Self::Json }
     }
 }

@@ -86,7 +86,38 @@ impl Violation {
         }
     }
 
-    /// The report's last line.
+    /// The byte or the pointer that is at fault, if that is more than a block's start.
+    fn place(&self) -> Option<usize> {
+        match *self {
+            Self::Overflow { at, .. }
+            | Self::Underflow { at, .. }
+            | Self::WriteAfterFree { at, .. }
+            | Self::StrayWrite { at }
+            | Self::Refused(Access { start: at, .. })
+            | Self::Faulted(Touch { at, .. })
+            | Self::InteriorFree { pointer: at, .. }
+            | Self::ForeignFree { pointer: at }
+            | Self::InvalidPool { handle: at } => Some(at),
+            _ => None,
+        }
+    }
+
+    /// The start of the block, or without one the address at fault.
+    pub(super) fn address(&self) -> Option<usize> {
+        self.block().map(|block| block.start).or(self.place())
+    }
+
+    /// The size of the block, or of the request that was refused.
+    pub(super) fn size(&self) -> Option<usize> {
+        if let Self::Oversized { size, .. } = *self { Some(size) } else { Some(self.block()?.size) }
+    }
+
+    /// From the start of the block to the byte or the pointer at fault.
+    pub(super) fn offset(&self) -> Option<isize> {
+        Some(self.place()?.wrapping_sub(self.block()?.start) as isize)
+    }
+
+    /// An option that allows what was reported, or that tells more.
     pub(super) fn advice(&self) -> Option<&'static str> {
         match self {
             Self::WrongSize { .. } | Self::WrongAlignment { .. } => {

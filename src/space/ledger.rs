@@ -75,4 +75,11 @@ impl Ledger {
     pub(crate) fn violations(&self) -> usize {
         self.violations.load(Relaxed)
     }
+
+    /// The totals that `ravelin status` reads from outside, by the names that it knows them by.
+    #[allow(dead_code, reason = "for the status record")]
+    pub(crate) fn counters(&self) -> [(&'static str, &AtomicUsize); 4] {
+        let Self { held, peak, idle, violations, .. } = self;
+        [("held_bytes", held), ("peak_bytes", peak), ("idle_bytes", idle), ("reports", violations)]
+    }
 }

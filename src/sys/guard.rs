@@ -30,7 +30,7 @@ pub(crate) struct Guards {
     markers: AtomicU8,
     spare_mappings: AtomicUsize,
     placed: AtomicUsize,
-    skipped: AtomicUsize,
+    pub(crate) skipped: AtomicUsize,
 }
 
 impl Guards {

@@ -17,19 +17,19 @@ use crate::sys::{heap, signals};
 /// The kind of message by which the library says that it falls back.
 const WARNING: &str = "warning";
 
+/// Deliberate bugs belong in no log of the machine's.
+const KEEP_TO_ITSELF: &str = "log=stderr,log_format=text,heap_profile=none";
+
 pub fn check(choices: &Choices) -> Result<i32, Failure> {
     let preload = Preload::new(choices, &[])?;
-    let table = preload.try_out()?;
-    let option = |name: &str| {
-        let mut words = table.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-        words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default()
-    };
+    let trial = preload.try_out()?;
+    let option = |name: &str| trial.option(name);
     let mut out = io::stdout().lock();
     writeln!(out, "library: {}\nprofile: {}\n\nHeap bugs", preload.library.display(), option("profile"))?;
 
     let (mut stopped, mut below_default, mut warnings) = (0, false, BTreeSet::new());
     for bug in &BUGS {
-        let output = preload.probe(bug.name)?.output()?;
+        let output = preload.probe(bug.name, KEEP_TO_ITSELF)?.output()?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         warnings
             .extend(messages(&stderr).filter(|(kind, _)| *kind == WARNING).map(|(_, text)| text.to_owned()));
@@ -84,6 +84,9 @@ pub fn probe(name: &str) -> Result<i32, Failure> {
     };
     if let Some(text) = said {
         io::stdout().write_all(&[text, b"\n"].concat())?;
+    }
+    if name == ORIGIN {
+        heap::exit_without_destructors();
     }
     Ok(0)
 }

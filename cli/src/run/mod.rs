@@ -1,7 +1,7 @@
 //! `ravelin run`.
 
 mod supervise;
-mod vet;
+pub mod vet;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -19,8 +19,12 @@ pub fn run(request: &Request) -> Result<i32, Failure> {
     let path = vet::find(&request.program)?;
     let program = vet::examine(&path);
     let needed = program.as_ref().map_or(&[][..], |program| &program.linkage.needed);
-    let preload = Preload::new(&request.choices, needed)?;
-    preload.try_out()?;
+    let mut preload = Preload::new(&request.choices, needed)?;
+    preload.stand_in_for(&path, program.as_ref().ok().map(|program| &*program.path));
+    // The program itself repeats the warnings that concern it.
+    if preload.try_out()?.option("enabled") == "off" {
+        let _ = writeln!(io::stderr(), "ravelin: warning: enabled=off leaves the program unprotected");
+    }
 
     let library = Linkage::read(File::open(&preload.library)?).unwrap_or_default();
     if let Err(reason) = program.and_then(|program| program.accepts(&library)) {

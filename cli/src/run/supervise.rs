@@ -13,7 +13,8 @@ use std::process::{Command, ExitStatus};
 use std::thread;
 
 use crate::failure::Failure;
-use crate::symbols::Symbols;
+use crate::logs::report::{self, Frame, Report, STACKS};
+use crate::logs::symbols::Symbols;
 use crate::sys::files;
 use crate::sys::signals::{self, Change, Signal};
 
@@ -66,11 +67,33 @@ fn wait(child: u32) -> ExitStatus {
 }
 
 fn name_frames(reports: impl Read) {
-    let mut symbols = Symbols::default();
+    /// The library sends this before a report that it did not write to this process's standard error.
+    const UNSEEN: &str = "ravelin-unseen";
+    let (mut symbols, mut stack) = (Symbols::default(), 0);
+    let (mut is_unseen, mut next_is_unseen) = (false, false);
     for line in BufReader::new(reports).split(b'\n').map_while(Result::ok) {
-        if let Some((frame, names)) = symbols.describe(&line) {
-            let heading = if frame.depth == 0 { "  the stack, by name:\n" } else { "" };
-            let _ = io::stderr().write_all(format!("{heading}    #{} {names}\n", frame.depth).as_bytes());
-        }
+        let line = String::from_utf8_lossy(&line);
+        let text = if line == UNSEEN {
+            next_is_unseen = true;
+            continue;
+        } else if let Some((_, json)) = report::split_json(&line) {
+            next_is_unseen = false;
+            let report = Report::of_json(&json);
+            format!("ravelin: {}: {}\n{}", report.bug, report.message, symbols.describe_stacks(&report))
+        } else if let Some((depth, frame)) = Frame::of_line(&line) {
+            let heading = match (depth, is_unseen, STACKS[stack].1) {
+                (0, false, "") => "  the stack, by name:\n".into(),
+                (0, false, event) => format!("  {event}, by name:\n"),
+                _ => String::new(),
+            };
+            format!("{heading}    #{depth} {}\n", symbols.describe(&frame))
+        } else {
+            if !line.starts_with(' ') {
+                (stack, is_unseen) = (0, std::mem::take(&mut next_is_unseen));
+            }
+            stack = report::heading(&line).unwrap_or(stack);
+            if is_unseen { format!("{line}\n") } else { continue }
+        };
+        let _ = io::stderr().write_all(text.as_bytes());
     }
 }

@@ -47,6 +47,7 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Failure> {
 pub struct Program {
     /// How messages call it.
     subject: String,
+    pub path: PathBuf,
     pub linkage: Linkage,
 }
 
@@ -56,7 +57,7 @@ pub fn examine(path: &Path) -> Result<Program, String> {
     for _ in 0..MOST_INTERPRETERS {
         let unreadable = |error: io::Error| format!("{subject} cannot be examined: {error}");
         files::check_executable(&path).map_err(unreadable)?;
-        if let Some(privilege) = privilege(&path).filter(|_| !is_script(&path)) {
+        if let Some(privilege) = privilege(&path) {
             return Err(format!(
                 "{subject} {privilege}, and the loader ignores LD_PRELOAD when a program gains privileges\
                  {LINK_INSTEAD}, or use /etc/ld.so.preload"
@@ -72,7 +73,7 @@ pub fn examine(path: &Path) -> Result<Program, String> {
             }
             let linkage = Linkage::read(File::open(&path).map_err(unreadable)?)
                 .map_err(|error| format!("{subject} is a damaged ELF file: {error}"))?;
-            return Ok(Program { subject, linkage });
+            return Ok(Program { subject, path, linkage });
         }
         path =
             interpreter(&head).ok_or_else(|| format!("{subject} is neither an ELF program nor a script"))?;
@@ -83,7 +84,7 @@ pub fn examine(path: &Path) -> Result<Program, String> {
 
 impl Program {
     pub fn accepts(&self, library: &Linkage) -> Result<(), String> {
-        let Self { subject, linkage } = self;
+        let Self { subject, linkage, .. } = self;
         let Some(loader) = &linkage.loader else {
             return Err(format!("{subject} is statically linked, so nothing reads LD_PRELOAD{LINK_INSTEAD}"));
         };
@@ -116,8 +117,9 @@ fn is_script(path: &Path) -> bool {
     head(path).is_ok_and(|head| head.starts_with(b"#!"))
 }
 
-fn privilege(path: &Path) -> Option<&'static str> {
+pub fn privilege(path: &Path) -> Option<&'static str> {
     match path.metadata().ok()?.mode() {
+        _ if is_script(path) => None,
         mode if mode & SETUID != 0 => Some("is setuid"),
         mode if mode & SETGID == SETGID => Some("is setgid"),
         _ => files::has_capabilities(path).then_some("has file capabilities"),

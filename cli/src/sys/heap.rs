@@ -34,3 +34,9 @@ pub fn origin() -> Option<&'static [u8]> {
         (libc::dladdr(address(c"malloc"), &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname).to_bytes())
     }
 }
+
+/// A probe must not write the heap profile that is meant for the program.
+pub fn exit_without_destructors() -> ! {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::_exit(0) }
+}

@@ -5,10 +5,11 @@ use core::fmt::Write;
 
 use crate::global;
 use crate::heap::Heap;
-use crate::report::Stderr;
 use crate::stats::Totals;
+use crate::sys::os::log;
 use crate::sys::os::process::EINVAL;
 use crate::sys::os::stdio::Stream;
+use crate::sys::os::substitute::{self, Function};
 
 /// `struct mallinfo` with `c_int`, and `struct mallinfo2` with `usize`.
 #[repr(C)]
@@ -22,13 +23,30 @@ pub struct Info<T> {
     keepcost: T,
 }
 
+/// Under `enabled=off`, what glibc's function returns.
+///
+/// # Safety
+/// As for [`substitute::call`].
+pub(super) unsafe fn if_excused<R>(function: Function, first: usize, second: usize) -> Option<R> {
+    // SAFETY: passed on to the caller.
+    if global::is_excused() { unsafe { substitute::call(function, first, second) } } else { None }
+}
+
 pub fn mallinfo2() -> Info<usize> {
+    // SAFETY: the function takes nothing, and returns this struct.
+    if let Some(info) = unsafe { if_excused(Function::Mallinfo2, 0, 0) } {
+        return info;
+    }
     let Totals { held, idle, .. } = global::started().map(Heap::totals).unwrap_or_default();
     Info { arena: held + idle, chunks: [0; 6], uordblks: held, fordblks: idle, keepcost: idle }
 }
 
 /// The fields wrap, as glibc's do.
 pub fn mallinfo() -> Info<c_int> {
+    // SAFETY: the function takes nothing, and returns this struct.
+    if let Some(info) = unsafe { if_excused(Function::Mallinfo, 0, 0) } {
+        return info;
+    }
     let Info { arena, uordblks, fordblks, keepcost, .. } = mallinfo2();
     let [arena, uordblks, fordblks, keepcost] =
         [arena, uordblks, fordblks, keepcost].map(|bytes| bytes as c_int);
@@ -36,12 +54,18 @@ pub fn mallinfo() -> Info<c_int> {
 }
 
 /// Accepts and ignores every parameter, as glibc does with those that it does not know.
-pub fn mallopt(_parameter: c_int, _value: c_int) -> c_int {
-    1
+pub fn mallopt(parameter: c_int, value: c_int) -> c_int {
+    // SAFETY: any arguments are sound.
+    unsafe { if_excused(Function::Mallopt, parameter as usize, value as usize) }.unwrap_or(1)
 }
 
 pub fn malloc_stats() {
-    let (Info { arena, uordblks, .. }, mut out) = (mallinfo2(), Stderr::new());
+    // SAFETY: the function takes and returns nothing.
+    if let Some(()) = unsafe { if_excused(Function::MallocStats, 0, 0) } {
+        return;
+    }
+    // SAFETY: glibc's function asks the same of the program's `stderr`.
+    let (Info { arena, uordblks, .. }, mut out) = (mallinfo2(), unsafe { Stream::new(log::stderr_stream()) });
     for title in ["Arena 0", "Total (incl. mmap)"] {
         let _ = writeln!(out, "{title}:\nsystem bytes     = {arena:10}\nin use bytes     = {uordblks:10}");
     }
@@ -50,6 +74,10 @@ pub fn malloc_stats() {
 
 /// The totals of glibc's document, with no heap listed.
 pub unsafe fn malloc_info(options: c_int, file: *mut c_void) -> c_int {
+    // SAFETY: passed on to the caller.
+    if let Some(status) = unsafe { if_excused(Function::MallocInfo, options as usize, file as usize) } {
+        return status;
+    }
     if options != 0 {
         return EINVAL;
     }

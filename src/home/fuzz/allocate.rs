@@ -3,8 +3,6 @@
 //! Time is cut into periods: each input is one, and so is each gap between inputs. The slots that a
 //! period touches are on its lists, which is all that the sweep at its end reads.
 
-use core::fmt::Write;
-
 use super::chunk::Chunk;
 use super::chunk::Record;
 use super::free_slots::FreeSlots;
@@ -13,7 +11,7 @@ use super::lock::Lock;
 use crate::block::{Block, Claim, Lookup, Request, Resize};
 use crate::home::{Caller, Home};
 use crate::options::{Profile, Settings};
-use crate::report::{Failure, Stderr, Violation};
+use crate::report::{Failure, Violation};
 use crate::space::{Entry, Owner, Space};
 use crate::stats::{Stats, Totals};
 use crate::sys::lock::Fork;
@@ -27,7 +25,7 @@ const PAINTS: core::ops::Range<u8> = 0x80..0xf8;
 pub(crate) struct Fuzz {
     pub(crate) space: &'static Space,
     /// Never zero, so that it can be given as an option.
-    pub(super) seed: u64,
+    pub(crate) seed: u64,
     pub(super) state: Lock<State>,
 }
 
@@ -60,11 +58,6 @@ pub(super) fn is_input(period: u64) -> bool {
 }
 
 impl Fuzz {
-    /// Ends a report with what a replay needs.
-    pub(crate) fn print_seed(&self) {
-        let _ = writeln!(Stderr::new(), "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={}", self.seed);
-    }
-
     /// The inner `None` is for the other profiles, and the outer for lack of memory.
     pub(crate) fn if_wanted(space: &'static Space) -> Option<Option<&'static Self>> {
         if space.config.settings.profile != Profile::Fuzz {

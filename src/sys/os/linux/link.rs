@@ -77,6 +77,43 @@ pub(crate) fn in_force() -> InForce {
     unsafe { InForce { malloc: transmute(malloc), realloc: transmute(realloc), free: transmute(free) } }
 }
 
+/// The address of the `malloc` that the program's own calls reach.
+pub(crate) fn malloc_in_force() -> usize {
+    in_force().malloc as usize
+}
+
+/// The address of the loader's `_r_debug`, or zero.
+pub(super) fn loaders_list() -> usize {
+    weak_address!("_r_debug")
+}
+
+/// The address of the function that `define_library_hook!` named, or zero outside the C libraries.
+pub(crate) fn library_hook() -> usize {
+    let variable = weak_address!("{anchor}.library", anchor = sym ANCHOR) as *const usize;
+    // SAFETY: the macro defines the symbol as one address.
+    unsafe { variable.as_ref() }.copied().unwrap_or(0)
+}
+
+/// Names the function that applies the configuration file. It may be called before any constructor.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_library_hook {
+    ($function:path) => {
+        const _: $crate::raw::LibraryHook = $function;
+        ::core::arch::global_asm!(
+            ".pushsection .data.rel.ro.ravelin_library,\"aw\",@progbits",
+            ".balign 8",
+            ".weak {anchor}.library",
+            ".hidden {anchor}.library",
+            "{anchor}.library:",
+            ".quad {function}",
+            ".popsection",
+            anchor = sym $crate::raw::ANCHOR,
+            function = sym $function,
+        );
+    };
+}
+
 /// The function of this name that comes after this library's own. A static program has none.
 #[cfg(target_env = "gnu")]
 pub(super) fn next_function(name: &CStr) -> Option<usize> {

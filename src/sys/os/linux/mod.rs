@@ -3,9 +3,14 @@
 pub(crate) mod alias;
 mod call;
 pub(crate) mod clock;
+mod descriptor;
 pub(crate) mod fault;
 pub(crate) mod futex;
+mod glibc;
+#[allow(missing_docs, reason = "public through `raw` only")]
+pub(crate) mod library;
 pub(crate) mod link;
+pub(crate) mod log;
 pub(crate) mod memory;
 pub(crate) mod module;
 pub(crate) mod process;
@@ -13,5 +18,7 @@ pub(crate) mod procfs;
 pub(crate) mod relay;
 pub(crate) mod signal;
 pub(crate) mod stdio;
+pub(crate) mod substitute;
 pub(crate) mod thread;
+pub(crate) mod worker;
 pub(crate) mod world;

@@ -1,18 +1,26 @@
 //! What the process offers: its environment, entropy, standard error and `errno`.
 
 use core::ffi::{CStr, c_char};
+use core::fmt;
 
-use super::call::{Errno, call};
+use super::call::call;
 
 pub(crate) fn page_size() -> usize {
     // SAFETY: reads the auxiliary vector, which exists before any code runs.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
-/// The value of an environment variable, or nothing in a setuid or otherwise privileged process.
-pub(crate) fn trusted_variable(name: &[u8]) -> Option<&'static [u8]> {
+pub(crate) use super::alias::process_id as id;
+
+/// Whether the program has gained rights over whoever started it, as a setuid one does.
+pub(super) fn is_privileged() -> bool {
     // SAFETY: as in `page_size`.
-    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// The value of an environment variable, or nothing in a privileged process.
+pub fn trusted_variable(name: &[u8]) -> Option<&'static [u8]> {
+    if is_privileged() {
         return None;
     }
     let mut entry = environment();
@@ -60,15 +68,39 @@ pub(crate) fn entropy() -> ([u8; 16], bool) {
     (unsafe { *(libc::getauxval(libc::AT_RANDOM) as *const [u8; 16]) }, false)
 }
 
-/// Writes all of `bytes`, unless standard error refuses.
-pub fn write_stderr(mut bytes: &[u8]) {
-    while !bytes.is_empty() {
-        // SAFETY: the buffer is as long as stated.
-        match unsafe { call(libc::SYS_write, [2, bytes.as_ptr() as usize, bytes.len()]) } {
-            Ok(written @ 1..) => bytes = bytes.get(written..).unwrap_or_default(),
-            Err(Errno(libc::EINTR)) => {}
-            _ => return,
-        }
+/// Writes a message, unless standard error is closed or stuck, or has become one of the program's own files.
+pub fn write_stderr(bytes: &[u8]) {
+    super::log::to_stderr(bytes);
+}
+
+/// Puts the current folder and then a relative `path` in `whole`, and returns their length if they fit.
+pub(crate) fn absolute_path(path: &[u8], whole: &mut [u8]) -> Option<usize> {
+    if path.starts_with(b"/") {
+        return None;
+    }
+    // SAFETY: the buffer is as long as stated.
+    let with_nul = unsafe { call(libc::SYS_getcwd, [whole.as_mut_ptr() as usize, whole.len()]) }.ok()?;
+    let place = whole.get_mut(with_nul.checked_sub(1)?..with_nul + path.len())?;
+    for (place, byte) in place.iter_mut().zip(b"/".iter().chain(path)) {
+        *place = *byte;
+    }
+    whole.starts_with(b"/").then_some(with_nul + path.len())
+}
+
+/// An `errno` in words. libc's `strerror` may load a translation.
+pub struct Reason(pub i32);
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self.0 {
+            libc::ENOENT => "no such file or folder",
+            libc::EACCES | libc::EPERM | libc::EROFS => "permission denied",
+            libc::EISDIR => "it is a folder",
+            libc::ENOSPC | libc::EDQUOT | libc::EFBIG | libc::EAGAIN => "it is full",
+            libc::ECONNREFUSED | libc::EPIPE => "nothing listens there",
+            libc::EPROTOTYPE => "it is not a datagram socket",
+            number => return write!(out, "error {}", number as usize),
+        })
     }
 }
 

@@ -3,11 +3,11 @@
 //! The command leaves the program a socket, and names it as `RAVELIN_RELAY=DESCRIPTOR:INODE`. So it need
 //! not stand between the program and its standard error.
 
-use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::call::call;
+use super::descriptor::Descriptor;
 use super::process;
 
 /// Zero while there is no relay.
@@ -28,22 +28,20 @@ fn number(digits: &[u8]) -> Option<usize> {
     })
 }
 
+/// Goes before a report that the command's own standard error has not had.
+const UNSEEN: &[u8] = b"ravelin-unseen\n";
+
 /// Never blocks and raises no signal. Without a relay it makes no system call.
-pub(crate) fn send(text: &[u8]) {
+pub(crate) fn send(report: &[u8], is_on_stderr: bool) {
     let (descriptor, inode) = (DESCRIPTOR.load(Relaxed), INODE.load(Relaxed));
     // The program may have closed the socket, and given its number to a client's connection.
-    if inode == 0 || text.is_empty() || inode_of(descriptor) != Some(inode) {
+    if inode == 0 || Descriptor(descriptor).status().map(|status| status.inode) != Ok(inode as u64) {
         return;
     }
+    let pieces = [if is_on_stderr { &[] } else { UNSEEN }, report];
+    let pieces = pieces.map(|piece| [piece.as_ptr() as usize, piece.len()]);
+    let message = [0, 0, pieces.as_ptr() as usize, pieces.len(), 0, 0, 0];
     let flags = (libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL) as usize;
-    // SAFETY: the buffer is as long as stated.
-    let _ = unsafe { call(libc::SYS_sendto, [descriptor, text.as_ptr() as usize, text.len(), flags]) };
-}
-
-fn inode_of(descriptor: usize) -> Option<usize> {
-    let mut status = MaybeUninit::<libc::stat>::zeroed();
-    // SAFETY: on both architectures libc's `stat` is the kernel's.
-    unsafe { call(libc::SYS_fstat, [descriptor, status.as_mut_ptr() as usize]) }.ok()?;
-    // SAFETY: it holds only integers, and started as zeroes.
-    Some(unsafe { status.assume_init_ref() }.st_ino as usize)
+    // SAFETY: the arrays have the layouts of the kernel's `msghdr` and `iovec`.
+    let _ = unsafe { call(libc::SYS_sendmsg, [descriptor, message.as_ptr() as usize, flags]) };
 }

@@ -1,15 +1,16 @@
-//! Which loaded ELF file an address belongs to. Nothing here allocates or opens a file.
+//! Which loaded ELF file an address belongs to. Nothing here allocates.
 
 mod loader;
 
 use core::ffi::{CStr, c_char};
 use core::ops::Range;
 use core::sync::atomic::{AtomicIsize, AtomicU8, Ordering};
-use core::{ptr, slice};
+use core::{fmt, ptr, slice};
 
 use libc::Elf64_Phdr as Segment;
 
 use super::call::call;
+use super::descriptor::Descriptor;
 
 /// The program or one of its libraries. It borrows from the loader, so it is of use only while
 /// the module stays loaded, as one with a frame on this thread's stack does.
@@ -38,6 +39,31 @@ pub(crate) struct UnwindSegment<'a> {
 /// `free` while it holds that lock. So hold no lock of the allocator here.
 pub(crate) fn containing(pc: usize) -> Option<Module> {
     main_program().filter(|main| main.range().contains(&pc)).or_else(|| loader::find(pc))
+}
+
+pub(super) fn is_in_program(address: usize) -> bool {
+    main_program().is_some_and(|main| main.range().contains(&address))
+}
+
+/// Copies the lines of `/proc/self/maps`, or none if that cannot be read.
+pub(crate) fn write_mappings(out: &mut dyn fmt::Write) -> fmt::Result {
+    let Ok(file) = Descriptor::open(c"/proc/self/maps", libc::O_RDONLY) else { return Ok(()) };
+    let (mut buffer, mut kept) = ([0; 512], 0);
+    let mut copy = || {
+        while let Ok(more @ 1..) = file.read(buffer.get_mut(kept..).unwrap_or_default()) {
+            let (filled, mut done) = (kept + more, 0);
+            for chunk in buffer.get(..filled).unwrap_or_default().utf8_chunks() {
+                out.write_str(chunk.valid())?;
+                // The buffer may end inside a character.
+                (done, kept) = (done + chunk.valid().len() + chunk.invalid().len(), chunk.invalid().len());
+            }
+            buffer = core::array::from_fn(|at| buffer.get(done - kept + at).copied().unwrap_or(0));
+        }
+        Ok(())
+    };
+    let outcome = copy();
+    file.close();
+    outcome
 }
 
 /// Taken from the kernel, since a static program's libc may not have recorded it yet.
@@ -126,6 +152,13 @@ impl Module {
         })
     }
 
+    pub(crate) fn build_id(&self) -> Option<&'static [u8]> {
+        // The note's name and type lie between its contents and their length.
+        let (head, at) = (self.head(), self.build_id_offset()?);
+        let len = u32::from_ne_bytes(*head.get(at.checked_sub(12)?..)?.first_chunk()?);
+        head.get(at..)?.get(..len as usize)
+    }
+
     fn span(&self, segment: &Segment) -> Range<usize> {
         let start = self.bias.wrapping_add(segment.p_vaddr as usize);
         start..start.wrapping_add(segment.p_memsz as usize)
@@ -156,7 +189,17 @@ unsafe fn c_string<'a>(start: *const c_char) -> &'a [u8] {
 }
 
 /// The name given to `execve` is only the second choice: it may be relative, or a script's.
-fn program_path() -> &'static [u8] {
+pub(crate) fn program_path() -> &'static [u8] {
+    executable().unwrap_or_else(started_as)
+}
+
+pub(super) fn started_as() -> &'static [u8] {
+    // SAFETY: the kernel put this string at the top of the first stack.
+    unsafe { c_string(auxiliary(libc::AT_EXECFN) as *const c_char) }
+}
+
+/// The program's file, as the kernel knew it at the first call.
+pub(super) fn executable() -> Option<&'static [u8]> {
     const UNREAD: isize = isize::MIN;
     static PATH: [AtomicU8; 512] = [const { AtomicU8::new(0) }; 512];
     static LENGTH: AtomicIsize = AtomicIsize::new(UNREAD);
@@ -173,11 +216,7 @@ fn program_path() -> &'static [u8] {
         && main_program()
             .is_some_and(|main| main.segments.iter().any(|entry| entry.p_type == libc::PT_INTERP));
     let length = LENGTH.load(Ordering::Acquire) as usize;
-    if (1..PATH.len()).contains(&length) && !run_by_loader {
-        // SAFETY: that many bytes were written before the length was, and never change again.
-        unsafe { slice::from_raw_parts(PATH.as_ptr().cast(), length) }
-    } else {
-        // SAFETY: the kernel put this string at the top of the first stack.
-        unsafe { c_string(auxiliary(libc::AT_EXECFN) as *const c_char) }
-    }
+    // SAFETY: that many bytes were written before the length was, and never change again.
+    ((1..PATH.len()).contains(&length) && !run_by_loader)
+        .then(|| unsafe { slice::from_raw_parts(PATH.as_ptr().cast(), length) })
 }

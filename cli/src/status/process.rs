@@ -1,0 +1,98 @@
+//! Decides whether Ravelin serves a running process.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use super::record::{Mapping, Record, address, value_of};
+use crate::elf::Linkage;
+use crate::logs::report::printable;
+
+pub struct Process {
+    pub pid: u32,
+    pub program: String,
+    /// Nothing if the process could not be read.
+    pub is_protected: Option<bool>,
+    pub reason: String,
+    pub record: Option<Record>,
+    pub resident_bytes: Option<u64>,
+}
+
+impl Process {
+    /// Nothing for a process that has ended, or that belongs to the kernel.
+    pub fn examine(pid: u32) -> Option<Self> {
+        let status = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        // Only a process that lives on in other threads than its first has none and is still of interest.
+        let resident = field("VmRSS:").and_then(|size| size.strip_suffix(" kB")?.parse::<u64>().ok());
+        if resident.is_none() && field("Threads:") == Some("1") {
+            return None;
+        }
+        let program = match fs::read_link(format!("/proc/{pid}/exe")) {
+            Ok(path) => printable(&path.to_string_lossy()),
+            Err(_) => printable(field("Name:")?),
+        };
+        let (is_protected, reason, record) = match judge(pid, &program) {
+            Ok((Ok(how), record)) => (Some(true), how, record),
+            Ok((Err(why_not), record)) => (Some(false), why_not, record),
+            Err(_) if !Path::new(&format!("/proc/{pid}")).exists() => return None,
+            Err(error) => {
+                (None, format!("cannot read its memory, which takes the right to trace it: {error}"), None)
+            }
+        };
+        Some(Self {
+            pid,
+            program,
+            is_protected,
+            reason,
+            record,
+            resident_bytes: resident.map(|kib| kib << 10),
+        })
+    }
+}
+
+/// How the process is served, or else why it is not.
+type Verdict = Result<String, String>;
+
+fn judge(pid: u32, program: &str) -> io::Result<(Verdict, Option<Record>)> {
+    let mappings = Mapping::all_of(pid)?;
+    let records = Record::all_of(pid, &mappings)?;
+    let verdicts =
+        records.into_iter().map(|record| (verdict(pid, program, &record, &mappings), Some(record)));
+    let absence = if mappings.iter().any(|mapping| is_library(&mapping.path)) {
+        "a library of Ravelin's is mapped, but it has not started, or is too old to say"
+    } else {
+        "Ravelin is not loaded"
+    };
+    Ok(verdicts.min_by_key(|(verdict, _)| verdict.is_err()).unwrap_or((Err(absence.into()), None)))
+}
+
+fn verdict(pid: u32, program: &str, record: &Record, mappings: &[Mapping]) -> Verdict {
+    let file = &record.file;
+    if value_of(&record.options, "enabled").is_some_and(|enabled| enabled == "off") {
+        return Err("excused by enabled=off, so glibc's allocator serves it".into());
+    }
+    let malloc = value_of(&record.facts, "malloc").and_then(|malloc| address(malloc)).unwrap_or(0);
+    let owner =
+        mappings.iter().find(|mapping| mapping.range.contains(&malloc)).map_or("", |mapping| &mapping.path);
+    let executable = File::open(format!("/proc/{pid}/exe")).ok().and_then(|file| Linkage::read(file).ok());
+    let has_own_malloc = file != program && executable.is_some_and(|linkage| linkage.defines_malloc);
+    // A program that is not position-independent may hold a stub that stands for `malloc`.
+    let is_stub = owner == program && record.counter("peak_bytes") > 0;
+    if !is_library(file) && owner != file {
+        return if file == program {
+            Ok(format!("Rust's allocations are served; malloc comes from {owner}"))
+        } else {
+            Err(format!("only the Rust code in {file} is served"))
+        };
+    }
+    match (has_own_malloc, owner == file || is_stub) {
+        (true, _) => Err(format!("{file} is loaded, but the program has a malloc of its own")),
+        (_, false) => Err(format!("{file} is loaded, but malloc comes from {owner}")),
+        (_, true) => Ok(format!("malloc comes from {file}")),
+    }
+}
+
+fn is_library(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with("libravelin"))
+}

@@ -1,0 +1,73 @@
+//! Options that cannot take effect. Each gets a warning, and its default.
+
+use core::fmt::Write;
+
+use super::table::{Index, ROWS, defaults};
+use super::value::Shown;
+use super::{Options, Profile, path};
+
+const HAS_TRAP: bool = cfg!(not(ravelin_without = "trap"));
+const HAS_TYPED: bool = cfg!(not(ravelin_without = "typed"));
+const HAS_FUZZ: bool = cfg!(not(ravelin_without = "fuzz"));
+
+const LEFT_OUT: &str = "this build leaves that mode out";
+const NOT_UNDER_FUZZ: &str = "`profile=fuzz` has a heap of its own, which ignores it";
+
+impl Options {
+    /// Takes back every option that would do nothing. Only a shared library `may_be_excused`.
+    pub(super) fn drop_unhonoured(&mut self, may_be_excused: bool, out: &mut dyn Write) {
+        // In the table's order, so that each verdict sees the profile and the samples that are left.
+        for (index, option) in Index::ALL.into_iter().enumerate() {
+            let (row, profile) = (&ROWS[index], self.chosen_profile());
+            let usual = match option {
+                Index::profile => Profile::Default as u64,
+                Index::explain_faults => 1,
+                _ => defaults(profile)[index],
+            };
+            if let Some(value) = self.given[index].filter(|&value| value != usual)
+                && let Some(reason) = self.obstacle(option, may_be_excused)
+            {
+                let value = Shown(row.kind, value);
+                let _ = writeln!(out, "ravelin: warning: `{}={value}` has no effect: {reason}", row.name);
+                self.given[index] = None;
+            }
+        }
+        if self.chosen_profile() == Profile::Fuzz && !self.paths[path::HEAP_PROFILE].is("none") {
+            let _ = writeln!(out, "ravelin: warning: `heap_profile` has no effect: {NOT_UNDER_FUZZ}");
+            self.paths[path::HEAP_PROFILE] = path::Path::DEFAULTS[path::HEAP_PROFILE];
+        }
+    }
+
+    /// Why an option cannot be changed.
+    fn obstacle(&self, option: Index, may_be_excused: bool) -> Option<&'static str> {
+        use Index::*;
+        let chosen = self.chosen_profile();
+        let traps = chosen == Profile::Trap || self.given[trap_sample as usize].is_some_and(|rate| rate != 0);
+        let (is_in_the_way, reason) = match option {
+            profile => match chosen {
+                Profile::Typed => (!HAS_TYPED, LEFT_OUT),
+                Profile::Trap => (!HAS_TRAP, LEFT_OUT),
+                Profile::Fuzz => (!HAS_FUZZ, LEFT_OUT),
+                _ => return None,
+            },
+            trap_sample if !HAS_TRAP => (true, LEFT_OUT),
+            trap_sample if chosen == Profile::Trap => (true, "`profile=trap` traps every block"),
+            trap_memory | trap_mappings => (!traps, "it needs `profile=trap` or `trap_sample`"),
+            explain_faults => (traps, "a fault is how a trapped block is caught"),
+            context_depth | context_limit | small_pool_blocks => {
+                (chosen != Profile::Typed, "it needs `profile=typed`")
+            }
+            fuzz_leaks | fuzz_fill => (chosen != Profile::Fuzz, "it needs `profile=fuzz`"),
+            background if chosen == Profile::Trap => {
+                (true, "`profile=trap` must stop every thread by a signal, and that one takes none")
+            }
+            enabled => (!may_be_excused, "only the shared libraries can hand a program to glibc"),
+            quarantine | check_size | check_kind | abort | verify_at_exit | memory_limit | report_limit
+            | madvise | guard_markers | guard_mappings | portable | seed | locked | help | log_format => {
+                return None;
+            }
+            _ => (chosen == Profile::Fuzz, NOT_UNDER_FUZZ),
+        };
+        is_in_the_way.then_some(reason)
+    }
+}

@@ -1,0 +1,49 @@
+//! A report as people read it.
+
+use core::fmt::{self, Write};
+
+use super::record::{Noticed, Record, Stack};
+use crate::options::Escaped;
+use crate::sys::os::{module, thread};
+
+pub(super) fn write(out: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
+    let Record { violation, noticed, fingerprint, count, .. } = *record;
+    let preposition = if matches!(noticed, Noticed::AtTheAccess) { "at" } else { "in" };
+    writeln!(out, "ravelin: {violation}")?;
+    writeln!(out, "  noticed {preposition} {}, thread {}", noticed.operation(), thread::id())?;
+    write_stack(out, record.stack)?;
+    for (event, stack) in record.history() {
+        writeln!(out, "  {event} at:{}", if stack.frames().next().is_none() { " not recorded" } else { "" })?;
+        write_stack(out, stack)?;
+    }
+    let program = Escaped(module::program_path());
+    writeln!(out, "  fingerprint {fingerprint:016x}, count {count}, program {program}")?;
+    if let Some(advice) = violation.advice() {
+        writeln!(out, "  {advice}")?;
+    }
+    if record.suggests_trap {
+        writeln!(out, "  to see where the block came from: RAVELIN_OPTIONS=profile=trap")?;
+    }
+    if let Some(seed) = record.seed {
+        writeln!(out, "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={seed}")?;
+    }
+    Ok(())
+}
+
+/// Each line is what `addr2line` wants.
+fn write_stack(out: &mut dyn Write, stack: &Stack) -> fmt::Result {
+    for (depth, pc) in stack.frames().enumerate() {
+        match module::containing(pc) {
+            Some(module) => {
+                writeln!(
+                    out,
+                    "    #{depth} {}+{:#x}",
+                    Escaped(module.path()),
+                    pc.wrapping_sub(module.bias())
+                )?;
+            }
+            None => writeln!(out, "    #{depth} {pc:#x}")?,
+        }
+    }
+    Ok(())
+}

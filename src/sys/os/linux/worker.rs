@@ -1,0 +1,76 @@
+//! One thread of the allocator's own.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use super::call::call;
+use super::futex;
+
+/// Zero, or the `pthread_t`.
+static THREAD: AtomicUsize = AtomicUsize::new(0);
+static MUST_END: AtomicU32 = AtomicU32::new(0);
+
+/// Starts the thread, with every signal blocked, and returns whether that worked. This allocates.
+///
+/// There must be none yet. A forked child has none.
+pub(crate) fn start(work: fn()) -> bool {
+    extern "C" fn run(work: *mut c_void) -> *mut c_void {
+        // SAFETY: the name is a C string, and `start` gave a `fn()`.
+        unsafe {
+            let _ = call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, c"ravelin".as_ptr() as usize]);
+            core::mem::transmute::<*mut c_void, fn()>(work)();
+        }
+        core::ptr::null_mut()
+    }
+    MUST_END.store(0, Relaxed);
+    let (mut all, mut before, mut thread) =
+        (MaybeUninit::zeroed(), MaybeUninit::zeroed(), MaybeUninit::zeroed());
+    // SAFETY: each value is written before it is read. libc's functions leave unblocked the signal by which
+    // it makes every thread follow a `setuid`.
+    unsafe {
+        let errno = *libc::__errno_location();
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let runs =
+            libc::pthread_create(thread.as_mut_ptr(), core::ptr::null(), run, work as *mut c_void) == 0;
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), core::ptr::null_mut());
+        *libc::__errno_location() = errno;
+        THREAD.store(if runs { thread.assume_init() as usize } else { 0 }, Release);
+        runs
+    }
+}
+
+/// Sleeps in the thread, and returns whether it may go on.
+pub(crate) fn rest(milliseconds: u64) -> bool {
+    let time = [milliseconds / 1000, milliseconds % 1000 * 1_000_000];
+    let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: the kernel only reads the word and the time.
+    let _ = unsafe { call(libc::SYS_futex, [MUST_END.as_ptr() as usize, wait, 0, time.as_ptr() as usize]) };
+    MUST_END.load(Acquire) == 0
+}
+
+/// Milliseconds of processor time that the calling thread has used.
+pub(crate) fn time_used_ms() -> u64 {
+    let mut time = [0u64; 2];
+    let clock = libc::CLOCK_THREAD_CPUTIME_ID as usize;
+    // SAFETY: the array has the layout of a 64-bit `timespec`.
+    let _ = unsafe { call(libc::SYS_clock_gettime, [clock, time.as_mut_ptr() as usize]) };
+    time[0] * 1000 + time[1] / 1_000_000
+}
+
+/// Ends the thread, so that its code can be unloaded.
+pub(crate) fn stop() {
+    /// `exit` may come from a signal handler, and the thread may wait for a lock that the handler interrupted.
+    const PATIENCE_S: i64 = 10;
+    let thread = THREAD.swap(0, Acquire);
+    if thread == 0 {
+        return;
+    }
+    MUST_END.store(1, Release);
+    futex::wake_one(&MUST_END);
+    let deadline = libc::timespec { tv_sec: super::log::unix_time() as i64 + PATIENCE_S, tv_nsec: 0 };
+    // SAFETY: only this call joins the thread. It fails if that is the calling one.
+    unsafe { libc::pthread_timedjoin_np(thread as libc::pthread_t, core::ptr::null_mut(), &deadline) };
+}
