@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::vec::Vec;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config as Runs, RngAlgorithm, TestRng, TestRunner};
+use proptest::test_runner::{Config as Runs, RngSeed, TestRunner, contextualize_config};
 
 use super::*;
 use crate::block::{Claim, Kind};
@@ -110,9 +110,12 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 fn replay(options: Options) {
-    let runs = Runs { cases: 6, failure_persistence: None, max_shrink_iters: 200, ..Runs::default() };
-    let mut runner = TestRunner::new_with_rng(runs, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    let outcome = runner.run(&proptest::collection::vec(action(), 300..900), |actions| {
+    let (rng_seed, max_shrink_iters) = (RngSeed::Fixed(1), 200);
+    let runs = Runs { cases: 40, rng_seed, max_shrink_iters, failure_persistence: None, ..Runs::default() };
+    let of_length = |length| proptest::collection::vec(action(), length);
+    let sequence = prop_oneof![9 => of_length(1..60), 1 => of_length(300..900)];
+    let full_bins = core::cell::Cell::new(0);
+    let outcome = TestRunner::new(contextualize_config(runs)).run(&sequence, |actions| {
         let mut rig = Rig::new(options);
         let (mut users, mut live) = (HashMap::new(), BTreeMap::new());
         for action in actions {
@@ -138,10 +141,11 @@ fn replay(options: Options) {
             }
         }
         rig.heap.verify(&mut |violation| panic!("{violation}"));
-        assert!(rig.counts()[1] > 0);
+        full_bins.set(full_bins.get() + rig.counts()[1]);
         Ok(())
     });
     outcome.unwrap();
+    assert!(full_bins.get() > 0);
 }
 
 #[test]
@@ -182,7 +186,9 @@ fn first_blocks_are_spread_as_widely_as_any() {
     let mut rig = Rig::new(Options::new());
     let blocks: Vec<_> = (0..2000).map(|token| rig.allocate(0, token, 24)).collect();
     let mut steps = HashMap::new();
-    blocks.windows(2).for_each(|pair| *steps.entry(pair[1].wrapping_sub(pair[0])).or_insert(0) += 1);
+    for pair in blocks.windows(2) {
+        *steps.entry(pair[1].wrapping_sub(pair[0])).or_insert(0) += 1;
+    }
     assert!(steps.values().all(|&count| count < 40));
 }
 
@@ -225,6 +231,6 @@ fn a_write_after_free_is_found_at_every_stage_by_other_contexts_work() {
             matches!(found, Some(Failure::Violation(Violation::WriteAfterFree { .. }))),
             "{uses} {freer}"
         );
-        rig.cycle(1, 24, 2000, freer).iter().for_each(|&later| assert_ne!(later, slot));
+        assert!(!rig.cycle(1, 24, 2000, freer).contains(&slot));
     }
 }
