@@ -29,6 +29,18 @@ fn the_input_that_did_the_damage_is_the_one_that_aborts() {
 }
 
 #[test]
+fn a_fault_on_a_freed_block_can_be_explained() {
+    let outcome = inputs("explain_faults", "stale-big");
+    outcome.assert_signal(SIGSEGV).assert_says("ravelin: write after free: the 5242880-byte block");
+    assert!(!inputs("", "stale-big").stderr.contains("ravelin:"));
+}
+
+#[test]
+fn mallinfo_counts_the_blocks() {
+    assert_eq!(inputs("", "mallinfo").assert_clean().stdout, "mallinfo=0 ");
+}
+
+#[test]
 fn a_report_prints_the_seed() {
     inputs("", "stale-realloc").assert_says("RAVELIN_OPTIONS=profile=fuzz,seed=1\n");
     inputs("seed=77", "lazy free-kept free-kept").assert_report("double free").assert_says("seed=77\n");

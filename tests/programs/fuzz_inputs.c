@@ -1,4 +1,5 @@
 /* Runs each argument as one input of a fuzzer, and prints it first. */
+#include <malloc.h>
 #include <pthread.h>
 #include <ravelin.h>
 #include <signal.h>
@@ -64,6 +65,13 @@ static int test(const unsigned char *data, size_t size) {
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
         while (alarms < 100) churn(NULL);
         setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    }
+    if (IS("mallinfo")) {
+        size_t before = mallinfo2().uordblks;
+        void *small = malloc(50000), *big = malloc(3 << 20);
+        size_t gained = mallinfo2().uordblks - before;
+        free(small), free(big);
+        return gained < 50000 + (3 << 20) || gained > 4 << 20 || mallinfo2().uordblks != before;
     }
     if (IS("churn")) churn(NULL);
     return 0;
