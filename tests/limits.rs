@@ -11,6 +11,7 @@ fn holds(case: &str, option_sets: &[&str]) {
 }
 
 const BOTH_KINDS_OF_GUARD: &[&str] = &["", "guard_markers=off"];
+const PRODUCTION_PROFILES: &[&str] = &["", "profile=lean", "profile=strict", "profile=typed"];
 
 #[test]
 fn freed_address_space_serves_other_sizes() {
@@ -21,6 +22,27 @@ fn freed_address_space_serves_other_sizes() {
 fn the_address_space_limit_can_be_low_from_the_start_or_later() {
     holds("starts_in_little_address_space", BOTH_KINDS_OF_GUARD);
     holds("the_limit_can_fall_below_what_is_mapped", &[""]);
+}
+
+#[test]
+fn a_program_runs_in_256_mib_of_address_space() {
+    holds("starts_in_256_mib", &["", "profile=lean", "profile=typed"]);
+}
+
+#[test]
+fn addresses_are_given_up_only_at_a_real_limit_and_are_counted() {
+    holds("a_refused_size_costs_no_defence", PRODUCTION_PROFILES);
+    holds("a_real_limit_costs_only_what_is_needed", PRODUCTION_PROFILES);
+}
+
+#[test]
+fn room_to_grow_and_the_quarantine_do_not_count_as_data() {
+    holds("only_blocks_count_as_data", &["", "profile=lean", "profile=strict"]);
+}
+
+#[test]
+fn a_debugger_can_read_each_writable_mapping_to_its_end() {
+    holds("writable_mappings_can_be_read_to_their_end", PRODUCTION_PROFILES);
 }
 
 #[test]
@@ -41,6 +63,32 @@ fn the_heap_survives_a_program_that_uses_up_the_mappings() {
 fn memory_can_be_locked() {
     holds("works_with_locked_memory", BOTH_KINDS_OF_GUARD);
     holds("works_with_locked_blocks", BOTH_KINDS_OF_GUARD);
+}
+
+/// Whether a child may lock so many bytes.
+fn may_lock(bytes: u64) -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the calls write nothing but `limit`.
+    unsafe {
+        libc::geteuid() == 0
+            || libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) == 0 && limit.rlim_cur >= bytes
+    }
+}
+
+#[test]
+fn blocks_take_no_fault_after_mlockall() {
+    if !may_lock(1 << 30) {
+        return ravelin_test_support::skip("locking that much memory takes root");
+    }
+    holds("locked_blocks_take_no_fault", PRODUCTION_PROFILES);
+}
+
+#[test]
+fn a_small_program_can_lock_itself_within_the_usual_limit() {
+    if !may_lock(8 << 20) {
+        return ravelin_test_support::skip("the limit on locked memory is below 8 MiB");
+    }
+    holds("locks_itself_within_8_mib", &["profile=lean"]);
 }
 
 #[test]

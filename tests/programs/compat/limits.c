@@ -9,6 +9,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
+
+#pragma weak ravelin_object_size
 
 static void limit(int resource, long bytes) {
     CHECK(setrlimit(resource, &(struct rlimit){bytes, RLIM_INFINITY}) == 0);
@@ -56,6 +59,99 @@ static void starts_in_little_address_space(void) {
     CHECK(0);
 }
 
+static long page_faults(void) {
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_minflt;
+}
+
+/* A heap that thrashes at the limit gives addresses up and faults them in again, for each block. */
+static void works_on_at_the_limit(void) {
+    void *blocks[500] = {0};
+    long refused = 0, before = page_faults();
+    for (size_t i = 0; i < 100000; i++) {
+        void **place = &blocks[i * 7919 % COUNT(blocks)];
+        free(*place);
+        refused += !(*place = malloc(1 + i * i % (64 << i % 12)));
+    }
+    AT_MOST(page_faults() - before, 200000);
+    AT_MOST(stats().given_up_bytes, 8192 * MIB);
+    AT_MOST(refused, 0);
+    CHECK(ravelin_verify() == 0);
+}
+
+static void starts_in_256_mib(void) {
+    limit(RLIMIT_AS, 256 * MIB);
+    execl("/proc/self/exe", "limited", "works_on_at_the_limit", (char *)NULL);
+    CHECK(0);
+}
+
+static void a_refused_size_costs_no_defence(void) {
+    char *small = filled(20000), *large = filled(2 * MIB);
+    long total;
+    unchain(chain(20000, 8 * MIB, &total));
+    free(small), free(large);
+    struct sysinfo machine;
+    CHECK(sysinfo(&machine) == 0);
+    size_t all = (machine.totalram + machine.totalswap) * machine.mem_unit;
+    /* The first few exceed the machine by less than the heap could give up. A kernel may grant any of them. */
+    for (size_t excess = 1; excess < 64 * all; excess *= 8) free(malloc(all + excess));
+    CHECK(stats().given_up_bytes == 0);
+    CHECK(ravelin_object_size(small) == 0 && ravelin_object_size(large) == 0);
+}
+
+static void a_real_limit_costs_only_what_is_needed(void) {
+    long total;
+    unchain(chain(20000, 60 * MIB, &total));
+    unchain(chain(2 * MIB, 60 * MIB, &total));
+    limit(RLIMIT_AS, address_space());
+    CHECK(!malloc(1024 * MIB) && stats().given_up_bytes == 0);
+    CHECK(malloc(24 * MIB) && stats().given_up_bytes > 0);
+    AT_MOST(stats().given_up_bytes, 48 * MIB);
+}
+
+static long data(void) { return statm(5); }
+
+static void only_blocks_count_as_data(void) {
+    long before = data();
+    char *block = NULL;
+    for (long size = 100 * KIB; size < 40 * MIB; size += size / 5) {
+        CHECK(block = realloc(block, size));
+        AT_MOST(data() - before, size + 12 * MIB);
+    }
+    free(block);
+    /* The quarantine holds several times as much. */
+    limit(RLIMIT_DATA, before + 64 * MIB);
+    for (int i = 0; i < 20; i++) {
+        CHECK(block = malloc(48 * MIB));
+        free(block);
+    }
+    CHECK(stats().given_up_bytes == 0 && !malloc(64 * MIB));
+}
+
+/* The kernel reads for `write` as it does for a debugger, and stops at a guard marker. */
+static long unreadable_pages_in_writable_mappings(void) {
+    char maps[2 * MIB];
+    int list = open("/proc/self/maps", O_RDONLY), sink[2];
+    long len = 0, unreadable = 0;
+    for (long got; (got = read(list, maps + len, sizeof maps - 1 - len)) > 0;) len += got;
+    CHECK(len > 0 && pipe(sink) == 0);
+    for (char *line = strtok(maps, "\n"); line; line = strtok(NULL, "\n")) {
+        char *rest, *start = (char *)strtoul(line, &rest, 16), *end = (char *)strtoul(rest + 1, &rest, 16), byte;
+        for (; rest[2] == 'w' && start < end; start += getpagesize())
+            unreadable += write(sink[1], start, 1) != 1 || read(sink[0], &byte, 1) != 1;
+    }
+    return unreadable;
+}
+
+static void writable_mappings_can_be_read_to_their_end(void) {
+    long total;
+    for (size_t size = 30; size < 4 * MIB; size *= 3) CHECK(chain(size, 6 * MIB, &total));
+    free(realloc(filled(2 * MIB), 3 * MIB));
+    CHECK(stats().guards_placed > 10);
+    AT_MOST(unreadable_pages_in_writable_mappings(), 0);
+}
+
 static void many_blocks_take_few_mappings(void) {
     long total, before = mappings();
     CHECK(chain(16, 2000000 * 16, &total) && chain(1100 * KIB, 3000 * 1100 * KIB, &total));
@@ -88,6 +184,34 @@ static void works_with_locked_memory(void) {
     exercise();
     CHECK(munlockall() == 0);
     nulls = 0, exercises();
+}
+
+/* Real-time code allocates ahead, and must not wait for the kernel when it first uses those blocks. */
+static void locked_blocks_take_no_fault(void) {
+    static struct item items[400];
+    const size_t sizes[] = {100, 9000, 60000, 60000, 1100 * KIB};
+    for (size_t i = 0; i < COUNT(items); i++) {
+        if (i == COUNT(items) / 2) CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+        size_t size = sizes[i % 20 ? i % 4 : 4];
+        free(malloc(size));
+        CHECK((items[i] = (struct item){realloc(malloc(size / 2), size), size}).bytes);
+    }
+    malloc_trim(0);
+    long before = page_faults();
+    for (size_t i = 0; i < COUNT(items); i++) memset(items[i].bytes, 1, items[i].size);
+    /* The kernel may move a few locked pages meanwhile. */
+    AT_MOST(page_faults() - before, 8);
+}
+
+static void locks_itself_within_8_mib(void) {
+    const uid_t nobody = 65534;
+    CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){8 * MIB, 8 * MIB}) == 0);
+    CHECK(getuid() != 0 || setuid(nobody) == 0);
+    free(filled(1000));
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    for (int i = 0; i < 1000; i++) filled(16 << i % 7);
+    for (int i = 0; i < 20000; i++) free(filled(16 << i % 7));
+    CHECK(!malloc(8 * MIB));
 }
 
 /* As a program with secrets does. It frees them without unlocking. */
@@ -172,4 +296,7 @@ CASES(CASE(each_size_gets_the_address_space_in_turn), CASE(the_limit_can_fall_be
       CASE(exercises), CASE(starts_in_little_address_space), CASE(many_blocks_take_few_mappings),
       CASE(survives_the_limit_on_mappings), CASE(works_with_locked_memory), CASE(works_with_locked_blocks),
       CASE(never_asks_for_entropy_again), CASE(needs_only_mmap), CASE(memory_goes_back),
-      CASE(kept_memory_fades))
+      CASE(kept_memory_fades), CASE(works_on_at_the_limit), CASE(starts_in_256_mib),
+      CASE(a_refused_size_costs_no_defence), CASE(a_real_limit_costs_only_what_is_needed),
+      CASE(only_blocks_count_as_data), CASE(writable_mappings_can_be_read_to_their_end),
+      CASE(locked_blocks_take_no_fault), CASE(locks_itself_within_8_mib))
