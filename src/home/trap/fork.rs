@@ -98,11 +98,11 @@ impl Views {
         for backing in self.backings() {
             backing.snapshot.set(copy_of(backing));
         }
-        self.forking_process = Some(alias::process_id());
+        self.forking_process = Some(process::id());
     }
 
     fn after_fork(&mut self) -> Option<Blocked> {
-        if self.forking_process.take().is_some_and(|parent| parent != alias::process_id()) {
+        if self.forking_process.take().is_some_and(|parent| parent != process::id()) {
             self.leave_parent();
         }
         for snapshot in self.backings().filter_map(|backing| backing.snapshot.take()) {

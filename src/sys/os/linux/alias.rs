@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::call::call;
 use super::memory::protection;
+use super::process::auxiliary;
 use crate::sys::pages::{Access, Hint, Pages};
 
 /// Anonymous shared memory, at the address where it was first mapped.
@@ -82,14 +83,9 @@ pub(crate) fn address_limit() -> usize {
     // SAFETY: the buffer has the layout of `rlimit64`. A refusal leaves it alone.
     let _ =
         unsafe { call(libc::SYS_prlimit64, [0, libc::RLIMIT_AS as usize, 0, limits.as_mut_ptr() as usize]) };
-    // SAFETY: reads the auxiliary vector. This entry points into the first stack, near the top of the space.
-    let near_top = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
+    // This entry points into the first stack, near the top of the space.
+    let near_top = auxiliary(libc::AT_RANDOM);
     limits[0].min(near_top.checked_next_power_of_two().unwrap_or(usize::MAX))
-}
-
-pub(crate) fn process_id() -> usize {
-    // SAFETY: the call has no arguments.
-    unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0)
 }
 
 /// An address in the C library's code.

@@ -33,9 +33,9 @@ pub(crate) fn now_ms() -> Option<u64> {
 
 fn find() -> Option<usize> {
     const SYMBOL_TABLE: u32 = 11;
+    let base = super::process::auxiliary(libc::AT_SYSINFO_EHDR);
     // SAFETY: the kernel maps the whole file, which is well formed and is linked at address zero.
     unsafe {
-        let base = libc::getauxval(libc::AT_SYSINFO_EHDR) as usize;
         let file = (base as *const Elf64_Ehdr).as_ref()?;
         let at = |offset: u64| base + offset as usize;
         let sections: &[Elf64_Shdr] = core::slice::from_raw_parts(at(file.e_shoff) as _, file.e_shnum.into());

@@ -199,6 +199,5 @@ pub(crate) fn is_in_stack_query(pc: usize) -> bool {
 
 /// An address in the main program's code.
 pub(crate) fn entry_point() -> usize {
-    // SAFETY: reads the auxiliary vector, which always has this entry.
-    unsafe { libc::getauxval(libc::AT_ENTRY) as usize }
+    super::process::auxiliary(libc::AT_ENTRY)
 }

@@ -8,12 +8,13 @@ use super::link;
 
 /// The public start of glibc's `struct link_map`.
 #[repr(C)]
-struct LinkMap {
-    bias: usize,
-    name: *const c_char,
+pub(super) struct LinkMap {
+    pub(super) bias: usize,
+    pub(super) name: *const c_char,
     /// Pairs of a tag and a value, up to a tag of zero.
     dynamic: *const [usize; 2],
     next: *const LinkMap,
+    pub(super) previous: *const LinkMap,
 }
 
 const DT_STRTAB: usize = 5;

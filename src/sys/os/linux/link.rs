@@ -82,6 +82,11 @@ pub(crate) fn malloc_in_force() -> usize {
     in_force().malloc as usize
 }
 
+/// The address of `_dl_find_object`, or zero before glibc 2.35.
+pub(super) fn object_finder() -> usize {
+    weak_address!("_dl_find_object")
+}
+
 /// The address of the loader's `_r_debug`, or zero.
 pub(super) fn loaders_list() -> usize {
     weak_address!("_r_debug")

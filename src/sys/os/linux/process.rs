@@ -5,17 +5,24 @@ use core::fmt;
 
 use super::call::call;
 
-pub(crate) fn page_size() -> usize {
-    // SAFETY: reads the auxiliary vector, which exists before any code runs.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+/// An entry of the auxiliary vector, which exists before any code runs. A missing one is zero.
+pub(super) fn auxiliary(key: libc::c_ulong) -> usize {
+    // SAFETY: the call only reads the vector.
+    unsafe { libc::getauxval(key) as usize }
 }
 
-pub(crate) use super::alias::process_id as id;
+pub(crate) fn page_size() -> usize {
+    auxiliary(libc::AT_PAGESZ)
+}
+
+pub(crate) fn id() -> usize {
+    // SAFETY: the call has no arguments.
+    unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0)
+}
 
 /// Whether the program has gained rights over whoever started it, as a setuid one does.
 pub(super) fn is_privileged() -> bool {
-    // SAFETY: as in `page_size`.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+    auxiliary(libc::AT_SECURE) != 0
 }
 
 /// The value of an environment variable, or nothing in a privileged process.
@@ -65,7 +72,7 @@ pub(crate) fn entropy() -> ([u8; 16], bool) {
         return (bytes, true);
     }
     // SAFETY: Linux always points AT_RANDOM at sixteen bytes.
-    (unsafe { *(libc::getauxval(libc::AT_RANDOM) as *const [u8; 16]) }, false)
+    (unsafe { *(auxiliary(libc::AT_RANDOM) as *const [u8; 16]) }, false)
 }
 
 /// Writes a message, unless standard error is closed or stuck, or has become one of the program's own files.

@@ -4,6 +4,7 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use super::call::call;
+use super::descriptor::Descriptor;
 use super::futex::is_readable;
 use crate::sys::arch::load::load_word;
 use crate::sys::pages::Pages;
@@ -50,12 +51,11 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is this value's own.
-        let _ = unsafe { call(libc::SYS_close, [self.0]) };
+        Descriptor(self.0).close();
     }
 }
 
-fn number(text: &[u8], radix: u32) -> Option<usize> {
+pub(super) fn number(text: &[u8], radix: u32) -> Option<usize> {
     usize::from_str_radix(core::str::from_utf8(text).ok()?, radix).ok()
 }
 

@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::call::call;
 use super::descriptor::Descriptor;
 use super::process;
+use super::procfs::number;
 
 /// Zero while there is no relay.
 static INODE: AtomicUsize = AtomicUsize::new(0);
@@ -16,16 +17,11 @@ static DESCRIPTOR: AtomicUsize = AtomicUsize::new(0);
 
 /// Call this at start-up: by the time of a report, the environment may lie in a damaged heap.
 pub(crate) fn find() -> Option<()> {
-    let mut fields = process::trusted_variable(b"RAVELIN_RELAY")?.split(|&byte| byte == b':').map(number);
+    let fields = process::trusted_variable(b"RAVELIN_RELAY")?.split(|&byte| byte == b':');
+    let mut fields = fields.map(|digits| number(digits, 10));
     DESCRIPTOR.store(fields.next()??, Relaxed);
     INODE.store(fields.next()??, Relaxed);
     Some(())
-}
-
-fn number(digits: &[u8]) -> Option<usize> {
-    digits.iter().try_fold(0usize, |sum, &digit| {
-        sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)? as usize)
-    })
 }
 
 /// Goes before a report that the command's own standard error has not had.

@@ -4,9 +4,8 @@ use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
 use core::mem::{transmute, zeroed};
 
-use super::alias::process_id;
 use super::call::call;
-use super::thread;
+use super::{process, thread};
 
 pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -127,24 +126,28 @@ impl Displaced {
 
 pub(super) fn send_to_self(signal: c_int) {
     // SAFETY: the call touches no memory.
-    let _ = unsafe { call(libc::SYS_tgkill, [process_id(), thread::id(), signal as usize]) };
+    let _ = unsafe { call(libc::SYS_tgkill, [process::id(), thread::id(), signal as usize]) };
 }
 
 /// Keeps signals from this thread until it is dropped.
 pub(crate) struct Blocked {
-    before: Option<u64>,
+    /// The mask as it was, unless the call was refused.
+    pub(super) before: Option<u64>,
 }
 
 impl Blocked {
+    pub(super) fn these(mask: u64) -> Self {
+        Self { before: change_mask(libc::SIG_BLOCK, mask) }
+    }
+
     pub(super) fn all() -> Self {
-        Self { before: change_mask(libc::SIG_BLOCK, u64::MAX) }
+        Self::these(u64::MAX)
     }
 
     /// Leaves out those that an instruction raises: they cannot wait, and would end the process.
     pub(crate) fn asynchronous() -> Self {
         let raised = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
-        let mask = raised.into_iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
-        Self { before: change_mask(libc::SIG_BLOCK, mask) }
+        Self::these(raised.into_iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1))))
     }
 }
 
@@ -162,10 +165,4 @@ fn change_mask(how: c_int, mask: u64) -> Option<u64> {
     let arguments = [how as usize, &raw const mask as usize, &raw mut old as usize, 8];
     // SAFETY: both sets have the kernel's size.
     unsafe { call(libc::SYS_rt_sigprocmask, arguments) }.ok().map(|_| old)
-}
-
-/// Runs `work` with no signal handler in between.
-pub(super) fn all_blocked<R>(work: impl FnOnce() -> R) -> R {
-    let _blocked = Blocked::all();
-    work()
 }

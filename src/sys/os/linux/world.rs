@@ -7,20 +7,20 @@ use core::arch::asm;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use core::time::Duration;
 
 use libc::SIGURG;
 
-use super::alias::process_id;
 use super::call::call;
 use super::procfs::{self, Hearing};
-use super::signal::{Action, Displaced, all_blocked};
-use super::{futex, thread};
+use super::signal::{Action, Blocked, Displaced};
+use super::{futex, process, thread};
 
 const MOST_THREADS: usize = 8192;
 
 /// The pause after each roll call is twice the last: 0.4 s in all, or 13 ms for a thread that sleeps
 /// with the signal blocked.
-const FIRST_PAUSE_NS: usize = 50_000;
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const ROLL_CALLS: u32 = 13;
 const ROLL_CALLS_WHILE_DEAF: u32 = 8;
 
@@ -36,23 +36,26 @@ pub(crate) fn while_stopped<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
     if BUSY.swap(true, SeqCst) {
         return None;
     }
-    let result = all_blocked(|| {
-        let displaced = Action::current(SIGURG)?;
-        // SAFETY: this thread holds `BUSY`.
-        unsafe { PROGRAMS_ACTION.set(displaced) };
-        Action::undisturbed(park).install(SIGURG)?;
-        ARRIVALS.store(0, SeqCst);
-        let epoch = EPOCH.fetch_add(1, SeqCst).wrapping_add(1);
-        let result = gather(epoch).and_then(|()| with_registers_on_stack(work));
-        // The program may have installed a handler before it stopped.
-        displaced.install(SIGURG).filter(|found| !found.runs(park)).map(|found| found.install(SIGURG));
-        EPOCH.fetch_add(1, SeqCst);
-        let wake = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
-        // SAFETY: the kernel uses the address as a key only.
-        let _ = unsafe { call(libc::SYS_futex, [EPOCH.as_ptr() as usize, wake, i32::MAX as usize]) };
-        result
-    });
+    let result = stop_and_run(work);
     BUSY.store(false, SeqCst);
+    result
+}
+
+fn stop_and_run<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
+    let _signals = Blocked::all();
+    let displaced = Action::current(SIGURG)?;
+    // SAFETY: this thread holds `BUSY`.
+    unsafe { PROGRAMS_ACTION.set(displaced) };
+    Action::undisturbed(park).install(SIGURG)?;
+    ARRIVALS.store(0, SeqCst);
+    let epoch = EPOCH.fetch_add(1, SeqCst).wrapping_add(1);
+    let result = gather(epoch).and_then(|()| with_registers_on_stack(work));
+    // The program may have installed a handler before it stopped.
+    if let Some(found) = displaced.install(SIGURG).filter(|found| !found.runs(park)) {
+        found.install(SIGURG);
+    }
+    EPOCH.fetch_add(1, SeqCst);
+    futex::wake(&EPOCH, i32::MAX);
     result
 }
 
@@ -88,16 +91,14 @@ fn gather(epoch: u32) -> Option<()> {
         } else if awaited || times_deaf > ROLL_CALLS_WHILE_DEAF || round == ROLL_CALLS {
             break;
         }
-        let pause = [0, FIRST_PAUSE_NS << round];
-        // SAFETY: the array has the layout of a 64-bit `timespec`.
-        let _ = unsafe { call(libc::SYS_nanosleep, [pause.as_ptr() as usize, 0]) };
+        futex::pause(FIRST_PAUSE.saturating_mul(1 << round));
     }
     None
 }
 
 /// The start of a `siginfo_t` that tells our signal from the program's.
 fn summons() -> [usize; 4] {
-    [SIGURG as usize, libc::SI_QUEUE as u32 as usize, process_id(), EPOCH.as_ptr() as usize]
+    [SIGURG as usize, libc::SI_QUEUE as u32 as usize, process::id(), EPOCH.as_ptr() as usize]
 }
 
 fn summon(thread: usize) {
@@ -105,7 +106,7 @@ fn summon(thread: usize) {
     info[..4].copy_from_slice(&summons());
     // SAFETY: the buffer is as long as a `siginfo_t`.
     let _ = unsafe {
-        call(libc::SYS_rt_tgsigqueueinfo, [process_id(), thread, SIGURG as usize, info.as_ptr() as usize])
+        call(libc::SYS_rt_tgsigqueueinfo, [process::id(), thread, SIGURG as usize, info.as_ptr() as usize])
     };
 }
 

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::sys::os::linux::call::{Errno, call};
 use crate::sys::os::linux::descriptor::{Descriptor, Status};
+use crate::sys::os::linux::signal::Blocked;
 
 /// How long a reader that is merely slow gets to make room.
 const PATIENCE_NS: usize = 200_000_000;
@@ -59,16 +60,10 @@ fn has_room(descriptor: Descriptor) -> bool {
 
 fn without_signals(write: &mut dyn FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
     const SET_SIZE: usize = size_of::<u64>();
-    let (blocked, mut before, mut pending) = (RAISED | STOPPING, 0u64, 0u64);
-    let mask = |how: i32, new: *const u64, old: *mut u64| {
-        // SAFETY: each pointer is null, or a signal set of the kernel's size.
-        unsafe { call(libc::SYS_rt_sigprocmask, [how as usize, new as usize, old as usize, SET_SIZE]) }
-    };
-    if mask(libc::SIG_BLOCK, &blocked, &mut before).is_err() {
-        return write();
-    }
+    let (signals, mut pending) = (Blocked::these(RAISED | STOPPING), 0u64);
+    let Some(before) = signals.before else { return write() };
     if before & RAISED != 0 {
-        // SAFETY: as above.
+        // SAFETY: the set has the kernel's size.
         let _ = unsafe { call(libc::SYS_rt_sigpending, [&raw mut pending as usize, SET_SIZE]) };
     }
     let outcome = write();
@@ -83,6 +78,5 @@ fn without_signals(write: &mut dyn FnMut() -> Result<(), Errno>) -> Result<(), E
             )
         };
     }
-    let _ = mask(libc::SIG_SETMASK, &before, core::ptr::null_mut());
     outcome
 }

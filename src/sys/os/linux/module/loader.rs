@@ -1,21 +1,12 @@
 //! The two ways to ask the dynamic loader about an address.
 
-use core::arch::asm;
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use core::{ptr, slice};
 
 use super::{Module, SMALLEST_PAGE, Segment, auxiliary};
-
-/// The public start of glibc's `struct link_map`.
-#[repr(C)]
-pub(super) struct LinkMap {
-    bias: usize,
-    name: *const c_char,
-    dynamic: *const c_void,
-    next: *const LinkMap,
-    previous: *const LinkMap,
-}
+use crate::sys::os::linux::glibc::LinkMap;
+use crate::sys::os::linux::{link, process};
 
 /// glibc's `struct dl_find_object`.
 #[repr(C)]
@@ -60,26 +51,10 @@ pub(super) fn find(pc: usize) -> Option<Module> {
     }
 }
 
-/// `_dl_find_object` (glibc 2.35), which takes no lock. Stable Rust has no weak references.
+/// `_dl_find_object`, which takes no lock.
 fn find_object() -> Option<FindObject> {
-    let address: usize;
-    // SAFETY: loads one entry of the global offset table, which holds that function or null.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            ".weak _dl_find_object",
-            "mov {0}, qword ptr [rip + _dl_find_object@GOTPCREL]",
-            out(reg) address, options(pure, nomem, nostack, preserves_flags),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            ".weak _dl_find_object",
-            "adrp {0}, :got:_dl_find_object",
-            "ldr {0}, [{0}, :got_lo12:_dl_find_object]",
-            out(reg) address, options(pure, nomem, nostack, preserves_flags),
-        );
-        core::mem::transmute::<usize, Option<FindObject>>(address)
-    }
+    // SAFETY: the address is zero or that function's.
+    unsafe { core::mem::transmute::<usize, Option<FindObject>>(link::object_finder()) }
 }
 
 fn call(find: FindObject, pc: usize) -> Option<Found> {
@@ -149,9 +124,7 @@ static SEARCHERS: AtomicU64 = AtomicU64::new(0);
 
 impl Searching {
     fn begin() -> Option<Self> {
-        // SAFETY: the call has no arguments.
-        let process =
-            unsafe { super::super::call::call(libc::SYS_getpid, []) }.map_or(u32::MAX, |id| id as u32);
+        let process = process::id() as u32;
         let join = |state: u64| match ((state >> 32) as u32 == process, state as u32) {
             (true, _) => Some(state + 1),
             (false, 0) => Some(u64::from(process) << 32 | 1),

@@ -11,6 +11,7 @@ use libc::Elf64_Phdr as Segment;
 
 use super::call::call;
 use super::descriptor::Descriptor;
+use super::process::auxiliary;
 
 /// The program or one of its libraries. It borrows from the loader, so it is of use only while
 /// the module stays loaded, as one with a frame on this thread's stack does.
@@ -174,11 +175,6 @@ fn loaded(segments: &[Segment]) -> impl DoubleEndedIterator<Item = &Segment> {
 
 fn is_read_only(segment: &Segment) -> bool {
     segment.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
-}
-
-fn auxiliary(key: libc::c_ulong) -> usize {
-    // SAFETY: only reads the auxiliary vector. Linux supplies every key used, so `errno` is kept.
-    unsafe { libc::getauxval(key) as usize }
 }
 
 /// # Safety
