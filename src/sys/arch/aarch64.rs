@@ -59,24 +59,6 @@ pub(crate) fn order_stores() {
 
 impl Vector for Wide {
     #[inline(always)]
-    unsafe fn zero() -> Self {
-        // SAFETY: NEON is part of the baseline.
-        unsafe { [vdupq_n_u8(0); 2] }
-    }
-
-    #[inline(always)]
-    unsafe fn load(at: usize) -> Self {
-        // SAFETY: the caller vouches for the address.
-        unsafe { (at as *const Self).read_unaligned() }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, at: usize) {
-        // SAFETY: the caller vouches for the address.
-        unsafe { (at as *mut Self).write_unaligned(self) }
-    }
-
-    #[inline(always)]
     unsafe fn or(self, other: Self) -> Self {
         // SAFETY: NEON is part of the baseline.
         unsafe { [vorrq_u8(self[0], other[0]), vorrq_u8(self[1], other[1])] }

@@ -31,13 +31,31 @@ pub(crate) fn unlikely() {}
 /// The `short_` methods take ranges that a [`Region`] could describe, of [`SHORTEST`] to
 /// [`LONGEST_SHORT`] bytes.
 pub(crate) trait Cpu: Copy {
+    /// The vector for short ranges. Whoever has a value of this type may use its instructions.
+    type Short: vector::Vector;
+
     fn encrypt(self, cipher: &Cipher, block: [u64; 2]) -> [u64; 2];
     fn is_zero(self, region: Region) -> bool;
     fn wipe(self, region: Region);
-    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool;
+
+    #[inline(always)]
+    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool {
+        // SAFETY: `self` vouches for the instructions, and the caller for the ranges.
+        unsafe { vector::short_are_zero::<Self::Short, N>(starts, len) }
+    }
+
     /// Ignores the offsets `from..to`, which are at most [`LONGEST_SHORT`].
-    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool;
-    unsafe fn short_wipe(self, at: usize, len: usize);
+    #[inline(always)]
+    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool {
+        // SAFETY: `self` vouches for the instructions, and the caller for the range.
+        unsafe { vector::short_is_zero_outside::<Self::Short>(at, len, from, to) }
+    }
+
+    #[inline(always)]
+    unsafe fn short_wipe(self, at: usize, len: usize) {
+        // SAFETY: `self` vouches for the instructions, and the caller for the range.
+        unsafe { vector::short_wipe::<Self::Short>(at, len) }
+    }
 }
 
 /// Proof that the CPU has AES and wide vectors. Use it inside `native_code!` only, or it is slow.
@@ -54,6 +72,8 @@ impl Native {
 }
 
 impl Cpu for Native {
+    type Short = isa::Wide;
+
     #[inline(always)]
     fn encrypt(self, cipher: &Cipher, block: [u64; 2]) -> [u64; 2] {
         // SAFETY: `self` vouches for the instructions.
@@ -70,24 +90,6 @@ impl Cpu for Native {
     fn wipe(self, region: Region) {
         // SAFETY: `self` vouches for the instructions.
         unsafe { vector::wipe::<isa::Wide>(region) }
-    }
-
-    #[inline(always)]
-    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool {
-        // SAFETY: `self` vouches for the instructions, and the caller for the ranges.
-        unsafe { vector::short_are_zero::<isa::Wide, N>(starts, len) }
-    }
-
-    #[inline(always)]
-    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool {
-        // SAFETY: `self` vouches for the instructions, and the caller for the range.
-        unsafe { vector::short_is_zero_outside::<isa::Wide>(at, len, from, to) }
-    }
-
-    #[inline(always)]
-    unsafe fn short_wipe(self, at: usize, len: usize) {
-        // SAFETY: `self` vouches for the instructions, and the caller for the range.
-        unsafe { vector::short_wipe::<isa::Wide>(at, len) }
     }
 }
 
@@ -122,6 +124,8 @@ impl Detected {
 }
 
 impl Cpu for Detected {
+    type Short = Portable;
+
     #[inline]
     fn encrypt(self, cipher: &Cipher, block: [u64; 2]) -> [u64; 2] {
         match self.0 {
@@ -149,20 +153,5 @@ impl Cpu for Detected {
             // SAFETY: needs no special instructions.
             None => unsafe { vector::wipe::<Portable>(region) },
         }
-    }
-
-    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool {
-        // SAFETY: the caller vouches for the ranges.
-        unsafe { vector::short_are_zero::<Portable, N>(starts, len) }
-    }
-
-    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool {
-        // SAFETY: the caller vouches for the range.
-        unsafe { vector::short_is_zero_outside::<Portable>(at, len, from, to) }
-    }
-
-    unsafe fn short_wipe(self, at: usize, len: usize) {
-        // SAFETY: the caller vouches for the range.
-        unsafe { vector::short_wipe::<Portable>(at, len) }
     }
 }

@@ -13,10 +13,25 @@ pub(crate) const LONGEST_SHORT: usize = 12 * WIDTH;
 
 /// # Safety
 /// For every method, the CPU has the vector's instructions, and an address is valid for 32 bytes.
-pub(super) trait Vector: Copy {
-    unsafe fn zero() -> Self;
-    unsafe fn load(at: usize) -> Self;
-    unsafe fn store(self, at: usize);
+pub(crate) trait Vector: Copy {
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        // SAFETY: a vector is plain bytes.
+        unsafe { core::mem::zeroed() }
+    }
+
+    #[inline(always)]
+    unsafe fn load(at: usize) -> Self {
+        // SAFETY: the caller vouches for the address.
+        unsafe { (at as *const Self).read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, at: usize) {
+        // SAFETY: the caller vouches for the address.
+        unsafe { (at as *mut Self).write_unaligned(self) }
+    }
+
     unsafe fn or(self, other: Self) -> Self;
     unsafe fn and(self, other: Self) -> Self;
     unsafe fn is_zero(self) -> bool;
@@ -213,23 +228,6 @@ pub(super) unsafe fn wipe<V: Vector>(region: Region) {
 
 /// Plain words, which the compiler maps to whatever the baseline CPU has.
 impl Vector for [u64; 4] {
-    #[inline(always)]
-    unsafe fn zero() -> Self {
-        [0; 4]
-    }
-
-    #[inline(always)]
-    unsafe fn load(at: usize) -> Self {
-        // SAFETY: the caller vouches for the address.
-        unsafe { (at as *const Self).read_unaligned() }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, at: usize) {
-        // SAFETY: the caller vouches for the address.
-        unsafe { (at as *mut Self).write_unaligned(self) }
-    }
-
     #[inline(always)]
     unsafe fn or(self, other: Self) -> Self {
         [self[0] | other[0], self[1] | other[1], self[2] | other[2], self[3] | other[3]]

@@ -63,24 +63,6 @@ pub(crate) fn order_stores() {
 
 impl Vector for Wide {
     #[inline(always)]
-    unsafe fn zero() -> Self {
-        // SAFETY: the caller vouches for AVX2.
-        unsafe { _mm256_setzero_si256() }
-    }
-
-    #[inline(always)]
-    unsafe fn load(at: usize) -> Self {
-        // SAFETY: the caller vouches for AVX2 and for the address.
-        unsafe { _mm256_loadu_si256(at as *const Self) }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, at: usize) {
-        // SAFETY: the caller vouches for AVX2 and for the address.
-        unsafe { _mm256_storeu_si256(at as *mut Self, self) }
-    }
-
-    #[inline(always)]
     unsafe fn or(self, other: Self) -> Self {
         // SAFETY: the caller vouches for AVX2.
         unsafe { _mm256_or_si256(self, other) }
