@@ -54,8 +54,10 @@ pub(crate) fn around(call: impl FnOnce()) {
     call();
     let ended = ended();
     set_word(OUTSIDE);
-    // SAFETY: the shadows are this thread's alone, and APR has finished with their pools.
-    ended.into_iter().for_each(|shadows| unsafe { shadows.destroy() });
+    if let Some(shadows) = ended {
+        // SAFETY: the shadows are this thread's alone, and APR has finished with their pools.
+        unsafe { shadows.destroy() };
+    }
 }
 
 /// Takes the shadow of a pool that is ending. Outside [`around`] no safe time is known, so it is left alone.

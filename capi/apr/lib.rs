@@ -61,7 +61,9 @@ unsafe fn allocate_first(pool: *mut Pool, size: usize) -> *mut c_void {
 
 unsafe extern "C" fn pool_ends(entry: *const c_void) -> c_int {
     // SAFETY: the argument was registered as an entry.
-    unsafe { &*entry.cast::<Entry>() }.vacate().into_iter().for_each(ending::defer);
+    if let Some(shadow) = unsafe { &*entry.cast::<Entry>() }.vacate() {
+        ending::defer(shadow);
+    }
     0
 }
 

@@ -39,8 +39,10 @@ unsafe extern "C" fn early_memmove(to: *mut u8, from: *const u8, len: usize) -> 
 }
 
 unsafe extern "C" fn early_memset(to: *mut u8, value: c_int, len: usize) -> *mut u8 {
-    // SAFETY: the caller gives an array of `len`.
-    (0..len).for_each(|index| unsafe { to.add(index).write_volatile(value as u8) });
+    for index in 0..len {
+        // SAFETY: the caller gives an array of `len`.
+        unsafe { to.add(index).write_volatile(value as u8) };
+    }
     to
 }
 
@@ -95,8 +97,10 @@ impl Char for wchar_t {
 
     #[inline(always)]
     unsafe fn fill(to: *mut Self, value: Self, count: usize) -> *mut Self {
-        // SAFETY: the caller gives an array of `count`.
-        (0..count).for_each(|index| unsafe { to.add(index).write_unaligned(value) });
+        for index in 0..count {
+            // SAFETY: the caller gives an array of `count`.
+            unsafe { to.add(index).write_unaligned(value) };
+        }
         to
     }
 }

@@ -50,6 +50,8 @@ fn forward(report: &ravelin::Report<'_>) {
 /// As much of `text` as fits before a NUL.
 fn terminated<const LEN: usize>(text: &str) -> [u8; LEN] {
     let mut bytes = [0; LEN];
-    bytes[..LEN - 1].iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+    for (place, byte) in bytes[..LEN - 1].iter_mut().zip(text.bytes()) {
+        *place = byte;
+    }
     bytes
 }

@@ -80,12 +80,16 @@ unsafe extern "C" fn ravelin_pool_remove_cleanup(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ravelin_pool_clear(pool: Pool) {
-    // SAFETY: passed on to the C caller.
-    pool.into_iter().for_each(|pool| unsafe { pool.clear() });
+    if let Some(pool) = pool {
+        // SAFETY: passed on to the C caller.
+        unsafe { pool.clear() };
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ravelin_pool_destroy(pool: Pool) {
-    // SAFETY: passed on to the C caller.
-    pool.into_iter().for_each(|pool| unsafe { pool.destroy() });
+    if let Some(pool) = pool {
+        // SAFETY: passed on to the C caller.
+        unsafe { pool.destroy() };
+    }
 }

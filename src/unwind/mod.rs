@@ -25,9 +25,9 @@ mod hash;
 mod program;
 mod reader;
 mod rule;
+mod short_rule;
 mod stack;
 mod stamp;
-mod stride;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -37,9 +37,9 @@ use crate::sys::arch::frame::{Frame, code_address};
 use crate::sys::os::module::{self, UnwindSegment};
 use hash::absorb;
 use rule::Rule;
+use short_rule::ShortRule;
 use stack::Stack;
 use stamp::Stamp;
-use stride::Stride;
 pub(crate) use trace::Trace;
 
 /// Calls `visit` with each return address above `start`, innermost first, until it returns false
@@ -73,7 +73,7 @@ fn follow(start: Frame, depth: usize, mut visit: impl FnMut(usize, Stamp) -> boo
     let (mut pc, mut link) = (start.pc, start.link());
     for _ in 0..depth {
         let (saved, stamp);
-        match Stride::at(pc).and_then(|stride| stack.stride(pc, stride)) {
+        match ShortRule::at(pc).and_then(|rule| stack.short_step(pc, rule)) {
             Some(found) => (saved, stamp) = (found, Stamp::PERMANENT),
             None => (stack, saved, stamp) = step_by_rule(stack, pc, link, &mut rules),
         }
@@ -97,7 +97,7 @@ fn step_by_rule(
 ) -> (Stack, usize, Stamp) {
     let (rule, stamp) = rules.at(pc);
     if stamp == Stamp::PERMANENT {
-        Stride::offer(pc, rule);
+        ShortRule::offer(pc, rule);
     }
     let saved = stack.step(pc, rule, link).unwrap_or(0);
     (stack, saved, stamp)

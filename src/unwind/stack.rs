@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::hash::{absorb, scramble};
 use super::rule::{Base, Rule, Saved};
-use super::stride::Stride;
+use super::short_rule::ShortRule;
 use crate::sys::arch::frame::{Frame, code_address};
 use crate::sys::arch::load::load_word;
 use crate::sys::os::futex::is_readable;
@@ -60,6 +60,7 @@ impl Stack {
             may_cross(pc, self.readable_page, return_slot, fp_slot).then_some(())?;
             self.readable_page = return_slot / PAGE;
         }
+        debug_assert!((return_slot | fp_slot).is_multiple_of(size_of::<usize>()));
         // SAFETY: both words are aligned, so each lies within a page found readable above.
         let (return_address, saved_fp) = unsafe { (load_word(return_slot), load_word(fp_slot)) };
         (self.sp, self.fp) = (top, unsaved_fp.unwrap_or(saved_fp));
@@ -68,11 +69,11 @@ impl Stack {
 
     /// The same step, if it stays within the page or makes a known crossing. Otherwise nothing changes.
     #[inline(always)]
-    pub(super) fn stride(&mut self, pc: usize, stride: Stride) -> Option<usize> {
+    pub(super) fn short_step(&mut self, pc: usize, rule: ShortRule) -> Option<usize> {
         const WORD: usize = size_of::<usize>();
-        let top = if stride.is_from_frame_pointer() { self.fp } else { self.sp }.wrapping_add(stride.top());
+        let top = if rule.is_from_frame_pointer() { self.fp } else { self.sp }.wrapping_add(rule.top());
         let (return_slot, fp_slot) =
-            (top.wrapping_sub(WORD), top.wrapping_sub(stride.frame_pointer().max(WORD)));
+            (top.wrapping_sub(WORD), top.wrapping_sub(rule.frame_pointer().max(WORD)));
         let page = self.readable_page * PAGE;
         if top <= self.sp {
             return None;
@@ -84,9 +85,10 @@ impl Stack {
             }
             self.readable_page = return_slot / PAGE;
         }
+        debug_assert!((return_slot | fp_slot).is_multiple_of(WORD));
         // SAFETY: both words are aligned, and in pages that are known to be readable.
         let (return_address, saved_fp) = unsafe { (load_word(return_slot), load_word(fp_slot)) };
-        (self.sp, self.fp) = (top, if stride.frame_pointer() == 0 { self.fp } else { saved_fp });
+        (self.sp, self.fp) = (top, if rule.frame_pointer() == 0 { self.fp } else { saved_fp });
         Some(return_address)
     }
 

@@ -95,7 +95,9 @@ fn write_and_free(offset: isize) {
 
 fn overflow_large() {
     let block = malloc(LARGE);
-    (0..machine::page_size()).for_each(|offset| write(block + LARGE + offset));
+    for offset in 0..machine::page_size() {
+        write(block + LARGE + offset);
+    }
     free(block);
 }
 
@@ -110,7 +112,9 @@ fn write_after_free() {
 
 fn read_after_free() -> Option<&'static str> {
     let block = malloc(SMALL);
-    (0..SMALL).for_each(|offset| write(block + offset));
+    for offset in 0..SMALL {
+        write(block + offset);
+    }
     free(block);
     // A canary in the freed slot may hold the same byte by chance.
     let survivors = (0..SMALL).filter(|offset| read(block + offset) == b'A').count();

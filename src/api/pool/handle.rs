@@ -66,6 +66,7 @@ impl Handle {
 
     /// For a handle that was once valid.
     fn card(self) -> &'static Card {
+        debug_assert!(self.address().is_multiple_of(align_of::<Card>()));
         // SAFETY: cards live for good.
         unsafe { &*(self.address() as *const Card) }
     }
@@ -92,8 +93,10 @@ impl Handle {
     /// A pool that is destroyed, at the latest, when this one is cleared.
     pub unsafe fn create_child(self) -> Option<Self> {
         self.open("the creation of a pool")?;
+        let child = Self::create()?;
         // SAFETY: passed on to the caller.
-        Self::create().inspect(|&child| unsafe { self.adopt(child) })
+        unsafe { self.adopt(child) };
+        Some(child)
     }
 
     /// Makes `child`, which has no parent and is not an ancestor, the youngest child. Both pools are live.
@@ -192,6 +195,7 @@ impl Handle {
     /// Ends an empty pool, unless a cleanup already has.
     unsafe fn discard(self, space: &Space) {
         let Some(record) = self.record() else { return };
+        debug_assert!(record.youngest_child.get().is_none());
         if let Some(parent) = record.parent.get().and_then(Self::record) {
             let _links = space.cards.lock();
             let (older, younger) = (record.older.get(), record.younger.get());

@@ -95,6 +95,7 @@ impl SharedPages {
     }
 
     fn take_at(&self, index: usize, offset: usize) {
+        debug_assert!(self.free_slots(index) & self.bit(offset) != 0);
         self.taken[index % MOST_CELLS].update(|taken| taken | self.bit(offset));
         self.full_pages.update(|full| full + usize::from(!self.has_room_in(index)));
         self.touched.update(|touched| touched.max(index + 1));
@@ -113,6 +114,7 @@ impl SharedPages {
     }
 
     pub(super) fn page_at(&self, offset: usize) -> Pages {
+        debug_assert!(offset + self.page <= self.memory.get().pages().len());
         Pages::at(self.memory.get().pages().start + offset, self.page)
     }
 

@@ -246,6 +246,7 @@ impl Views {
 
     /// Gives back the addresses and page tables of a view whose cells are all vacant.
     pub(super) fn drop_view(&mut self, view: &'static View) {
+        debug_assert!(view.cells().all(|cell| cell.facts().state == State::Vacant));
         let mapping = view.mapping();
         self.budget.refund(self.cost_of_view(mapping.len(), view.class.get().is_some(), view.mappings.get()));
         // SAFETY: no block is there.

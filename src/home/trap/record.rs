@@ -67,6 +67,7 @@ impl Record {
 
     #[inline]
     pub(super) fn set(&self, Facts { state, seal, kind, pinned, offset, size }: Facts) {
+        debug_assert!(offset < OFFSETS && size < SIZES);
         let flags = state as usize | (seal as usize) << 3 | (kind as usize) << 5 | usize::from(pinned) << 7;
         self.facts.store((flags | offset << 8 | size << SIZE_SHIFT) as u64, Release);
     }

@@ -41,6 +41,7 @@ impl Views {
     }
 
     fn seal_cell(&mut self, cell: Cell, block: Block) -> Seal {
+        debug_assert!(cell.facts().state == State::Freed);
         let (view, pages) = (cell.view, cell.pages());
         // SAFETY: the block is freed, and the pages were its alone.
         unsafe {

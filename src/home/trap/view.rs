@@ -51,6 +51,7 @@ impl View {
 
     /// `count` cells, none of them sealed, start at `first`.
     pub(super) fn describe(&self, mapping: Pages, first: usize, stride: usize, count: usize) {
+        debug_assert!(count <= MOST_CELLS && mapping.start <= first && first + count * stride <= mapping.end);
         self.hidden_first.store(!first, Relaxed);
         self.stride.store(stride, Relaxed);
         self.count.store(count, Relaxed);
@@ -120,7 +121,8 @@ impl Cell {
     /// The cell at or nearest to `address`, which a view owns. Takes no lock.
     #[inline]
     pub(super) fn at(entry: Entry, address: usize) -> Self {
-        // SAFETY: only `View::entry` makes owners of this class, and views live for good.
+        debug_assert!(entry.owner() == Owner::Trap);
+        // SAFETY: only `View::entry` makes such entries, and views live for good.
         let view = unsafe { &*(entry.metadata() as *const View) };
         let index = address.saturating_sub(view.first()).checked_div(view.stride()).unwrap_or(0);
         Self { view, index: index.min(view.count().saturating_sub(1)) }
@@ -165,6 +167,8 @@ impl Cell {
             Some(backing) => Pages::at(align_down(block.start, backing.slot), backing.slot),
             None => Pages::around(block.start, block.end() + Canary::LEN, page),
         };
+        debug_assert!(self.facts().seal == Seal::Open);
+        debug_assert!(self.pages().start <= home.start && home.end <= self.pages().end);
         // SAFETY: these bytes of the cell are the block's alone.
         unsafe { Region::new(home.start, home.len()) }
     }

@@ -43,6 +43,7 @@ static EDGES: [[u8; LONGEST_SHORT]; 3] = [[!0; LONGEST_SHORT], [0; LONGEST_SHORT
 /// The offsets of four vectors that cover `len` bytes, from 32 to 128.
 #[inline(always)]
 fn cover(len: usize) -> [usize; 4] {
+    debug_assert!((WIDTH..=STRIDE).contains(&len));
     let last = len - WIDTH;
     let second = last.min(WIDTH);
     [0, second, last - second, last]
@@ -67,6 +68,7 @@ unsafe fn scatter<V: Vector>(value: V, at: usize, len: usize) {
 /// closure would not be compiled for the caller's instructions.
 macro_rules! for_short_cover {
     ($offset:ident in $len:expr => $body:expr) => {
+        debug_assert!((SHORTEST..=LONGEST_SHORT).contains(&$len));
         let last = $len - WIDTH;
         if $len <= 3 * WIDTH {
             for $offset in [0, last / 2, last] {
@@ -104,6 +106,7 @@ pub(super) unsafe fn short_are_zero<V: Vector, const N: usize>(starts: [usize; N
 
 #[inline(always)]
 pub(super) unsafe fn short_is_zero_outside<V: Vector>(at: usize, len: usize, from: usize, to: usize) -> bool {
+    debug_assert!(from.max(to) <= LONGEST_SHORT);
     let edges = EDGES.as_ptr() as usize;
     let (before, after) = (edges + LONGEST_SHORT - from, edges + 2 * LONGEST_SHORT - to);
     // SAFETY: offsets stay below `len`, and with `from` and `to` at most `LONGEST_SHORT` the masks stay in `EDGES`.
@@ -131,6 +134,7 @@ const LINE: usize = 2 * WIDTH;
 /// Runs `$body` with the `$address` of each vector that covers a long range. All but the outer few are aligned.
 macro_rules! for_long_cover {
     ($address:ident in $start:expr, $len:expr => $body:expr) => {
+        debug_assert!($len >= LONG);
         let (first, end) = (($start + LINE) & !(LINE - 1), $start + $len);
         let whole = (end & !(LINE - 1)) - first;
         // The last stream may overlap the one before it.
@@ -153,6 +157,7 @@ macro_rules! for_long_cover {
 /// The offsets of four words that cover `len` bytes, from 8 to 32.
 #[inline(always)]
 fn cover_with_words(len: usize) -> [usize; 4] {
+    debug_assert!((8..=WIDTH).contains(&len));
     let last = len - 8;
     [0, last.min(8), last - last.min(8), last]
 }
@@ -203,9 +208,15 @@ pub(super) unsafe fn wipe<V: Vector>(region: Region) {
     // SAFETY: every write lies within the region.
     unsafe {
         match len {
-            0..8 => (0..len).for_each(|at| ((start + at) as *mut u8).write_volatile(0)),
+            0..8 => {
+                for at in start..start + len {
+                    (at as *mut u8).write_volatile(0);
+                }
+            }
             8..WIDTH => {
-                cover_with_words(len).into_iter().for_each(|at| ((start + at) as *mut u64).write_unaligned(0))
+                for at in cover_with_words(len) {
+                    ((start + at) as *mut u64).write_unaligned(0);
+                }
             }
             WIDTH..=STRIDE => scatter(V::zero(), start, len),
             LONG.. => {

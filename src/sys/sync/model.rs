@@ -61,7 +61,9 @@ fn access<T>(atomic: &T, ordering: Ordering) {
         let entry = shadows.entry(address(atomic));
         Some(entry.or_insert_with(|| unused.pop().expect("too few shadows")).clone())
     });
-    shadow.inspect(|shadow| _ = shadow.swap(0, ordering));
+    if let Some(shadow) = shadow {
+        shadow.swap(0, ordering);
+    }
 }
 
 fn address<T>(atomic: &T) -> usize {
@@ -129,7 +131,9 @@ pub(crate) fn wake_one(word: &AtomicU32) {
         let sleepers = &mut race.as_mut()?.sleepers;
         Some(sleepers.remove(sleepers.iter().position(|sleeper| sleeper.0 == address(word))?))
     });
-    sleeper.inspect(|(_, thread)| thread.unpark());
+    if let Some((_, thread)) = sleeper {
+        thread.unpark();
+    }
 }
 
 pub(crate) fn identity() -> usize {

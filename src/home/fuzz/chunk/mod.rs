@@ -45,6 +45,7 @@ impl Chunk {
         class_index: Option<usize>,
         rank: usize,
     ) -> Option<&'static Self> {
+        debug_assert!((1..=MOST_SLOTS).contains(&count));
         let (slot_bytes, words) = (count * size_of::<Record>(), count.div_ceil(64));
         let metadata = space.metadata_bytes(slot_bytes + words * size_of::<u64>())?;
         // SAFETY: the bytes are fresh, aligned and never freed. Zeroes are blank slots, none of them taken.
@@ -73,6 +74,7 @@ impl Chunk {
 
     /// Gives the slots addresses. The second page of the first is a multiple of `align`.
     pub(super) fn map(&'static self, space: &Space, slot_len: usize, align: usize) -> Option<()> {
+        debug_assert!(self.mapping.get().is_empty() && align.is_power_of_two());
         let page = space.config.page;
         let (lead, len) = (align.max(2 * page) - page, align_up(self.slots.len() * slot_len, page));
         let mapping = space.map_pages(align_up(lead + len + page, GRANULE), align.max(GRANULE))?;
@@ -92,6 +94,7 @@ impl Chunk {
     /// # Safety
     /// No slot is live, and none is read or written again before the next [`Self::map`].
     pub(super) unsafe fn revoke(&self, space: &Space) {
+        debug_assert!(self.slots.iter().all(|slot| slot.header.kind().is_none()));
         // SAFETY: passed on to the caller.
         if unsafe { self.mapping.get().revoke() }.is_err() {
             space.guards.count_skipped();
@@ -101,6 +104,7 @@ impl Chunk {
     /// # Safety
     /// As for [`Self::revoke`].
     pub(super) unsafe fn unmap(&self, space: &Space) {
+        debug_assert!(self.used.get() == 0);
         // SAFETY: passed on to the caller.
         unsafe { space.unmap_pages(self.mapping.take()) };
         for guard in self.guards.take() {
@@ -125,7 +129,8 @@ impl Chunk {
     /// The slot around `address`, whose `entry` is a chunk. Takes no lock.
     #[inline(always)]
     pub(super) fn slot_at(entry: Entry, address: usize) -> Option<&'static Record> {
-        // SAFETY: only `map` makes owners of this class, and chunks live for good.
+        debug_assert!(entry.owner() == Owner::Fuzz);
+        // SAFETY: only `map` makes such entries, and chunks live for good.
         let chunk = unsafe { &*(entry.metadata() as *const Self) };
         chunk.slots.get(address.checked_sub(chunk.first.load(Relaxed))?.checked_div(chunk.slot_len())?)
     }
@@ -137,6 +142,7 @@ impl Chunk {
 
     #[inline(always)]
     fn index_of(&self, slot: &Record) -> usize {
+        debug_assert!(self.slots.as_ptr_range().contains(&core::ptr::from_ref(slot)));
         (core::ptr::from_ref(slot) as usize - self.slots.as_ptr() as usize) / size_of::<Record>()
     }
 

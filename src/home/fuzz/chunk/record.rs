@@ -52,6 +52,9 @@ impl Record {
     /// Puts a block in the slot's `bytes`, which leave at least a fence on each side.
     #[inline(always)]
     pub(in super::super) fn occupy(&self, bytes: Region, block: Block, kind: Kind, paint: u8) {
+        debug_assert!(
+            bytes.start() + FENCE <= block.start && block.end() + FENCE <= bytes.start() + bytes.len()
+        );
         self.header.set_block(block);
         self.paint.set(paint);
         self.header.mark_live(kind);
@@ -113,6 +116,7 @@ type Stroke = [u64; FENCE / 8];
 /// The strokes that cover a region, which is empty or at least a fence long. The last overlaps the one before.
 #[inline(always)]
 fn strokes(bytes: Region) -> impl Iterator<Item = *mut Stroke> {
+    debug_assert!(bytes.len() == 0 || bytes.len() >= FENCE);
     let last = bytes.len().wrapping_sub(FENCE);
     let count = if bytes.len() < FENCE { 0 } else { bytes.len().div_ceil(FENCE) };
     (0..count).map(move |index| (bytes.start() + last.min(index * FENCE)) as *mut Stroke)

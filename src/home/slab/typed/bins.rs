@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Typed;
-use super::fresh::Fate;
+use super::fresh::Reuse;
 use super::full::FullBin;
 use super::remote::RemoteQueue;
 use super::table::{Row, Stage, Table};
@@ -90,7 +90,7 @@ impl Bins {
             typed.merged_blocks.fetch_add(1, Relaxed);
         }
         let stage = match self.table.get(context, class.id).copied() {
-            Some(row) => self.ripen(typed, context, class, row),
+            Some(row) => self.advance(typed, context, class, row),
             None => {
                 if self.table.begin(space, context, class.id).is_some() {
                     typed.bins.fetch_add(1, Relaxed);
@@ -99,7 +99,7 @@ impl Bins {
             }
         };
         match stage {
-            Stage::Begun => Ok(typed.fresh.allocate(self.bags, class, Fate::Spent, request, random)?.1),
+            Stage::Begun => Ok(typed.fresh.allocate(self.bags, class, Reuse::Never, request, random)?.1),
             Stage::Small(bin) => bin.allocate(typed, class, request, random),
             // SAFETY: the magazine is used for this call only.
             Stage::Full(bin) => unsafe { bin.magazine(self.bags) }.allocate(request, random),
@@ -107,7 +107,7 @@ impl Bins {
     }
 
     /// Moves a bin on to the stage that its next block calls for. Without memory it stays where it is.
-    fn ripen(&mut self, typed: &Typed, context: Context, class: &'static Class, mut row: Row) -> Stage {
+    fn advance(&mut self, typed: &Typed, context: Context, class: &'static Class, mut row: Row) -> Stage {
         let most_uses = self.config.settings.small_pool_blocks;
         // SAFETY: the row is in use, and each stage is dropped or stored before the next is taken.
         let stage = |row: Row| unsafe { row.stage() };

@@ -11,16 +11,16 @@ use crate::sys::lock::{Fork, Mutex};
 
 /// What becomes of a slot once its block is freed. It is the label of the slot's lane.
 #[derive(Clone, Copy)]
-pub(super) enum Fate {
+pub(super) enum Reuse {
     /// It goes to the bag, to be watched and purged, and never leaves it.
-    Spent,
+    Never,
     /// It stays with the small bin that drew it.
-    Kept,
+    ByItsBin,
 }
 
-impl Fate {
+impl Reuse {
     pub(super) fn labelled(label: usize) -> Option<Self> {
-        [Self::Spent, Self::Kept].get(label).copied()
+        [Self::Never, Self::ByItsBin].get(label).copied()
     }
 }
 
@@ -36,20 +36,26 @@ struct Candidates {
 unsafe impl Send for Candidates {}
 
 impl Candidates {
-    fn lane(&mut self, bags: &Bags, class: &Class, fate: Fate) -> Option<&'static PrivateLane> {
+    fn lane(&mut self, bags: &Bags, class: &Class, reuse: Reuse) -> Option<&'static PrivateLane> {
         if self.lane.is_none() {
             let bytes = size_of::<PrivateLane>() + usize::from(class.candidates + 1) * size_of::<Slot>();
             let place = bags.space.metadata_bytes(bytes)?;
             self.candidates = (place + size_of::<PrivateLane>()).next_multiple_of(align_of::<Slot>()) as _;
             // SAFETY: the bytes are fresh, aligned and never freed, and zeroes are an empty lane.
             self.lane =
-                Some(unsafe { bags.open_lane(class, &mut *(place as *mut PrivateLane), fate as usize) });
+                Some(unsafe { bags.open_lane(class, &mut *(place as *mut PrivateLane), reuse as usize) });
         }
         self.lane
     }
 
-    fn draw(&mut self, bags: &Bags, class: &'static Class, fate: Fate, random: &mut Random) -> Option<Slot> {
-        let lane = self.lane(bags, class, fate)?;
+    fn draw(
+        &mut self,
+        bags: &Bags,
+        class: &'static Class,
+        reuse: Reuse,
+        random: &mut Random,
+    ) -> Option<Slot> {
+        let lane = self.lane(bags, class, reuse)?;
         // SAFETY: `lane` made room for this many.
         let room: &mut [MaybeUninit<Slot>] =
             unsafe { core::slice::from_raw_parts_mut(self.candidates.cast(), class.candidates.into()) };
@@ -78,13 +84,13 @@ impl FreshSlots {
         &self,
         bags: &Bags,
         class: &'static Class,
-        fate: Fate,
+        reuse: Reuse,
         request: Request,
         random: &mut Random,
     ) -> Result<(Slot, usize), Failure> {
         let ledger = &bags.space.ledger;
         ledger.charge(class.slot())?;
-        let slot = self.0[class.id.index()].lock()[fate as usize].draw(bags, class, fate, random);
+        let slot = self.0[class.id.index()].lock()[reuse as usize].draw(bags, class, reuse, random);
         let placed = slot.ok_or(Failure::OutOfMemory).and_then(|slot| {
             // SAFETY: the slot has just left the candidates of this class.
             let address = unsafe { occupy(bags, class, slot, request, random) }?;

@@ -3,6 +3,7 @@
 use core::cell::Cell;
 
 use super::Typed;
+use super::fresh::Reuse;
 use super::small::SmallBin;
 use crate::config::Class;
 use crate::home::slab::bag::{Bags, PrivateLane};
@@ -54,6 +55,7 @@ impl FullBin {
     /// The lane is labelled with the caller's own bins.
     #[inline(always)]
     pub(super) unsafe fn around(lane: &'static PrivateLane) -> &'static Self {
+        debug_assert!(Reuse::labelled(lane.label).is_none());
         // SAFETY: only `new` opens such lanes, in the first field of a bin.
         unsafe { &*(PrivateMagazine::address_around(lane) as *const Self) }
     }
@@ -72,6 +74,7 @@ impl FullBin {
     /// As above, and the class is the bin's.
     #[inline(always)]
     pub(super) unsafe fn magazine_of<'a>(&'static self, bags: &'a Bags, class: &'static Class) -> Loaded<'a> {
+        debug_assert!(core::ptr::eq(class, self.class));
         // SAFETY: passed on to the caller.
         unsafe { self.magazine.load(bags, class) }
     }

@@ -27,7 +27,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::block::Context;
 use crate::options::Profile;
 pub(crate) use bins::Bins;
-use fresh::{Fate, FreshSlots};
+use fresh::{FreshSlots, Reuse};
 
 use crate::block::Request;
 use crate::config::Class;
@@ -114,12 +114,14 @@ impl Typed {
         class: &'static Class,
         slot: Slot,
     ) {
-        cache.as_deref_mut().map(Cache::slow_call);
+        if let Some(cache) = cache.as_deref_mut() {
+            cache.slow_call();
+        }
         // SAFETY: a typed heap has only private lanes, and the slot keeps its sub-bag in this one.
         let lane = unsafe { PrivateLane::of(entry) };
-        match Fate::labelled(lane.label) {
-            Some(Fate::Kept) => {}
-            Some(Fate::Spent) => self.give_back(class, &[slot]),
+        match Reuse::labelled(lane.label) {
+            Some(Reuse::ByItsBin) => {}
+            Some(Reuse::Never) => self.give_back(class, &[slot]),
             None => {
                 let is_own = cache.as_ref().is_some_and(|cache| cache.bins == lane.label);
                 let cache = cache.filter(|_| is_own || class.per_thread);

@@ -28,6 +28,7 @@ fn capacity(class: &Class) -> usize {
 
 impl RemoteQueue {
     fn place(&self, class: &Class, age: usize) -> *mut Slot {
+        debug_assert!(!self.slots.is_null() && age < capacity(class));
         self.slots.wrapping_add((self.oldest as usize + age) % capacity(class))
     }
 
@@ -44,6 +45,7 @@ impl RemoteQueue {
         unsafe { self.place(class, self.len as usize).write(slot) };
         self.len += 1;
         if self.len as usize == capacity {
+            debug_assert!(self.oldest as usize + batch <= capacity);
             // SAFETY: the ring is full, and `oldest` is a multiple of `batch`.
             typed.give_back(class, unsafe { core::slice::from_raw_parts(self.place(class, 0), batch) });
             (self.oldest, self.len) =

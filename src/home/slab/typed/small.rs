@@ -3,7 +3,7 @@
 //! A free tells it nothing. It reads its slots' words instead, so any thread may free them.
 
 use super::Typed;
-use super::fresh::{Fate, occupy};
+use super::fresh::{Reuse, occupy};
 use crate::block::Request;
 use crate::config::Class;
 use crate::home::slab::bag::Slot;
@@ -114,8 +114,8 @@ impl SmallBin {
         }
         let place =
             self.starts.get_mut(usize::from(self.count)).filter(|_| usize::from(self.count) < room(class));
-        let fate = if place.is_some() { Fate::Kept } else { Fate::Spent };
-        let (slot, address) = typed.fresh.allocate(typed.bags, class, fate, request, random)?;
+        let reuse = if place.is_some() { Reuse::ByItsBin } else { Reuse::Never };
+        let (slot, address) = typed.fresh.allocate(typed.bags, class, reuse, request, random)?;
         match place {
             Some(place) => (*place, self.count) = (slot.start(), self.count + 1),
             None => self.spilled = self.spilled.saturating_add(1),

@@ -33,6 +33,7 @@ impl Shared {
     /// # Safety
     /// As many bytes at `target` are the caller's, and nothing needs their contents or guards.
     pub(crate) unsafe fn alias_at(self, target: usize) -> bool {
+        debug_assert!(target + self.0.len() <= self.0.start || self.0.end <= target);
         let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as usize;
         // SAFETY: an old size of zero leaves the source alone, and the caller gives the target up.
         unsafe { call(libc::SYS_mremap, [self.0.start, 0, self.0.len(), flags, target]) }.is_ok()

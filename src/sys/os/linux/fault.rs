@@ -68,12 +68,15 @@ impl<J: Judge> Handlers<J> {
         if let Some(level) = own_level.or_else(|| Self::level_for(found)) {
             let replaced = DISPLACED[level].get().with(Self::ENTRIES[level]).install(SIGSEGV);
             // The program changed its handler just now. It gets its way until the next call.
-            replaced.filter(|replaced| !replaced.is_like(&found)).map(|replaced| replaced.install(SIGSEGV));
+            if let Some(newer) = replaced.filter(|replaced| !replaced.is_like(&found)) {
+                newer.install(SIGSEGV);
+            }
         }
         CHANGING.store(false, Release);
     }
 
     fn level_for(action: Action) -> Option<usize> {
+        debug_assert!(CHANGING.load(Relaxed));
         let used = USED.load(Relaxed);
         DISPLACED.iter().take(used).position(|known| known.get().is_like(&action)).or_else(|| {
             // SAFETY: the caller holds `CHANGING`, and this level's entry point was never installed.

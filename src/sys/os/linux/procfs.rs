@@ -66,20 +66,20 @@ pub(super) struct Thread<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hearing {
-    Listens,
+pub(super) enum SignalState {
+    Open,
     /// It blocks the signal while it runs, as every thread does when it starts or exits.
-    Busy,
+    BlockedRunning,
     /// It blocks the signal, and sleeps.
-    Deaf,
+    BlockedAsleep,
     /// It would get the signal as the result of `sigwait`.
-    Awaits,
+    Awaited,
     /// A main thread that has exited stays in the list.
-    Dead,
+    Exited,
 }
 
 impl Thread<'_> {
-    pub(super) fn hearing(&self, signal: i32) -> Hearing {
+    pub(super) fn state_for(&self, signal: i32) -> SignalState {
         let (mut state, mut blocked) = (b'R', 0);
         let folder = File::open(Some(self.tasks), self.name);
         folder.as_ref().and_then(|folder| File::open(Some(folder), c"status")).and_then(|status| {
@@ -89,23 +89,23 @@ impl Thread<'_> {
             })
         });
         match (state, blocked >> (signal - 1) & 1) {
-            (b'Z', _) => Hearing::Dead,
-            (b'S', 0) => folder.map_or(Hearing::Busy, |folder| hearing_asleep(&folder, signal)),
-            (_, 0) => Hearing::Listens,
-            (b'S', _) => Hearing::Deaf,
-            _ => Hearing::Busy,
+            (b'Z', _) => SignalState::Exited,
+            (b'S', 0) => folder.map_or(SignalState::BlockedRunning, |folder| state_asleep(&folder, signal)),
+            (_, 0) => SignalState::Open,
+            (b'S', _) => SignalState::BlockedAsleep,
+            _ => SignalState::BlockedRunning,
         }
     }
 }
 
 /// During `sigwait` the kernel shows the awaited signals as not blocked.
-fn hearing_asleep(folder: &File, signal: i32) -> Hearing {
-    let mut hearing = Hearing::Listens;
+fn state_asleep(folder: &File, signal: i32) -> SignalState {
+    let mut state = SignalState::Open;
     let by_call = File::open(Some(folder), c"syscall").and_then(|file| {
         file.lines(|line| {
             let mut fields = line.split(|&byte| byte == b' ');
             if line == b"running" {
-                hearing = Hearing::Busy;
+                state = SignalState::BlockedRunning;
             } else if fields.next().and_then(|call| number(call, 10))
                 == Some(libc::SYS_rt_sigtimedwait as usize)
             {
@@ -113,7 +113,7 @@ fn hearing_asleep(folder: &File, signal: i32) -> Hearing {
                 // SAFETY: the kernel has just read the word, which a sleeping call was given.
                 let awaited = set.filter(|&set| is_readable(set)).map(|set| unsafe { load_word(set) });
                 if awaited.is_none_or(|awaited| awaited >> (signal - 1) & 1 != 0) {
-                    hearing = Hearing::Awaits;
+                    state = SignalState::Awaited;
                 }
             }
         })
@@ -125,11 +125,11 @@ fn hearing_asleep(folder: &File, signal: i32) -> Hearing {
         const NAME: &[u8] = b"sigtimedwait";
         file.pieces(libc::SYS_read, |function| {
             if function.windows(NAME.len()).any(|part| part == NAME) {
-                hearing = Hearing::Awaits;
+                state = SignalState::Awaited;
             }
         });
     }
-    hearing
+    state
 }
 
 /// Returns nothing if the list could not be read in full.

@@ -12,17 +12,17 @@ use core::time::Duration;
 use libc::SIGURG;
 
 use super::call::call;
-use super::procfs::{self, Hearing};
+use super::procfs::{self, SignalState};
 use super::signal::{Action, Blocked, Displaced};
 use super::{futex, process, thread};
 
 const MOST_THREADS: usize = 8192;
 
-/// The pause after each roll call is twice the last: 0.4 s in all, or 13 ms for a thread that sleeps
+/// The pause after each round is twice the last: 0.4 s in all, or 13 ms for a thread that sleeps
 /// with the signal blocked.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const ROLL_CALLS: u32 = 13;
-const ROLL_CALLS_WHILE_DEAF: u32 = 8;
+const ROUNDS: u32 = 13;
+const ROUNDS_WHILE_BLOCKED: u32 = 8;
 
 static BUSY: AtomicBool = AtomicBool::new(false);
 /// Odd while threads are to stay stopped.
@@ -42,6 +42,7 @@ pub(crate) fn while_stopped<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
 }
 
 fn stop_and_run<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
+    debug_assert!(BUSY.load(SeqCst));
     let _signals = Blocked::all();
     let displaced = Action::current(SIGURG)?;
     // SAFETY: this thread holds `BUSY`.
@@ -49,7 +50,7 @@ fn stop_and_run<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
     Action::undisturbed(park).install(SIGURG)?;
     ARRIVALS.store(0, SeqCst);
     let epoch = EPOCH.fetch_add(1, SeqCst).wrapping_add(1);
-    let result = gather(epoch).and_then(|()| with_registers_on_stack(work));
+    let result = stop_others(epoch).and_then(|()| with_registers_on_stack(work));
     // The program may have installed a handler before it stopped.
     if let Some(found) = displaced.install(SIGURG).filter(|found| !found.runs(park)) {
         found.install(SIGURG);
@@ -63,32 +64,32 @@ fn ticket(epoch: u32, thread: usize) -> u64 {
     u64::from(epoch) << 32 | thread as u64
 }
 
-fn gather(epoch: u32) -> Option<()> {
-    let (own, mut times_deaf) = (thread::id(), 0);
-    for round in 0..=ROLL_CALLS {
-        // A thread that stops during the roll call may just have started one that is not listed.
+fn stop_others(epoch: u32) -> Option<()> {
+    let (own, mut times_blocked) = (thread::id(), 0);
+    for round in 0..=ROUNDS {
+        // A thread that stops during the round may just have started one that is not listed.
         let arrivals = ARRIVALS.load(SeqCst);
         let stopped = TICKETS.get(..arrivals)?;
-        let (mut missing, mut deaf, mut awaited) = (false, false, false);
+        let (mut missing, mut blocked, mut awaited) = (false, false, false);
         procfs::threads(|thread| {
             let ticket = ticket(epoch, thread.id);
             if thread.id == own || stopped.iter().any(|seen| seen.load(SeqCst) == ticket) {
                 return;
             }
-            match thread.hearing(SIGURG) {
-                Hearing::Dead => return,
-                Hearing::Busy => {}
-                Hearing::Deaf => deaf = true,
-                // No further roll call: one that finds this thread waking takes it for a listener.
-                Hearing::Awaits => awaited = true,
-                Hearing::Listens => summon(thread.id),
+            match thread.state_for(SIGURG) {
+                SignalState::Exited => return,
+                SignalState::BlockedRunning => {}
+                SignalState::BlockedAsleep => blocked = true,
+                // No further round: one that finds this thread waking takes it to be open to the signal.
+                SignalState::Awaited => awaited = true,
+                SignalState::Open => send_stop_signal(thread.id),
             }
             missing = true;
         })?;
-        times_deaf += u32::from(deaf);
+        times_blocked += u32::from(blocked);
         if !missing {
             return Some(());
-        } else if awaited || times_deaf > ROLL_CALLS_WHILE_DEAF || round == ROLL_CALLS {
+        } else if awaited || times_blocked > ROUNDS_WHILE_BLOCKED || round == ROUNDS {
             break;
         }
         futex::pause(FIRST_PAUSE.saturating_mul(1 << round));
@@ -97,13 +98,13 @@ fn gather(epoch: u32) -> Option<()> {
 }
 
 /// The start of a `siginfo_t` that tells our signal from the program's.
-fn summons() -> [usize; 4] {
+fn stop_signal_info() -> [usize; 4] {
     [SIGURG as usize, libc::SI_QUEUE as u32 as usize, process::id(), EPOCH.as_ptr() as usize]
 }
 
-fn summon(thread: usize) {
+fn send_stop_signal(thread: usize) {
     let mut info = [0; size_of::<libc::siginfo_t>() / size_of::<usize>()];
-    info[..4].copy_from_slice(&summons());
+    info[..4].copy_from_slice(&stop_signal_info());
     // SAFETY: the buffer is as long as a `siginfo_t`.
     let _ = unsafe {
         call(libc::SYS_rt_tgsigqueueinfo, [process::id(), thread, SIGURG as usize, info.as_ptr() as usize])

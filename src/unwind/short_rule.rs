@@ -14,16 +14,16 @@ const FP_SHIFT: u32 = 16;
 const BASE_SHIFT: u32 = 23;
 const ADDRESS_SHIFT: u32 = 24;
 
-static STRIDES: [AtomicU64; 1 << INDEX_BITS] = [const { AtomicU64::new(0) }; 1 << INDEX_BITS];
+static SHORT_RULES: [AtomicU64; 1 << INDEX_BITS] = [const { AtomicU64::new(0) }; 1 << INDEX_BITS];
 
 #[derive(Clone, Copy)]
-pub(super) struct Stride(u64);
+pub(super) struct ShortRule(u64);
 
-impl Stride {
+impl ShortRule {
     /// An empty entry answers for the lowest addresses, with a frame of no size, which no step accepts.
     #[inline(always)]
     pub(super) fn at(pc: usize) -> Option<Self> {
-        let word = STRIDES[pc % STRIDES.len()].load(Relaxed);
+        let word = SHORT_RULES[pc % SHORT_RULES.len()].load(Relaxed);
         (word >> ADDRESS_SHIFT == pc as u64 >> INDEX_BITS).then_some(Self(word))
     }
 
@@ -39,7 +39,7 @@ impl Stride {
             | u64::from(rule.base()? == Base::FramePointer) << BASE_SHIFT
             | fp << FP_SHIFT
             | fit(rule.top() / WORD, FP_SHIFT)?;
-        let place = &STRIDES[pc % STRIDES.len()];
+        let place = &SHORT_RULES[pc % SHORT_RULES.len()];
         (rule.return_address() == Saved::Below(WORD) && place.load(Relaxed) != word)
             .then(|| place.store(word, Relaxed))
     }
