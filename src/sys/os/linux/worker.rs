@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::call::call;
+use super::call::{Errno, call};
 use super::futex;
 
 /// Zero, or the `pthread_t`.
@@ -48,7 +48,23 @@ pub(crate) fn rest(milliseconds: u64) -> bool {
     let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
     // SAFETY: the kernel only reads the word and the time.
     let _ = unsafe { call(libc::SYS_futex, [MUST_END.as_ptr() as usize, wait, 0, time.as_ptr() as usize]) };
-    MUST_END.load(Acquire) == 0
+    MUST_END.load(Acquire) == 0 && !is_last_thread()
+}
+
+/// After `pthread_exit` in `main`, a process ends with its last thread, so this one must not linger.
+///
+/// Nothing is opened, since that could take the number that the program expects for its next file.
+fn is_last_thread() -> bool {
+    /// The folder has two links of its own, one for the dead main thread, and one for this thread.
+    const LINKS: usize = 4;
+    let (here, mut byte, mut tasks) = (libc::AT_FDCWD as usize, 0u8, MaybeUninit::<libc::stat>::zeroed());
+    let [exe, task] = [c"/proc/self/exe", c"/proc/self/task"].map(|path| path.as_ptr() as usize);
+    // SAFETY: the paths are C strings, and the buffers are as long as the calls expect. `stat` holds integers.
+    unsafe {
+        call(libc::SYS_readlinkat, [here, exe, &raw mut byte as usize, 1]) == Err(Errno(libc::ENOENT))
+            && call(libc::SYS_newfstatat, [here, task, tasks.as_mut_ptr() as usize]).is_ok()
+            && tasks.assume_init_ref().st_nlink as usize == LINKS
+    }
 }
 
 /// Milliseconds of processor time that the calling thread has used.
