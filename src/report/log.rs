@@ -13,7 +13,8 @@ const SYSLOG_PRIORITY: u8 = 10;
 
 /// Call this at start-up, before the program can close its files or lose the right to open them.
 pub(crate) fn open_log(settings: &Settings) -> Result<(), i32> {
-    if settings.log.is("stderr") {
+    // A probe of the command stands in for another program, whose log it must not create.
+    if settings.log.is("stderr") || process::trusted_variable(b"RAVELIN_PROGRAM").is_some() {
         return Ok(());
     }
     // This remembers the path, which cannot be read after `chroot`.
