@@ -21,7 +21,7 @@ fn configure(options: &mut Options, out: &mut dyn Write) -> bool {
     let chosen = library::trusted_variable(b"RAVELIN_CONFIG").filter(|path| !path.is_empty());
     // SAFETY: the value is the end of a C string in the environment.
     let path = chosen.map_or(USUAL_PATH, |path| unsafe { CStr::from_ptr(path.as_ptr().cast()) });
-    let (name, mut file) = (path.to_bytes(), |text: &[u8]| apply(options, path.to_bytes(), text, out));
+    let (name, mut file) = (path.to_bytes(), |text: &mut [u8]| apply(options, path.to_bytes(), text, out));
     let why = match library::read_file(path, &mut file) {
         Ok(()) => return true,
         Err(Unread::Missing) if chosen.is_none() => return true,
@@ -40,11 +40,12 @@ fn configure(options: &mut Options, out: &mut dyn Write) -> bool {
 
 ravelin::define_library_hook!(configure);
 
-fn apply(options: &mut Options, file: &[u8], text: &[u8], out: &mut dyn Write) {
+fn apply(options: &mut Options, file: &[u8], text: &mut [u8], out: &mut dyn Write) {
     if text.contains(&0) {
         let _ = writeln!(out, "{}the file is ignored: save it as UTF-8, not UTF-16", Origin::Line(file, 1));
         return;
     }
+    blank_hard_spaces(text);
     // `ravelin options` asks on behalf of another program, and wants to hear of every mistake.
     let stand_in = library::trusted_variable(b"RAVELIN_PROGRAM");
     let mut applies = true;
@@ -69,6 +70,20 @@ fn apply(options: &mut Options, file: &[u8], text: &[u8], out: &mut dyn Write) {
                 let _ = writeln!(out, "{origin}this section is skipped: it must start with {wanted}");
                 applies = false;
             }
+        }
+    }
+}
+
+/// Text that is copied from a web page has no-break spaces. Between quotes or brackets they belong to a path.
+fn blank_hard_spaces(mut text: &mut [u8]) {
+    let mut closer = None;
+    while let Some(first) = text.split_off_first_mut() {
+        match (*first, text.first_mut(), closer) {
+            (0xc2, Some(second @ 0xa0), None) => (*first, *second) = (b' ', b' '),
+            (quote @ (b'"' | b'\''), _, None) => closer = Some(quote),
+            (b'[', _, None) => closer = Some(b']'),
+            (byte, ..) if Some(byte) == closer || b"\r\n".contains(&byte) => closer = None,
+            _ => {}
         }
     }
 }

@@ -23,14 +23,14 @@ pub enum Unread {
 }
 
 /// Gives `visit` the contents of a file. One that is missing costs one system call.
-pub fn read_file(path: &CStr, visit: &mut dyn FnMut(&[u8])) -> Result<(), Unread> {
+pub fn read_file(path: &CStr, visit: &mut dyn FnMut(&mut [u8])) -> Result<(), Unread> {
     let file = Descriptor::open(path, libc::O_RDONLY)?;
     let outcome = read_open(file, visit);
     file.close();
     outcome
 }
 
-fn read_open(file: Descriptor, visit: &mut dyn FnMut(&[u8])) -> Result<(), Unread> {
+fn read_open(file: Descriptor, visit: &mut dyn FnMut(&mut [u8])) -> Result<(), Unread> {
     let status = file.status()?;
     if process::is_privileged() && (status.owner != 0 || status.mode & (libc::S_IWGRP | libc::S_IWOTH) != 0) {
         return Err(Unread::Untrusted);
@@ -41,10 +41,9 @@ fn read_open(file: Descriptor, visit: &mut dyn FnMut(&[u8])) -> Result<(), Unrea
     let pages = Pages::map(LONGEST_FILE, Access::ReadWrite).ok_or(Errno(libc::ENOMEM))?;
     // SAFETY: the pages are fresh, and the slice ends before they do.
     let buffer = unsafe { core::slice::from_raw_parts_mut(pages.start as *mut u8, pages.len()) };
-    let outcome = file
-        .read(buffer)
-        .map_err(Unread::from)
-        .and_then(|len| buffer.get(..len).filter(|_| len < LONGEST_FILE).map(visit).ok_or(Unread::TooLong));
+    let outcome = file.read(buffer).map_err(Unread::from).and_then(|len| {
+        buffer.get_mut(..len).filter(|_| len < LONGEST_FILE).map(visit).ok_or(Unread::TooLong)
+    });
     // SAFETY: as above.
     let _ = unsafe { pages.unmap() };
     outcome
