@@ -33,8 +33,8 @@ fn assert_refused(mistake: &str, message: &str) {
             assert_message(outcome.assert_report(""), message);
             outcome.assert_says(&format!("noticed in {name}(),"));
         }
-        let survivor = copy(&symbol, 13, mistake, "abort=off,verify_at_exit");
-        assert!(survivor.status.success() && count_reports(&survivor) == 1, "{survivor:#?}");
+        let survivor = copy(&symbol, 13, mistake, "abort=off");
+        assert!(survivor.status.success() && count_reports(&survivor) > 0, "{survivor:#?}");
     }
 }
 

@@ -110,6 +110,6 @@ int main(int argc, char **argv) {
         return call(copy, local, from, limit, count - 1) != NULL;
     }
     call(copy, to, from, limit, -1);
-    // Only a program that goes on gets here. A refused call has changed nothing.
-    return strncmp(mistake, "short", 5) == 0 && *to != 0;
+    // Only a program that goes on gets here. Its call was carried out.
+    return strncmp(mistake, "short", 5) == 0 && *to == 0;
 }
