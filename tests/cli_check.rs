@@ -84,6 +84,6 @@ fn help_and_version() {
     assert_eq!(ravelin("run -h").assert_clean().stdout, help);
     let manual = std::fs::read_to_string(root().join("packaging/ravelin.1")).unwrap().replace("\\-", "-");
     for flag in help.split_whitespace().filter(|word| word.starts_with("--")) {
-        assert!(manual.contains(flag), "the manual page lacks {flag}");
+        assert!(manual.contains(flag.trim_end_matches('`')), "the manual page lacks {flag}");
     }
 }

@@ -29,6 +29,11 @@ size_t ravelin_object_size(const void *pointer);
 /* Gives free memory back to the system now. Returns 1 if there was any, and else 0. */
 int ravelin_trim(void);
 
+/* Writes an estimate of the live memory by call stack, which `go tool pprof` reads. NULL stands for the path
+ * of the option `heap_profile`. Returns 0 or an error number: EINVAL if there is no path, or if neither that
+ * option nor `heap_sample` is set. */
+int ravelin_write_heap_profile(const char *path);
+
 /* Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed. Returns what
  * `test` does. Needs `profile=fuzz`. With the option `fuzz_leaks`, `test` may run twice.
  * No exception or `longjmp` may leave `test`. */

@@ -47,6 +47,7 @@ def main() -> None:
         with server.connect() as slow:
             slow.send("/echo", headers=f"Content-Length: {20 * MIB}\r\n")
             server.wait_until(lambda: scrape(client)["large_bytes"] == 20 * MIB)
+            assert b"\n1: %d [0: 0] @ 0x" % (20 * MIB) in client.ask("/debug/pprof/heap").body
         server.wait_until(lambda: scrape(client)["large_blocks"] == 0)
 
         assert status_of(server, f"Content-Length: {300 * MIB}") == 503

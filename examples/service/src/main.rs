@@ -5,6 +5,7 @@
 //! | `POST /echo` | the body, or 503 if it would pass the memory limit |
 //! | `GET /metrics` | the heap's statistics for Prometheus |
 //! | `GET /stats` | the same as JSON |
+//! | `GET /debug/pprof/heap` | live memory by call stack, which shows addresses: not for the public |
 //! | `POST /trim` | whether there was free memory to give back |
 
 mod http;
@@ -22,13 +23,19 @@ use tokio::task::spawn_blocking;
 #[global_allocator]
 static ALLOCATOR: Ravelin = Ravelin;
 
-ravelin::configure!(Options::new().memory_limit(256 << 20));
+ravelin::configure!(Options::new().memory_limit(256 << 20).heap_sample(512 << 10));
 
 fn log_heap_bug(report: &Report<'_>) {
     eprintln!("level=fatal bug={:?} noticed_in={:?} {:?}", report.bug, report.operation, report.message);
 }
 
-/// Statistics and trimming take time in proportion to the heap, so they stay off the worker threads.
+fn heap_profile() -> io::Result<String> {
+    let mut profile = String::new();
+    ravelin::write_heap_profile(&mut profile).map_err(io::Error::other)?;
+    Ok(profile)
+}
+
+/// Statistics, profiles and trimming take time in proportion to the heap, so they stay off the worker threads.
 async fn answer(request: Request) -> io::Result<Response> {
     Ok(match (request.method.as_str(), request.path.as_str()) {
         ("POST", "/echo") => Response::ok("application/octet-stream", request.body),
@@ -38,6 +45,7 @@ async fn answer(request: Request) -> io::Result<Response> {
         ("GET", "/stats") => {
             Response::ok("application/json", spawn_blocking(|| serde_json::to_vec(&ravelin::stats())).await??)
         }
+        ("GET", "/debug/pprof/heap") => Response::ok("text/plain", spawn_blocking(heap_profile).await??),
         ("POST", "/trim") => {
             Response::ok("text/plain", format!("{}\n", spawn_blocking(ravelin::trim).await?))
         }

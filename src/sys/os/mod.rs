@@ -11,6 +11,9 @@
 //! | `process` | entropy, the page size, the environment, standard error, `abort` |
 //! | `link` | the options that the program has compiled in |
 //! | `module`, `fault` | the file that an address belongs to, and a handler for faults |
+//! | `log` | standard error, files and sockets for reports and heap profiles |
+//! | `worker` | the thread of `background=on` |
+//! | `substitute`, `library` | the system's allocator for `enabled=off`, and the configuration file |
 //!
 //! The core has no `cfg` on the system, and names nothing of `libc`. To add what only one system has:
 //!
