@@ -5,7 +5,6 @@ use core::ffi::{c_int, c_void};
 use core::mem::{transmute, zeroed};
 
 use super::call::call;
-use super::{process, thread};
 
 pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -126,7 +125,7 @@ impl Displaced {
 
 pub(super) fn send_to_self(signal: c_int) {
     // SAFETY: the call touches no memory.
-    let _ = unsafe { call(libc::SYS_tgkill, [process::id(), thread::id(), signal as usize]) };
+    unsafe { libc::raise(signal) };
 }
 
 /// Keeps signals from this thread until it is dropped.
