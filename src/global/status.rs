@@ -14,6 +14,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 use crate::heap::Heap;
+use crate::secret::Mac;
 use crate::sys::os::link;
 
 #[repr(C)]
@@ -64,6 +65,8 @@ pub(super) fn publish(heap: &Heap) -> fmt::Result {
     })?;
     if settings.seed != 0 {
         note_fallback("key", format_args!("from a fixed seed, so canaries and addresses are predictable"));
+    } else if Mac::lacked_entropy() {
+        note_fallback("key", format_args!("from bytes that libc also uses, since the system gave no others"));
     }
     if heap.config.cpu.native().is_none() {
         note_fallback("instructions", format_args!("portable code, which is slower"));

@@ -1,11 +1,21 @@
 //! CMAC-AES-128 (RFC 4493) for messages of exactly one block, which costs one encryption.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 use crate::sys::arch::{Cipher, Cpu, Detected};
 use crate::sys::os::process;
+
+static LACKED_ENTROPY: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Mac(Cipher);
 
 impl Mac {
+    /// Whether a key had to be derived from bytes that libc also uses.
+    pub(crate) fn lacked_entropy() -> bool {
+        LACKED_ENTROPY.load(Relaxed)
+    }
+
     pub(crate) fn new(cpu: Detected, key: [u8; 16]) -> Self {
         const REDUCTION: u128 = 0x87;
         let mut cipher = Cipher::new(cpu, key);
@@ -23,6 +33,7 @@ impl Mac {
             (key, true) => Self::new(cpu, key),
             // A leak of libc's stack protector must not give half the key away as it stands.
             (shared, false) => {
+                LACKED_ENTROPY.store(true, Relaxed);
                 let key = Self::new(cpu, shared)
                     .tag(cpu, [&raw const shared as u64, Self::new as *const () as u64]);
                 Self::new(cpu, bytes(key))

@@ -78,8 +78,13 @@ impl Ledger {
 
     /// The totals that `ravelin status` reads from outside, by the names that it knows them by.
     #[allow(dead_code, reason = "for the status record")]
-    pub(crate) fn counters(&self) -> [(&'static str, &AtomicUsize); 4] {
-        let Self { held, peak, idle, violations, .. } = self;
-        [("held_bytes", held), ("peak_bytes", peak), ("idle_bytes", idle), ("reports", violations)]
+    pub(crate) fn counters(&self) -> [(&'static str, &AtomicUsize); 5] {
+        [
+            ("held_bytes", &self.held),
+            ("peak_bytes", &self.peak),
+            ("idle_bytes", &self.idle),
+            ("given_up_bytes", &self.given_up),
+            ("reports", &self.violations),
+        ]
     }
 }

@@ -52,9 +52,16 @@ fn every_other_process() -> io::Result<Vec<u32>> {
 
 /// Names and sentences.
 fn fallbacks(record: &Record) -> Vec<(String, String)> {
-    let skipped = record.counter("guards_skipped");
-    let guards = (skipped > 0).then(|| ("guards".into(), format!("{skipped} protections were skipped")));
-    record.fallbacks.iter().cloned().chain(guards).collect()
+    let mut fallbacks = record.fallbacks.clone();
+    for (name, counter, meaning) in [
+        ("guards", "guards_skipped", "protections were skipped"),
+        ("addresses", "given_up_bytes", "bytes were given up early, at a limit on address space"),
+    ] {
+        if let count @ 1.. = record.counter(counter) {
+            fallbacks.push((name.into(), format!("{count} {meaning}")));
+        }
+    }
+    fallbacks
 }
 
 fn as_json(process: &Process) -> JsonValue {
