@@ -106,10 +106,14 @@ fn memory_goes_back_after_a_peak_and_on_trim() {
 fn fail_every_call(options: &str) {
     let mut supervisor = Command::new(compile("tests/programs/compat/faults.c", &[]));
     let outcome = run(supervisor.arg(release_file("libravelin.so")).env("RAVELIN_OPTIONS", options));
-    let seen: Vec<i64> = outcome.assert_clean().stdout.lines().map(|line| line.parse().unwrap()).collect();
+    // A configuration file that cannot be opened gets a warning.
+    let is_expected = |line: &str| !line.contains("ravelin:") || line.contains("ravelin.conf");
+    assert!(outcome.status.success() && outcome.stderr.lines().all(is_expected), "{outcome:#?}");
+    let seen: Vec<i64> = outcome.stdout.lines().map(|line| line.parse().unwrap()).collect();
     let usual = [libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mprotect, libc::SYS_madvise];
     assert!(usual.iter().all(|call| seen.contains(call)), "{seen:?}");
-    assert!(seen.iter().all(|call| usual.contains(call) || *call == libc::SYS_getrandom), "{seen:?}");
+    let at_start_up = [libc::SYS_getrandom, libc::SYS_fstat, libc::SYS_openat];
+    assert!(seen.iter().all(|call| usual.contains(call) || at_start_up.contains(call)), "{seen:?}");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 /* faults LIBRARY: runs a workload on the library again and again, failing its Nth system call, and then
- * every call from the Nth on. Prints the calls that it saw.
+ * every call from the Nth on. Prints the calls of a run in which none fails.
  *
  * A seccomp filter hands each call of the children to the main thread, from `execve` on. */
 #define _GNU_SOURCE
@@ -63,7 +63,7 @@ static void supervise(void) {
         /* The loader protects the relocated data of each library before any of them runs. */
         if (!run.end && call->nr == SYS_mprotect) find_library(request.pid);
         if (call->instruction_pointer >= run.start && call->instruction_pointer < run.end) {
-            seen[call->nr] = true;
+            if (run.last == 0) seen[call->nr] = true;
             if (++run.calls >= run.first && run.calls <= run.last) {
                 response = (struct seccomp_notif_resp){.id = request.id, .error = -run.error};
                 if (is_last_resort_of_a_defence(call)) run.weakened = true;

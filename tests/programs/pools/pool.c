@@ -167,6 +167,9 @@ static void trampled(void) {
     for (int i = 0; i < COUNT; i++) memset(objects[i], 0x41, (size_t)i + 8);
     ravelin_pool_destroy(pool);
     assert(strcmp(trace, "ran") == 0 && live_blocks() == before);
+    struct ravelin_stats stats = {.size = sizeof stats};
+    ravelin_get_stats(&stats);
+    assert(stats.violations == COUNT);
 }
 
 int main(int argc, char **argv) {
