@@ -3,16 +3,19 @@
 import argparse
 import sys
 
-from . import allocators, build, chart, document, scaling, tables
+from . import allocators, build, chart, cliffs, document, scaling, tables
 from .allocators import DEFAULT, GLIBC, PEERS, PROFILES, SWITCHED_OFF
 from .measure import measure
 from .process import BenchError
-from .workloads import SERVER, WORKLOADS
+from .workloads import BY_SUITE
 
-DEFAULT_RUNS = {"programs": 5, "defences": 5, "scaling": 3, "micro": 1}
+DEFAULT_RUNS = {"programs": 5, "outside": 5, "habits": 3, "cliffs": 3, "defences": 5, "scaling": 3, "micro": 1}
 SCALING = {"threads": scaling.threads, "live-blocks": scaling.live_blocks}
 SUITES = """suites:
   programs  time and peak memory of whole programs (the default)
+  outside   the same for z3, Ghostscript, GCC and Redis
+  habits    the same for real programs with many threads, many processes or big buffers
+  cliffs    a sweep of size, share touched, alignment, lifetime, growth and threads
   defences  what each defence costs, by switching it off
   scaling   two threads against one, and 20 million live blocks against 2
   micro     Criterion benchmarks of single operations; prints only"""
@@ -23,12 +26,12 @@ def _arguments() -> argparse.Namespace:
         "scripts/bench", description=__doc__, epilog=SUITES, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("suite", nargs="?", choices=DEFAULT_RUNS, default="programs")
-    parser.add_argument("--runs", type=int, metavar="N", help="rounds to take the median of (5; scaling: 3)")
+    parser.add_argument("--runs", type=int, metavar="N", help="rounds to take the median of (3 or 5)")
     parser.add_argument(
         "--only",
         nargs="+",
         metavar="NAME",
-        help=f"some of: {' '.join(WORKLOADS)}; scaling: {' '.join(SCALING)}; micro: patterns. Implies --no-write",
+        help="some of the suite's workloads; micro: patterns. Implies --no-write",
     )
     parser.add_argument(
         "--allocator",
@@ -48,7 +51,7 @@ def _arguments() -> argparse.Namespace:
         arguments.runs = DEFAULT_RUNS[arguments.suite]
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
-    known = list(SCALING if arguments.suite == "scaling" else WORKLOADS)
+    known = {**BY_SUITE, "scaling": list(SCALING), "cliffs": list(cliffs.HABITS)}[arguments.suite]
     for name in arguments.only or []:
         if name not in known:
             parser.error(f"no workload is named {name}: choose from {', '.join(known)}")
@@ -60,16 +63,34 @@ def _micro(arguments: argparse.Namespace) -> None:
     build.criterion(*(["--no-run"] if arguments.build_only else ["--", "|".join(arguments.only or ["."])]))
 
 
+def _cliffs(arguments: argparse.Namespace) -> None:
+    compared = arguments.allocator or [DEFAULT]
+    build.libraries(compared)
+    build.native("gcc", "sweep.c")
+    for allocator in [] if arguments.build_only else compared:
+        cells = cliffs.sweep(arguments.only or list(cliffs.HABITS), GLIBC, allocator, arguments.runs)
+        text = f"{cliffs.worst(cells)}\n\n{document.method(arguments.runs)}"
+        print(f"{allocator.name}\n{cliffs.as_text(cells)}\n\n{text}")
+        if not (arguments.no_write or arguments.only or arguments.allocator):
+            document.CLIFFS.write_text(cliffs.draw(cells), encoding="utf-8")
+            document.replace_section("cliffs", f"![Ratios to glibc for each habit]({document.CLIFFS.name})\n\n{text}")
+
+
 def _compare(arguments: argparse.Namespace) -> None:
     suite, runs, only = arguments.suite, arguments.runs, list(dict.fromkeys(arguments.only or []))
     baseline, usual = {
         "programs": (GLIBC, PROFILES + PEERS),
+        "outside": (GLIBC, PROFILES + PEERS),
+        "habits": (GLIBC, [*PROFILES, PEERS[1]]),
         "defences": (DEFAULT, SWITCHED_OFF),
         "scaling": (GLIBC, [DEFAULT, *PEERS[:2]]),
     }[suite]
     compared = list(dict.fromkeys([baseline, *(arguments.allocator or usual)]))
     build.libraries(compared)
-    (build.scaling_programs if suite == "scaling" else build.workloads)()
+    if suite == "scaling":
+        build.scaling_programs()
+    elif suite in ("programs", "defences"):
+        build.workloads()
     if arguments.build_only:
         return
 
@@ -77,10 +98,10 @@ def _compare(arguments: argparse.Namespace) -> None:
     if suite == "scaling":
         text = "\n\n".join(SCALING[name](compared, runs) for name in only or SCALING)
     elif suite == "defences":
-        text = tables.defences(measure(only or [name for name in WORKLOADS if name != SERVER], compared, runs))
+        text = tables.defences(measure(only or BY_SUITE[suite], compared, runs))
     else:
-        results = measure(only or list(WORKLOADS), compared, runs)
-        text, drawing = tables.comparison(results), chart.draw(results)
+        results = measure(only or BY_SUITE[suite], compared, runs)
+        text, drawing = tables.comparison(results), chart.draw(results) if suite == "programs" else None
     text += f"\n\n{document.method(runs)}"
     print(text)
 
@@ -95,7 +116,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 def main() -> None:
     arguments = _arguments()
     try:
-        (_micro if arguments.suite == "micro" else _compare)(arguments)
+        {"micro": _micro, "cliffs": _cliffs}.get(arguments.suite, _compare)(arguments)
     except (BenchError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -37,7 +37,7 @@ PEERS = [
 _DEFENCES = {
     "delayed reuse": "delay=1",
     "random slot choice": "candidates=1,entropy=0",
-    "random offsets": "offset_reserve=0,min_offsets=1,entropy=7",
+    "random offsets": "offset_reserve=0,min_offsets=1,entropy=5",
     "guard pages between sub-bags": "guard_rate=0",
     "the patrol": "neighbours=0",
     "the patrol and canaries": "neighbours=0,canary=off",
@@ -48,4 +48,7 @@ SWITCHED_OFF = [
     *(Allocator(name, RAVELIN, options) for name, options in _DEFENCES.items()),
     Allocator("all of the above", RAVELIN, _ALL),
     Allocator("huge pages (a tuning, not a defence)", RAVELIN, "huge_pages=off"),
+    Allocator("added: 8 bits of entropy", RAVELIN, "entropy=8"),
+    Allocator("added: 4 buckets", RAVELIN, "buckets=4"),
+    Allocator("added: 8 buckets", RAVELIN, "buckets=8"),
 ]

@@ -9,6 +9,7 @@ from .process import BenchError
 
 PAGE = Path("docs/performance.md")
 CHART = Path("docs/performance.svg")
+CLIFFS = Path("docs/cliffs.svg")
 
 
 def table(header: list[str], rows: list[list[str]], text_columns: int = 1) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean, median
 
 from .allocators import Allocator
-from .process import BenchError
-from .workloads import WORKLOADS, Sample
+from .process import BenchError, Sample
+from .workloads import WORKLOADS
 
 Metric = Callable[[Sample], float]
 

@@ -3,8 +3,18 @@
 import os
 import signal
 import subprocess
+from dataclasses import dataclass
 
 TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Sample:
+    output: str
+    seconds: float
+    """For the whole program; for a server, per request."""
+    peak_kib: int
+    p99_seconds: float = 0.0
 
 
 class BenchError(Exception):

@@ -6,26 +6,17 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+from . import databases
 from .allocators import Allocator
 from .build import OUTPUT, RUST_PROGRAMS, SOURCES
-from .process import TIMEOUT_SECONDS, BenchError, ProgramFailed, output_of
+from .process import TIMEOUT_SECONDS, BenchError, ProgramFailed, Sample, output_of
 
 SERVER = "server"
 LOOPBACK = "127.0.0.1"
-
-
-@dataclass(frozen=True)
-class Sample:
-    output: str
-    seconds: float
-    """For the whole program; for the server, per request."""
-    peak_kib: int
-    p99_seconds: float = 0.0
 
 
 def _batch(command: tuple[str, ...], allocator: Allocator) -> Sample:
@@ -97,7 +88,29 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "perl": ("PERL_HASH_SEED=0", "perl", str(SOURCES / "access_log.pl")),
 }
 
+_MANUAL = "/usr/share/doc/bash/bashref.pdf"
+
+_OUTSIDE: dict[str, tuple[str, ...]] = {
+    "z3": ("/usr/bin/z3", str(SOURCES / "factors.smt2")),
+    "ghostscript": ("/usr/bin/gs", "-q", "-dBATCH", "-dNOPAUSE", "-sDEVICE=nullpage", _MANUAL),
+    "gcc": ("PATH=/usr/bin", "g++", "-O2", "-S", "-o", "/dev/null", str(SOURCES / "search_index.cpp")),
+}
+
+_HABITS: dict[str, tuple[str, ...]] = {
+    label: ("OPENBLAS_NUM_THREADS=1", "/usr/bin/python3", str(SOURCES / "habits.py"), name)
+    for label, name in {"pool": "pool", "numpy": "temporaries", "BytesIO": "bytes_io", "os.read": "short_reads"}.items()
+}
+
 WORKLOADS: dict[str, Callable[[Allocator], Sample]] = {
-    **{name: partial(_batch, command) for name, command in COMMANDS.items()},
+    **{name: partial(_batch, command) for name, command in (COMMANDS | _OUTSIDE | _HABITS).items()},
     SERVER: _serve,
+    "redis": databases.redis,
+    "postgresql": databases.postgresql,
+}
+
+BY_SUITE = {
+    "programs": [*COMMANDS, SERVER],
+    "defences": list(COMMANDS),
+    "outside": [*_OUTSIDE, "redis"],
+    "habits": [*_HABITS, "postgresql"],
 }
