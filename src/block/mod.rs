@@ -42,6 +42,7 @@ impl Form {
     const SIZED: u32 = 1 << 18;
     /// Part of a `realloc`, which only a report cares about.
     const MOVING: u32 = 1 << 19;
+    const BUCKET_SHIFT: u32 = 24;
 
     #[inline(always)]
     const fn new(kind: Kind, align: usize) -> Self {
@@ -118,6 +119,17 @@ impl Request {
     #[inline(always)]
     pub(crate) const fn moving(self) -> Self {
         Self { size: self.size, form: Form(self.form.0 | Form::MOVING) }
+    }
+
+    /// `bucket` is below the option `buckets`.
+    #[inline(always)]
+    pub(crate) const fn in_bucket(self, bucket: usize) -> Self {
+        Self { size: self.size, form: Form(self.form.0 | (bucket as u32) << Form::BUCKET_SHIFT) }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn bucket(self) -> usize {
+        (self.form.0 >> Form::BUCKET_SHIFT) as usize
     }
 
     pub(crate) const fn is_moving(self) -> bool {

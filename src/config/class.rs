@@ -5,7 +5,6 @@ use core::ops::RangeInclusive;
 use crate::block::{C_ALIGN, Request};
 use crate::options::Settings;
 use crate::secret::Canary;
-use crate::stats::MOST_CLASSES;
 use crate::sys::arch::{LONGEST_SHORT, SHORTEST};
 
 /// Offsets and sizes within a slot fit this many bits.
@@ -34,18 +33,27 @@ const SPARSE_SLOTS: RangeInclusive<usize> = 24 << 10..=256 << 10;
 /// Candidates that take more than this are shared by all threads.
 const THREAD_CANDIDATE_BYTES: usize = 256 << 10;
 
+/// Blocks up to this size are spread over buckets. Each bucket has its own copy of their classes.
+const BUCKETED: usize = 1024 + SKEW;
+
+/// The table has room for this many classes in a doubling, over all buckets.
+const MOST_STEPS: usize = 64;
+
+/// While any of a slot is kept for offsets, a block of this size or more has this many.
+const MANY_OFFSETS: (usize, usize) = (1000, 16);
+
 /// Names a class. Zero and those from `END` on name none, so the address map can use them for other owners.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ClassId(pub(crate) u8);
+pub(crate) struct ClassId(pub(crate) u16);
 
 impl ClassId {
     pub(crate) const NONE: Self = Self(0);
-    pub(crate) const END: u8 = 240;
-    pub(crate) const COUNT: usize = MOST_CLASSES;
+    pub(crate) const END: u16 = 496;
+    pub(crate) const COUNT: usize = 512;
 
     #[inline(always)]
     pub(crate) const fn index(self) -> usize {
-        self.0 as usize
+        self.0 as usize % Self::COUNT
     }
 }
 
@@ -131,6 +139,11 @@ impl Class {
         self.slot_size.slot()
     }
 
+    /// The slots that a magazine holds at most: its candidates, its ring and two batches of spares.
+    pub(crate) const fn most_cached(&self) -> u16 {
+        self.candidates + self.delay + 2 * self.batch as u16
+    }
+
     pub(crate) const fn capacity(&self) -> usize {
         self.capacity as usize
     }
@@ -150,6 +163,9 @@ pub(crate) struct Classes {
     /// Ordinary classes come first, from 1. Those for over-aligned blocks follow.
     first_aligned: usize,
     first_sparse: usize,
+    /// The copies of the first `bucketed` classes come last, for each bucket but the first.
+    first_copy: usize,
+    bucketed: usize,
     end: usize,
     by_size: [ClassId; TABLED / C_ALIGN + 1],
     table: [Class; ClassId::COUNT],
@@ -177,7 +193,18 @@ impl Classes {
         self.add_aligned(ALIGNED_SLOTS_FROM..=largest, COARSE_STEPS, ALIGNED_CANDIDATE_BYTES, settings);
         self.first_sparse = self.end;
         let (smallest, most) = SPARSE_SLOTS.into_inner();
-        self.add_aligned(smallest..=most.min(largest), COARSE_STEPS / 2, usize::MAX, settings);
+        self.add_aligned(
+            smallest..=most.min(2 * settings.large_above),
+            COARSE_STEPS / 2,
+            usize::MAX,
+            settings,
+        );
+        self.first_copy = self.end;
+        self.bucketed = self.by_size[units(BUCKETED)].index();
+        for copy in 0..self.bucketed * (settings.buckets - 1) {
+            let class = *self.get(ClassId((copy % self.bucketed + 1) as u16));
+            self.push(class.slot(), class.capacity(), class.candidates.into(), settings);
+        }
     }
 
     fn add_aligned(
@@ -198,6 +225,7 @@ impl Classes {
 
     fn add_ordinary(&mut self, settings: &Settings) {
         let (mut point, mut smallest) = (0, 0);
+        let steps = settings.class_steps.min(MOST_STEPS / settings.buckets);
         while smallest <= settings.large_above {
             let capacity = (point + SKEW).min(settings.large_above);
             // Rounding slack counts toward the reserve, which is met at the middle of the class.
@@ -205,6 +233,8 @@ impl Classes {
             // An offset costs 16 bytes and a candidate a whole slot, so big slots get their entropy from offsets.
             let cheap_candidates = (CHEAP_CANDIDATE_BYTES / capacity).max(settings.candidates);
             let offsets = (1usize << settings.entropy).div_ceil(cheap_candidates).max(settings.min_offsets);
+            let is_many = settings.offset_reserve > 0 && capacity >= MANY_OFFSETS.0;
+            let offsets = if is_many { offsets.max(MANY_OFFSETS.1) } else { offsets };
             let least = (capacity + Canary::LEN).next_multiple_of(C_ALIGN) + (offsets - 1) * C_ALIGN;
             let slot = ((reserved + C_ALIGN / 2) / C_ALIGN * C_ALIGN).max(least).max(SHORTEST);
             if slot >> SLOT_BITS != 0 {
@@ -221,12 +251,13 @@ impl Classes {
             if class.plain {
                 self.plain_below = smallest;
             }
-            point = next_on_grid(point, if point < TABLED { settings.class_steps } else { COARSE_STEPS });
+            point = next_on_grid(point, if point < TABLED { steps } else { COARSE_STEPS });
         }
     }
 
     fn push(&mut self, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Class {
-        let id = ClassId(self.end as u8);
+        let id = ClassId(self.end as u16);
+        debug_assert!(id.0 < ClassId::END);
         self.table[id.index()] = Class::new(id, slot, capacity, candidates, settings);
         self.end += 1;
         self.table[id.index()]
@@ -242,12 +273,28 @@ impl Classes {
         self.table.get(1..self.end).unwrap_or_default()
     }
 
+    /// The copy of an ordinary class that serves the request's bucket.
+    #[inline(always)]
+    fn in_bucket(&self, id: ClassId, request: Request) -> ClassId {
+        let copy = self.first_copy + request.bucket() * self.bucketed + id.index() - self.bucketed - 1;
+        if request.bucket() == 0 || id.index() > self.bucketed { id } else { ClassId(copy as u16) }
+    }
+
+    /// The classes that differ from `class` only in their bucket.
+    pub(crate) fn in_other_buckets(&self, class: &Class) -> impl Iterator<Item = &Class> + Clone + use<'_> {
+        let (own, bucketed) = (class.id.index(), self.bucketed.max(1));
+        let first = own.checked_sub(self.first_copy).map_or(own, |copy| copy % bucketed + 1);
+        let copies = (self.first_copy + first - 1..self.end).step_by(bucketed);
+        let others = core::iter::once(first).chain(copies).filter(move |&id| id != own && first <= bucketed);
+        others.map(|id| self.get(ClassId(id as u16)))
+    }
+
     /// The class for the commonest requests, which is plain.
     #[inline(always)]
     pub(crate) fn plain_for(&self, request: Request) -> Option<ClassId> {
         (request.size < self.plain_below && !request.is_over_aligned())
             // SAFETY: plain classes end far below `TABLED`.
-            .then(|| unsafe { *self.by_size.get_unchecked(units(request.size)) })
+            .then(|| self.in_bucket(unsafe { *self.by_size.get_unchecked(units(request.size)) }, request))
     }
 
     /// The class for any request, or nothing if it needs a large block.
@@ -258,7 +305,7 @@ impl Classes {
             return None;
         }
         if request.is_over_aligned() {
-            let aligned = self.table.get(self.first_aligned..self.end)?;
+            let aligned = self.table.get(self.first_aligned..self.first_copy)?;
             let first = aligned
                 .get(..self.first_sparse - self.first_aligned)?
                 .partition_point(|class| class.capacity() < size);
@@ -269,7 +316,7 @@ impl Classes {
             });
         }
         if let Some(&id) = self.by_size.get(units(size)) {
-            return Some(self.get(id));
+            return Some(self.get(self.in_bucket(id, request)));
         }
         let ordinary = self.table.get(1..self.first_aligned)?;
         ordinary.get(ordinary.partition_point(|class| class.capacity() < size))

@@ -7,7 +7,7 @@ mod tests;
 pub(crate) use class::{Class, ClassId, Classes, SLOT_BITS, SlotSize};
 
 use crate::options::{Profile, Settings};
-use crate::secret::Mac;
+use crate::secret::{Dice, Mac};
 use crate::sys::arch::{Cpu, Detected};
 use crate::sys::guard::Guards;
 use crate::sys::os::process;
@@ -21,6 +21,8 @@ pub(crate) struct Config {
     pub(crate) settings: Settings,
     pub(crate) cpu: Detected,
     pub(crate) page: usize,
+    /// Odd and secret, so that call sites share buckets differently in each process.
+    site_key: u64,
 }
 
 impl Config {
@@ -30,7 +32,7 @@ impl Config {
         let pages = guards.map_between_guards(align_up(size_of::<Self>(), page), page)?;
         let cpu = Detected::new(settings.portable);
         let config = pages.start as *mut Self;
-        // SAFETY: the pages are fresh, aligned and big enough. Zero bytes are valid for `classes`,
+        // SAFETY: the pages are fresh, aligned and big enough. Zero bytes are valid for `classes` and `site_key`,
         // and every other field is written before the reference is made.
         let config = unsafe {
             (&raw mut (*config).mac).write(Mac::from_seed(cpu, settings.seed));
@@ -39,6 +41,8 @@ impl Config {
             (&raw mut (*config).page).write(page);
             &mut *config
         };
+        // No block has this address, so the key is no canary.
+        config.site_key = config.mac.tag(cpu, [u64::MAX - 2, 0])[0] | 1;
         config.classes.fill(&config.settings);
         if !pages.hint(Hint::OmitFromCoreDumps) {
             guards.count_skipped();
@@ -59,6 +63,18 @@ impl Config {
     pub(crate) fn has_fast_path(&self) -> bool {
         let has_mode = matches!(self.settings.profile, Profile::Typed | Profile::Trap | Profile::Fuzz);
         !has_mode && self.cpu.native().is_some()
+    }
+
+    /// Whether they may do so without first finding their call site.
+    pub(crate) fn has_direct_path(&self) -> bool {
+        self.has_fast_path() && self.settings.buckets == 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn bucket_of(&self, site: u64) -> usize {
+        // Two rounds, since one leaves sites that differ in few bits in a fixed relation.
+        let mixed = site.wrapping_mul(self.site_key);
+        Dice::pair((mixed ^ mixed >> 32).wrapping_mul(self.site_key)).1.below(self.settings.buckets)
     }
 
     /// Whether a page holds anything but zeroes. One that does not may have no memory behind it.

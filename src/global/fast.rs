@@ -5,7 +5,7 @@
 
 #[cfg(not(ravelin_without = "typed"))]
 use super::typed;
-use super::{local, profile, slow};
+use super::{detour, local, profile, slow};
 use crate::block::{Claim, Context, Request, Resize, form};
 use crate::home::slab::Cache;
 use crate::sys::arch::{Native, native_code};
@@ -18,11 +18,14 @@ macro_rules! without_fast_cache {
 }
 
 macro_rules! without_sampling {
+    (try_resize $arguments:tt) => {
+        detour::try_resize $arguments
+    };
     ($function:ident $arguments:tt) => {
         match () {
             #[cfg(not(ravelin_without = "typed"))]
             () if typed::may_be_in_force() => typed::$function $arguments,
-            () => slow::$function $arguments,
+            () => detour::$function $arguments,
         }
     };
 }

@@ -134,7 +134,7 @@ extern "C" fn after_fork_in_child() {
     heap.space.diverge();
     owners::forget_all();
     // SAFETY: the reference ends with this statement.
-    if let Some(cache) = unsafe { local::existing_cache() } {
+    if let Some(cache) = unsafe { local::Visit::begin() }.cache() {
         cache.end_turn();
     }
     heap.hold_locks(Fork::After);

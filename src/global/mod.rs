@@ -2,6 +2,7 @@
 
 mod announce;
 mod background;
+mod detour;
 mod fast;
 mod fault;
 mod hook;
@@ -72,7 +73,8 @@ pub(crate) fn verify_in(heap: &Heap, operation: &str) -> usize {
 pub(crate) fn trim() -> bool {
     while let Some(heap) = started() {
         // SAFETY: the reference ends with the call.
-        match heap.trim(&mut Caller::with(unsafe { local::existing_cache() })) {
+        let outcome = heap.trim(&mut Caller::with(unsafe { local::Visit::begin() }.cache()));
+        match outcome {
             Ok(released) => return released,
             Err(violation) => raise(&violation, "trim()"),
         }

@@ -26,8 +26,11 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
         if request.kind() == Kind::Rust {
             background::start_once(heap);
         }
-        // SAFETY: the reference ends with the call.
-        match heap.allocate(&mut Caller { cache: unsafe { local::cache(heap, true) }, context }, request) {
+        // SAFETY: the visit ends before anything is reported.
+        let mut visit = unsafe { local::visit(heap, true) };
+        let outcome = heap.allocate(&mut Caller { cache: visit.cache(), context }, request);
+        drop(visit);
+        match outcome {
             Ok(address) => {
                 fault::watch(heap, address, false);
                 return address as *mut u8;
@@ -57,8 +60,11 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
     let outcome = match heap() {
         // SAFETY: passed on to the caller.
         Some(heap) if !heap.config.settings.enabled => return unsafe { substitute::free(address) },
-        // SAFETY: the reference ends with the call.
-        Some(heap) => heap.free(&mut Caller::with(unsafe { local::cache(heap, false) }), address, claim),
+        Some(heap) => {
+            // SAFETY: the visit ends with this block.
+            let mut visit = unsafe { local::visit(heap, false) };
+            heap.free(&mut Caller::with(visit.cache()), address, claim)
+        }
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {

@@ -3,7 +3,7 @@
 //! The functions in `native_code!` are safe to call with what `own_bins` gives.
 
 use super::{heap, local, slow, started};
-use crate::block::{Claim, Context, Request, Resize};
+use crate::block::{Claim, Context, Request};
 use crate::home::slab::Cache;
 use crate::home::slab::typed::Bins;
 use crate::sys::arch::frame::Frame;
@@ -18,7 +18,7 @@ use crate::unwind;
 unsafe fn own_bins() -> Option<(&'static mut Cache, &'static mut Bins)> {
     // SAFETY: passed on to the caller.
     unsafe {
-        let cache = local::existing_cache()?;
+        let cache = local::exclusive_cache()?;
         let bins = Bins::of(cache).filter(|bins| bins.is_native)?;
         Some((cache, bins))
     }
@@ -68,13 +68,6 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
     }
 }
 
-#[inline(never)]
-pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Option<Resize> {
-    // SAFETY: the reference ends with the call.
-    let quick = unsafe { own_bins().and_then(|(_, bins)| resize(address, claim, request, bins)) };
-    quick.or_else(|| slow::try_resize(address, claim, request))
-}
-
 native_code! {
     #[inline(never)]
     unsafe fn allocate_plain(request: Request, context: Context, cache: *mut Cache, bins: *mut Bins) -> *mut u8 {
@@ -114,11 +107,5 @@ native_code! {
                 slow::free(address, claim);
             }
         }
-    }
-
-    #[inline(never)]
-    unsafe fn resize(address: usize, claim: Claim, request: Request, bins: &Bins) -> Option<Resize> {
-        // SAFETY: see the module's note.
-        bins.try_resize(unsafe { Native::assume() }, address, claim, request)
     }
 }

@@ -5,3 +5,5 @@ mod homes;
 #[cfg(not(loom))]
 mod refusals;
 mod sequences;
+#[cfg(not(loom))]
+mod threads;

@@ -25,7 +25,7 @@ impl Edges {
         )
     }
 
-    fn after(self) -> Region {
+    pub(super) fn after(self) -> Region {
         self.bytes.from(self.block.end() - self.bytes.start())
     }
 

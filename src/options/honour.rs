@@ -57,6 +57,7 @@ impl Options {
             context_depth | context_limit | small_pool_blocks => {
                 (chosen != Profile::Typed, "it needs `profile=typed`")
             }
+            buckets if chosen == Profile::Typed => (true, "`profile=typed` keeps every call site apart"),
             fuzz_leaks | fuzz_fill => (chosen != Profile::Fuzz, "it needs `profile=fuzz`"),
             background if chosen == Profile::Trap => {
                 (true, "`profile=trap` must stop every thread by a signal, and that one takes none")

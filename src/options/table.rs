@@ -89,7 +89,7 @@ options! {
         Typed => Profile::Typed, Trap => Profile::Trap, Fuzz => Profile::Fuzz;
 
     /// Least bits of entropy in a new address, counting the choice of slot and of offset.
-    entropy: usize, Kind::Count(0, 12), Higher but Unchanged under Typed, 8, Lean => 5;
+    entropy: usize, Kind::Count(0, 12), Higher but Unchanged under Typed, 6, Lean => 5, Strict => 8;
     /// Least number of free slots that each allocation chooses from.
     candidates: usize, Kind::Count(1, 4096), Higher, 2, Strict => 256;
     /// Frees of its size that a freed slot waits for before it can be chosen again.
@@ -97,13 +97,15 @@ options! {
     /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
     delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 64 * KIB;
     /// Share of a slot, on average, that is kept for placing the block at a random offset.
-    offset_reserve: usize, Kind::Percent(0, 75), Higher but Unchanged under Typed, 25, Lean => 0, Strict => 50;
+    offset_reserve: usize, Kind::Percent(0, 75), Higher but Unchanged under Typed, 12, Lean => 0, Strict => 50;
     /// Least number of offsets that a block can have in its slot.
     min_offsets: usize, Kind::Count(1, 256), Higher but Unchanged under Typed, 2, Lean => 1, Strict => 4;
+    /// Sets of sub-bags that call sites are spread over, for blocks of up to 1 KiB. An address stays with its set.
+    buckets: usize, Kind::Count(1, 16), Higher, 1, Strict => 8;
     /// Other free slots that each allocation checks.
     neighbours: usize, Kind::Count(0, 64), Higher, 2;
-    /// Share of sub-bags that are followed by a guard page.
-    guard_rate: usize, Kind::Percent(0, 100), Higher, 10, Strict => 50;
+    /// Share of sub-bags that are followed by a guard page. Above half, sub-bags are also kept to 64 KiB.
+    guard_rate: usize, Kind::Percent(0, 100), Higher, 10, Strict => 100;
     /// Share of slots, chosen at random, that are never used, so that some overflows hit nothing.
     overprovision: usize, Kind::Percent(0, 75), Higher, 0;
     /// Put a keyed canary after each block, and check it and the slot's padding.
@@ -155,12 +157,12 @@ options! {
     fuzz_fill: usize, Kind::Count(0, 255), Either but Unchanged under Fuzz, 0xfa;
     /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
     retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB, Strict => 128 * MIB;
-    /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two.
+    /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two, and to 64 over all buckets.
     class_steps: usize, Kind::Count(4, 16), Unchanged, 8, Lean => 16, Strict => 4;
     /// Slots above this size are served from one shared cache instead of each thread's own.
     thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Unchanged, 32 << 10, Lean | Strict => 4 * KIB;
     /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
-    huge_pages: bool, Kind::Switch, Lower, true, Lean => false;
+    huge_pages: bool, Kind::Switch, Lower, true, Lean | Strict => false;
     /// Call `madvise`. Off suits seccomp filters that kill on it; free memory then stays resident.
     madvise: bool, Kind::Switch, Higher, true;
     /// Past `guard_mappings`, make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.

@@ -64,7 +64,7 @@ fn locked_options_can_only_be_strengthened() {
     assert!(settings.locked && settings.canary && !settings.huge_pages);
     assert_eq!(
         (settings.profile, settings.delay, settings.offset_reserve, settings.seed),
-        (Profile::Default, 100, 25, 0)
+        (Profile::Default, 100, 12, 0)
     );
     assert_eq!((settings.guard_rate, settings.large_above), (90, 64 << 10));
     assert!(complaints.contains("`canary` stays on"), "{complaints}");

@@ -46,7 +46,7 @@ impl Space {
         let guard = match guard_len {
             0 => Guard::Skipped,
             // SAFETY: just carved, and not part of `pages`.
-            _ => unsafe { self.guards.install(Pages::at(pages.end, guard_len)) },
+            _ => unsafe { self.guards.install_between_sub_bags(Pages::at(pages.end, guard_len)) },
         };
         self.map.assign(Pages::at(pages.end, guard_len), Entry::GUARD);
         Some(Extent { pages, guard_len, guard })

@@ -9,6 +9,8 @@ use crate::sys::pages::{Pages, align_down};
 /// The unit of ownership: the largest page size.
 pub(crate) const GRANULE: usize = 1 << 16;
 
+const CLASS_BITS: u32 = ClassId::COUNT.ilog2();
+
 const FANOUT: usize = 1 << 16;
 const LEAF_SPAN: usize = GRANULE * FANOUT;
 
@@ -17,7 +19,7 @@ pub(super) type Root = [AtomicPtr<Leaf>; FANOUT];
 
 /// Who answers for an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(u16)]
 pub(crate) enum Owner {
     Nobody,
     /// It stands in the map as the number of a size class.
@@ -51,17 +53,17 @@ impl Entry {
 
     #[inline(always)]
     pub(crate) const fn owner(self) -> Owner {
-        match self.0 as u8 {
+        match self.class().0 {
             1..ClassId::END => Owner::Slab,
-            // SAFETY: any other low byte came from an `Owner`, in `new`.
-            other => unsafe { core::mem::transmute::<u8, Owner>(other) },
+            // SAFETY: any other number came from an `Owner`, in `new`.
+            other => unsafe { core::mem::transmute::<u16, Owner>(other) },
         }
     }
 
     /// The size class of a sub-bag. For any other owner it names a row of zeroes in the class table.
     #[inline(always)]
     pub(crate) const fn class(self) -> ClassId {
-        ClassId(self.0 as u8)
+        ClassId((self.0 % ClassId::COUNT as u64) as u16)
     }
 
     #[inline(always)]
@@ -69,10 +71,10 @@ impl Entry {
         (self.0 >> 16) as usize
     }
 
-    /// Where the range of `address` starts, if it has at most 256 granules.
+    /// Where the range of `address` starts, if it has at most 128 granules.
     #[inline(always)]
     pub(crate) const fn range_start(self, address: usize) -> usize {
-        align_down(address, GRANULE) - (self.0 >> 8 & 0xff) as usize * GRANULE
+        align_down(address, GRANULE) - (self.0 as u16 >> CLASS_BITS) as usize * GRANULE
     }
 }
 
@@ -110,7 +112,7 @@ impl Map {
         for (index, address) in (pages.start..pages.end).step_by(GRANULE).enumerate() {
             if let Some(place) = self.place(address) {
                 place.store(
-                    if entry == Entry::NONE { 0 } else { entry.0 | u64::from(index as u8) << 8 },
+                    if entry == Entry::NONE { 0 } else { entry.0 | u64::from((index as u16) << CLASS_BITS) },
                     Release,
                 );
             }

@@ -6,8 +6,8 @@ mod extent;
 mod ledger;
 mod map;
 
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use arena::Arena;
 pub(crate) use cards::{CARD_BYTES, Card};
@@ -32,7 +32,6 @@ pub(crate) struct Space {
     pub(crate) guards: Guards,
     pub(crate) cards: Mutex<cards::Cards>,
     seeds: Seeds,
-    generation: AtomicU32,
     mapped: AtomicUsize,
     unassigned: Mutex<Unassigned>,
     arena: Mutex<Arena>,
@@ -57,7 +56,6 @@ impl Space {
                 guards,
                 cards: Mutex::default(),
                 seeds: Seeds::default(),
-                generation: AtomicU32::new(0),
                 mapped: AtomicUsize::new(0),
                 unassigned: Mutex::default(),
                 arena: Mutex::new(arena),
@@ -145,12 +143,6 @@ impl Space {
     /// Makes a forked child's choices differ from its parent's and its siblings'.
     pub(crate) fn diverge(&self) {
         self.seeds.diverge(self.config.cpu, &self.config.mac);
-        self.generation.fetch_add(1, Relaxed);
-    }
-
-    /// The number of forks between the heap's first process and this one.
-    pub(crate) fn generation(&self) -> u32 {
-        self.generation.load(Relaxed)
     }
 
     pub(crate) fn hold_locks(&self, fork: Fork) {

@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-/// No heap has more size classes.
-pub(crate) const MOST_CLASSES: usize = 256;
+/// No heap has more sizes of slot.
+const MOST_CLASSES: usize = 256;
 
 /// The live blocks in slots of one size, from [`Stats::classes`](super::Stats::classes).
 ///
@@ -28,7 +28,7 @@ pub struct ClassStats {
     pub live_bytes: usize,
 }
 
-/// Sorted by slot size. Classes that differ only in alignment share a row.
+/// Sorted by slot size. Classes that differ only in alignment or bucket share a row.
 #[derive(Clone)]
 pub(crate) struct Classes {
     rows: [ClassStats; MOST_CLASSES],

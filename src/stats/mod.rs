@@ -4,7 +4,6 @@ mod classes;
 
 pub use classes::ClassStats;
 use classes::Classes;
-pub(crate) use classes::MOST_CLASSES;
 
 /// A snapshot of the heap, from [`stats`](crate::stats()).
 ///

@@ -29,6 +29,7 @@ pub(crate) enum Guard {
 pub(crate) struct Guards {
     markers: AtomicU8,
     spare_mappings: AtomicUsize,
+    half_budget: usize,
     placed: AtomicUsize,
     pub(crate) skipped: AtomicUsize,
 }
@@ -38,6 +39,7 @@ impl Guards {
         Self {
             markers: AtomicU8::new(if use_markers { UNTRIED } else { ABSENT }),
             spare_mappings: AtomicUsize::new(spare_mappings),
+            half_budget: spare_mappings / 2,
             placed: AtomicUsize::new(0),
             skipped: AtomicUsize::new(0),
         }
@@ -50,6 +52,26 @@ impl Guards {
     pub(crate) unsafe fn install(&self, pages: Pages) -> Guard {
         // SAFETY: passed on to the caller.
         unsafe { self.place(pages, true) }
+    }
+
+    /// The same, but where markers work it leaves half of the budget to large blocks.
+    ///
+    /// # Safety
+    /// As for [`Self::install`].
+    pub(crate) unsafe fn install_between_sub_bags(&self, pages: Pages) -> Guard {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.spare_mappings.load(Relaxed) <= self.half_budget && self.mark(pages) {
+                self.count_placed(1);
+                return Guard::Marker;
+            }
+            self.install(pages)
+        }
+    }
+
+    /// Whether guards are too plentiful to be saved up.
+    pub(crate) fn can_be_dense(&self) -> bool {
+        self.uses_markers() || self.spare_mappings.load(Relaxed) > self.half_budget
     }
 
     /// Maps `len` bytes for metadata, for good. These few guards are outside the budget.

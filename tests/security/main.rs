@@ -10,6 +10,7 @@ mod options;
 mod patterns;
 mod placement;
 mod reports;
+mod reuse;
 mod rust_bugs;
 #[path = "../../examples/odds/survey.rs"]
 #[allow(dead_code, reason = "the example uses the rest")]

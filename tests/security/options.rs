@@ -20,10 +20,10 @@ fn locked_options_can_be_strengthened_but_not_weakened() {
             .assert_report("the program locks its options")
             .assert_says("ravelin: heap overflow");
     }
-    overflow_with("profile=strict,locked", "profile=default,guard_rate=90,help")
+    overflow_with("profile=strict,locked", "profile=default,delay=90,help")
         .assert_says("  profile=strict  ")
         .assert_says("  check_kind=on  ")
-        .assert_says("  guard_rate=90%  ");
+        .assert_says("  delay=90  ");
 }
 
 #[test]

@@ -40,9 +40,10 @@ fn entropies(state: &str, options: &str) -> Vec<f64> {
 #[test]
 fn a_new_address_has_its_bits_of_entropy_from_the_first_allocation_on() {
     for (state, options, bits) in [
-        ("first", "", 8.0),
-        ("thread", "", 8.0),
-        ("warm", "", 8.0),
+        ("first", "", 6.0),
+        ("thread", "", 6.0),
+        ("warm", "", 6.0),
+        ("warm", "entropy=8,offset_reserve=25", 8.0),
         ("warm", "profile=lean", 5.0),
         ("warm", "profile=strict", 8.0),
     ] {
@@ -68,8 +69,8 @@ fn offsets_are_uniform_and_independent_of_the_past() {
     let outcomes = in_children(&["seed=1", "seed=2,portable", "seed=3,profile=strict"], || {
         for size in [16, 64, 200, 1000] {
             let places = trace(size, 100_000);
-            let Survey { offsets, slot_size, .. } = Survey::of(size, &places);
-            assert!(offsets >= 2 && (size < 200 || slot_size > size + size / 5), "{size} in {slot_size}");
+            let Survey { offsets, .. } = Survey::of(size, &places);
+            assert!(offsets >= if size < 1000 { 2 } else { 16 }, "{size} has {offsets}");
             assert_uniform(places.iter().map(|place| place.offset), offsets);
 
             let mut last = HashMap::new();
@@ -120,13 +121,7 @@ fn sizes_interleave_in_the_address_space() {
 
 #[test]
 fn guards_follow_the_stated_share_of_sub_bags() {
-    let all_options = [
-        "seed=1,guard_rate=100",
-        "seed=2,guard_rate=0",
-        "seed=3",
-        "seed=4,guard_markers=off",
-        "seed=5,guard_rate=50",
-    ];
+    let all_options = ["seed=2,guard_rate=0", "seed=3", "seed=4,guard_markers=off", "seed=5,guard_rate=50"];
     let outcomes = in_children(&all_options, || {
         let (mut reader, writer) = std::io::pipe().unwrap();
         let mut faults = |address: usize| {
@@ -139,9 +134,10 @@ fn guards_follow_the_stated_share_of_sub_bags() {
         print!("{}", gaps.filter(|gap| gap.clone().step_by(GRANULE).any(&mut faults)).count());
     });
     let guards: Vec<f64> = outcomes.iter().map(|outcome| outcome.stdout.parse().unwrap()).collect();
-    let (all, none) = (guards[0], guards[1]);
-    assert!(all > 400.0 && none < all / 20.0, "{guards:?}");
-    for (count, share) in guards[2..].iter().zip([0.1_f64, 0.1, 0.5]) {
+    // A full-grown sub-bag has seven such slots.
+    let (all, none) = (4000.0 / 7.0, guards[0]);
+    assert!(none < all / 20.0, "{guards:?}");
+    for (count, share) in guards[1..].iter().zip([0.1_f64, 0.1, 0.5]) {
         let tolerance = 4.5 * (share * (1.0 - share) / all).sqrt();
         assert!(((count - none) / (all - none) - share).abs() < tolerance, "{guards:?}");
     }

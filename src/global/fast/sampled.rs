@@ -5,7 +5,7 @@ use crate::block::{Claim, Context, Request, Resize};
 use crate::global::profile::{Samples, samples};
 #[cfg(not(ravelin_without = "typed"))]
 use crate::global::typed;
-use crate::global::{local, slow};
+use crate::global::{detour, local, slow};
 use crate::home::slab::Cache;
 use crate::sys::arch::frame::Frame;
 
@@ -16,7 +16,7 @@ use crate::sys::arch::frame::Frame;
 #[inline(always)]
 unsafe fn fast_cache(samples: &Samples) -> Option<&'static mut Cache> {
     // SAFETY: passed on to the caller.
-    unsafe { local::existing_cache() }.filter(|_| samples.has_fast_path)
+    unsafe { local::exclusive_cache() }.filter(|_| samples.has_fast_path)
 }
 
 #[inline(never)]
@@ -37,8 +37,12 @@ fn allocate_here(request: Request, context: Context) -> *mut u8 {
         // SAFETY: see `fast_cache`.
         Some(cache) => unsafe { allocate_cached(request, cache) },
         #[cfg(not(ravelin_without = "typed"))]
-        None if context == Context::UNKNOWN => typed::allocate_above(Frame::here(), request),
-        None => without_sampling!(allocate_in(request, context)),
+        None if typed::may_be_in_force() && context == Context::UNKNOWN => {
+            typed::allocate_above(Frame::here(), request)
+        }
+        #[cfg(not(ravelin_without = "typed"))]
+        None if typed::may_be_in_force() => typed::allocate_in(request, context),
+        None => detour::allocate_above(Frame::here, request, context),
     };
     if samples.is_chosen(block as usize, request.size) && !block.is_null() {
         samples.add(block as usize, request.size, Frame::here());

@@ -80,7 +80,7 @@ impl Samples {
         let store = Mutex::new(Store { chunks, made: 0, unused: 0, has_warned: false });
         Some(heap.space.keep(Self {
             heap,
-            has_fast_path: heap.config.has_fast_path(),
+            has_fast_path: heap.config.has_direct_path(),
             odds,
             buckets,
             store,

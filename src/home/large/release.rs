@@ -4,6 +4,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::record::Record;
 use super::{Large, clear};
+use crate::secret::Canary;
+use crate::sys::arch::Cpu;
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages};
 
 /// Freed blocks earn new ones at most this much in huge pages, or else their own size.
@@ -40,6 +42,8 @@ impl Large {
     /// Wipes and closes a mapping and adds it to the stock, which holds `retained` bytes. Returns whether it did.
     fn shelve(&self, record: &'static Record, retained: usize) -> bool {
         let (config, mapping) = (self.space.config, record.mapping.get());
+        // The canary is no sign that the program used the block's end.
+        config.cpu.wipe(record.edges().after().before(Canary::LEN));
         let kept = clear::wipe_used(config, record.edges().bytes);
         if kept == mapping.open.len() {
             record.warm_end.set(record.warm_end.get().max(mapping.open.end));

@@ -9,15 +9,17 @@ mod retention;
 pub(crate) mod typed;
 
 use bag::{Bags, SlotOps};
-pub(crate) use cache::{Cache, Caches};
+pub(crate) use cache::{Cache, Caches, Lease};
 use retention::Retention;
 
 use super::{Caller, Home};
 use crate::block::{Claim, Lookup, Request, Resize};
+use crate::config::Class;
 use crate::options::Profile;
 use crate::report::{Failure, Violation};
 use crate::space::{Entry, Space};
 use crate::stats::{ClassStats, Stats};
+use crate::sys::arch::Cpu;
 use crate::sys::lock::Fork;
 
 /// Growing blocks from this size on get mappings.
@@ -48,6 +50,20 @@ impl Slab {
         self.caches.bags.ops(self.space.config.classes.get(entry.class()))
     }
 
+    /// Resizes a block where it is or says that it must move, unless anything is unusual.
+    #[inline(always)]
+    pub(crate) fn quick_resize(
+        &self,
+        cpu: impl Cpu,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Option<Resize> {
+        let (config, entry) = (self.space.config, self.space.map.entry(address));
+        SlotOps::new(cpu, config, config.classes.get(entry.class()))
+            .quick_resize(entry, address, claim, request)
+    }
+
     /// A growing block is copied and leaves a resident slot behind in every class that it passes. In a mapping
     /// it stays, but a mapping's addresses would not stay with one context.
     fn prefers_mapping(&self, request: Request) -> bool {
@@ -59,14 +75,18 @@ impl Slab {
 
     fn after_free(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
         self.retention.after_free(self.caches)?;
-        self.keep_house(caller)
+        // With buckets, a turn needs an allocation's class.
+        if self.space.config.settings.buckets > 1 { Ok(()) } else { self.keep_house(caller, None) }
     }
 
-    /// Gives the caller its turn of patrolling and ageing, if that is due.
-    fn keep_house(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
+    /// Gives the caller its turn of patrolling and ageing, if that is due. It wants a block of `class`.
+    fn keep_house(&self, caller: &mut Caller<'_>, class: Option<&Class>) -> Result<(), Violation> {
         let Some(cache) = caller.cache.as_deref_mut() else { return Ok(()) };
         if !self.caches.take_turn(cache)? {
             return Ok(());
+        }
+        if let Some(class) = class.filter(|_| self.space.config.settings.buckets > 1) {
+            self.caches.patrol_other_buckets(cache, class)?;
         }
         #[cfg(not(ravelin_without = "typed"))]
         if let Some(typed) = self.typed {
@@ -78,9 +98,9 @@ impl Slab {
 
 impl Home for Slab {
     fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
-        self.keep_house(caller)?;
-        let (config, cache) = (self.space.config, caller.cache.as_deref_mut());
-        let class = config.classes.choose(request, &config.settings);
+        let class = self.space.config.classes.choose(request, &self.space.config.settings);
+        self.keep_house(caller, class)?;
+        let cache = caller.cache.as_deref_mut();
         let Some(class) = class.filter(|_| !self.prefers_mapping(request)) else {
             // A request beyond the heap's size may be for addresses only, or may fail.
             self.retention.before_growth(self.caches, request.size.min(self.space.ledger.idle()))?;

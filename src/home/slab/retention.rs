@@ -64,13 +64,16 @@ impl Retention {
     }
 
     /// After a peak: keeps what the `retain` option allows, or half of what is in use.
+    ///
+    /// What regret keeps beyond that is offered to the system, since the program may now rest for good.
     pub(crate) fn after_free(&self, caches: &Caches) -> Result<(), Violation> {
         let (bags, ledger) = (&caches.bags, &caches.bags.space.ledger);
+        let firm = bags.space.config.settings.retain.max(ledger.held() / 2);
         // Growth in another class looks like regret too, so it may not keep more than the peak needed.
         let regret = || self.regret.load(Relaxed).min(ledger.peak().saturating_sub(ledger.held()));
-        let allowance = || bags.space.config.settings.retain.max(ledger.held() / 2).max(regret());
+        let allowance = || firm.max(regret());
         if ledger.idle() <= allowance() {
-            return Ok(());
+            return if bags.warm() > firm { bags.offer_down_to(firm - firm / 16) } else { Ok(()) };
         }
         let Some(mut history) = self.history.try_lock() else { return Ok(()) };
         let needed_again = history.purged.min(bags.warmed() - history.warmed_at_purge);

@@ -19,6 +19,12 @@ const AWAITED: u32 = 2;
 /// About the length of one batch transfer, which is what a waiter usually waits for.
 const SPINS: u32 = if cfg!(loom) { 1 } else { 100 };
 
+#[cfg(test)]
+std::thread_local! {
+    /// How often this thread has tried to take any lock.
+    pub(crate) static ATTEMPTS: core::cell::Cell<usize> = const { core::cell::Cell::new(0) };
+}
+
 pub(crate) struct Lock {
     state: AtomicU32,
     /// The forking thread is inside the lock that it froze.
@@ -63,7 +69,14 @@ unsafe impl RawMutex for Lock {
 
     #[inline]
     fn try_lock(&self) -> bool {
+        #[cfg(test)]
+        ATTEMPTS.set(ATTEMPTS.get() + 1);
         self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+    }
+
+    #[inline]
+    fn is_locked(&self) -> bool {
+        self.state.load(Relaxed) != FREE
     }
 
     #[inline]

@@ -18,7 +18,10 @@ __attribute__((weak)) size_t ravelin_verify(void);
 enum { CANARY = 8, SMALLEST_PAGE = 4096, MOST = 20000 };
 static long size, alignment, number;
 
-static char *allocate(long bytes) { return alignment > 16 ? aligned_alloc(alignment, bytes) : malloc(bytes); }
+static char *from_one_site(long bytes) { return alignment > 16 ? aligned_alloc(alignment, bytes) : malloc(bytes); }
+
+// Two calls make a call site, so all blocks are in one bucket, and can take each other's slots.
+static char *allocate(long bytes) { return from_one_site(bytes); }
 
 // A large block's padding can be empty, and a write there would fault instead.
 static int is_at_page_edge(const char *p) { return (uintptr_t)p % SMALLEST_PAGE < 32; }

@@ -4,6 +4,13 @@ use core::cell::Cell;
 
 use super::sub_bag::{LANES, Lane, List, Lists, PrivateLane, SubBag};
 
+/// Picks one of a lane's lists.
+pub(super) type Tier = fn(&Lists) -> &List;
+
+pub(super) const WARM: Tier = |lists| &lists.warm;
+pub(super) const OFFERED: Tier = |lists| &lists.offered;
+const COLD: Tier = |lists| &lists.cold;
+
 /// The cells belong to whoever holds the lock of the class's bag. All zero bytes are empty lanes.
 pub(super) struct Lanes {
     shared: [Lists; LANES],
@@ -29,10 +36,11 @@ impl Lanes {
     /// Moves a sub-bag to the list that its state calls for, in `lane`.
     pub(super) fn file(&'static self, sub_bag: &'static SubBag, lane: Lane) {
         sub_bag.lane.set(lane);
-        sub_bag.move_to(match (sub_bag.warm.count(), sub_bag.cold.count()) {
+        sub_bag.move_to(match sub_bag.free_sets().map(|set| set.count()) {
             _ if sub_bag.extent.get().pages.is_empty() => Some(&self.vacant),
-            (0, 0) => None,
-            (0, _) => Some(&self.lists(lane).cold),
+            [0, 0, 0] => None,
+            [0, 0, _] => Some(&self.lists(lane).cold),
+            [0, _, _] => Some(&self.lists(lane).offered),
             _ => Some(&self.lists(lane).warm),
         });
     }
@@ -41,27 +49,28 @@ impl Lanes {
     pub(super) fn best_for(&'static self, lane: Lane) -> Option<&'static SubBag> {
         let (own, others) =
             (self.lists(lane), if let Lane::Shared(_) = lane { &self.shared[..] } else { &[] });
-        let spare = |list: fn(&Lists) -> &List| others.iter().find_map(|lists| list(lists).spare());
-        let warm = own.warm.front().or_else(|| spare(|lists| &lists.warm));
-        warm.or(own.cold.front()).or_else(|| spare(|lists| &lists.cold))
+        let best =
+            |tier: Tier| tier(own).front().or_else(|| others.iter().find_map(|lists| tier(lists).spare()));
+        best(WARM).or_else(|| best(OFFERED)).or_else(|| best(COLD))
     }
 
     /// Any sub-bag of a shared lane with a free slot, for when no new one can be had.
     pub(super) fn any(&self) -> Option<&'static SubBag> {
-        self.shared.iter().find_map(|lists| lists.warm.front().or(lists.cold.front()))
+        self.shared.iter().find_map(|lists| [WARM, OFFERED, COLD].iter().find_map(|tier| tier(lists).front()))
     }
 
-    pub(super) fn oldest_warm(&self) -> Option<&'static SubBag> {
-        let shared = self.shared.iter().filter_map(|lists| lists.warm.oldest());
-        shared.max_by_key(|sub_bag| sub_bag.warm.count()).or_else(|| self.next_private_warm())
+    /// The sub-bag in `tier` whose pages should go first.
+    pub(super) fn to_release(&self, tier: Tier) -> Option<&'static SubBag> {
+        let shared = self.shared.iter().filter_map(|lists| tier(lists).to_release());
+        shared.max_by_key(|sub_bag| sub_bag.warm.count()).or_else(|| self.next_private(tier))
     }
 
     /// There may be thousands of private lanes, so the search goes on from where it stopped.
-    fn next_private_warm(&self) -> Option<&'static SubBag> {
+    fn next_private(&self, tier: Tier) -> Option<&'static SubBag> {
         let from =
             |first: Option<&'static PrivateLane>| core::iter::successors(first, |lane| lane.older.get());
         let mut lanes = from(self.purged.get()).chain(from(self.private.get()));
-        let (lane, sub_bag) = lanes.find_map(|lane| Some((lane, lane.lists.warm.oldest()?)))?;
+        let (lane, sub_bag) = lanes.find_map(|lane| Some((lane, tier(&lane.lists).to_release()?)))?;
         self.purged.set(Some(lane));
         Some(sub_bag)
     }

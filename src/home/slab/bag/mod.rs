@@ -18,8 +18,8 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use lanes::Lanes;
 pub(crate) use slot::{STRIPE, Slot, SlotOps};
+use sub_bag::{Idle, LEAD, SubBag};
 pub(crate) use sub_bag::{LANES, Lane, PrivateLane};
-use sub_bag::{LEAD, SubBag};
 
 use word::Word;
 
@@ -31,6 +31,9 @@ use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_down, align_up};
 /// Sub-bags grow with their class up to this size, or else to a few slots.
 const USUAL_SUB_BAG: usize = 256 << 10;
 const SLOTS_IN_BIG_SUB_BAG: usize = 4;
+
+/// Above this `guard_rate`, sub-bags stay one granule long while guards can be had for them.
+const DENSE_GUARD_RATE: usize = 50;
 
 /// Blocks in slots up to this size touch nearly every page, so memory given early is not wasted.
 const DENSE_SLOT: usize = 8 << 10;
@@ -48,8 +51,9 @@ struct Bag {
     lanes: Lanes,
     /// The head of a list that only grows, and can be read without the lock.
     newest: AtomicPtr<SubBag>,
-    /// The number of warm slots. Written under the lock.
+    /// The numbers of warm and of offered slots. Written under the lock.
     warm: AtomicUsize,
+    offered: AtomicUsize,
 }
 
 struct BagState {
@@ -57,6 +61,8 @@ struct BagState {
     bytes: usize,
     /// Where the patrol goes on: a sub-bag and an offset into its slots.
     patrolled: (Option<&'static SubBag>, usize),
+    /// Zero, or an array that a magazine has left. Its first word leads to the next.
+    spare_array: usize,
 }
 
 impl BagState {
@@ -78,12 +84,15 @@ pub(crate) struct Bags {
     bags: &'static [Bag; ClassId::COUNT],
     /// Bytes of cold slots ever given out.
     warmed: AtomicUsize,
+    /// The part of the idle bytes that the system may take.
+    offered: AtomicUsize,
 }
 
 impl Bags {
     pub(crate) fn new(space: &'static Space) -> Option<Self> {
+        let (warmed, offered) = Default::default();
         // SAFETY: zero bytes are empty bags.
-        Some(Self { space, bags: unsafe { space.zeroed() }?, warmed: AtomicUsize::new(0) })
+        Some(Self { space, bags: unsafe { space.zeroed() }?, warmed, offered })
     }
 
     fn bag(&self, class: &Class) -> &'static Bag {
@@ -105,26 +114,28 @@ impl Bags {
         soon: bool,
     ) -> usize {
         let bag = self.bag(class);
-        let (mut missing, mut warm, mut fresh) = (slots.len(), 0, Pages::default());
+        let (mut missing, mut cold, mut fresh) = (slots.len(), 0, Pages::default());
         let mut state = bag.state.lock();
         let (page, ahead) = (self.space.config.page, (state.bytes_behind(lane) / 16).min(MOST_AHEAD));
         while missing > 0 {
             let found = bag.lanes.best_for(lane).or_else(|| self.grow(class, &mut state, lane));
             let Some(sub_bag) = found.or_else(|| bag.lanes.any()) else { break };
-            let is_warm = sub_bag.warm.count() > 0;
+            let idle = sub_bag.idle();
+            let Some(set) = sub_bag.free_sets().into_iter().find(|set| set.count() > 0) else { break };
             let (before, first) = (missing, sub_bag.slot(0));
             let (slot_len, word_len) = (class.slot(), Word::bytes(class.narrow));
             let mut places = slots.get_mut(..missing).unwrap_or_default().iter_mut().rev();
-            let taken = if is_warm { &sub_bag.warm } else { &sub_bag.cold }.take_lowest(missing, |index| {
+            let taken = set.take_lowest(missing, |index| {
                 let slot =
                     Slot { start: first.start + index * slot_len, word: first.word + index * word_len };
                 places.next().map(|place| place.write(slot));
             });
             missing = places.len();
-            bag.lanes.file(sub_bag, lane);
-            if is_warm {
-                warm += before - missing;
-            } else if soon && class.slot() <= DENSE_SLOT {
+            self.refile(sub_bag, idle, lane);
+            if idle.warm + idle.offered == 0 {
+                cold += before - missing;
+            }
+            if idle.warm == 0 && soon && class.slot() <= DENSE_SLOT {
                 let pages =
                     Pages::around(sub_bag.slot(taken.start).start, sub_bag.slot(taken.end).start, page);
                 let earlier =
@@ -132,10 +143,8 @@ impl Bags {
                 populate(earlier);
             }
         }
-        self.remove_warm(class, warm);
         drop(state);
 
-        let cold = slots.len() - missing - warm;
         if cold > 0 {
             self.warmed.fetch_add(cold * class.slot(), Relaxed);
         }
@@ -164,13 +173,39 @@ impl Bags {
         self.space.ledger.add_idle(slots.len() * class.slot());
     }
 
-    /// The caller holds the bag's lock.
-    fn remove_warm(&self, class: &Class, count: usize) {
-        if count > 0 {
-            let warm = &self.bag(class).warm;
-            warm.store(warm.load(Relaxed) - count, Relaxed);
-            self.space.ledger.remove_idle(count * class.slot());
+    /// Brings the lists and the totals up to date with a sub-bag that had `before` idle. The caller holds the lock.
+    fn refile(&self, sub_bag: &'static SubBag, before: Idle, lane: Lane) {
+        let (bag, slot, now) = (self.bag(sub_bag.class), sub_bag.class.slot(), sub_bag.idle());
+        bag.lanes.file(sub_bag, lane);
+        bag.warm.store(bag.warm.load(Relaxed) + now.warm - before.warm, Relaxed);
+        if now.offered != before.offered {
+            bag.offered.store(bag.offered.load(Relaxed) + now.offered - before.offered, Relaxed);
+            self.offered.fetch_add((now.offered * slot).wrapping_sub(before.offered * slot), Relaxed);
         }
+        let gone = before.warm + before.offered - now.warm - now.offered;
+        if gone > 0 {
+            self.space.ledger.remove_idle(gone * slot);
+        }
+    }
+
+    /// Room for the `len` slots that a magazine of `class` can hold, which is the same for all of them.
+    pub(crate) fn take_array(&self, class: &Class, len: usize) -> Option<*mut Slot> {
+        let mut state = self.bag(class).state.lock();
+        if state.spare_array == 0 {
+            return Some(self.space.metadata_bytes(len * size_of::<Slot>())? as *mut Slot);
+        }
+        let array = state.spare_array as *mut Slot;
+        // SAFETY: `recycle_array` wrote the link, and the array has been the bag's since.
+        state.spare_array = unsafe { array.cast::<usize>().read() };
+        Some(array)
+    }
+
+    /// # Safety
+    /// The array came from [`Self::take_array`] for this class, and is not used again.
+    pub(crate) unsafe fn recycle_array(&self, class: &Class, array: *mut Slot) {
+        let mut state = self.bag(class).state.lock();
+        // SAFETY: passed on to the caller.
+        unsafe { array.cast::<usize>().write(core::mem::replace(&mut state.spare_array, array as usize)) };
     }
 
     /// Adds a sub-bag, which has at least one free slot.
@@ -183,9 +218,15 @@ impl Bags {
         let sub_bag = match bag.lanes.vacant.front() {
             Some(vacant) => vacant,
             None => {
-                let usual = (bytes / 2).min(USUAL_SUB_BAG.max(SLOTS_IN_BIG_SUB_BAG * class.slot()));
-                let len = align_up(LEAD + class.slot() * (usual / class.slot()).max(1), GRANULE);
-                let len = if huge && bytes >= HUGE_FROM { HUGE_PAGE } else { len };
+                let is_dense = settings.guard_rate > DENSE_GUARD_RATE && space.guards.can_be_dense();
+                let most = if is_dense {
+                    GRANULE - LEAD
+                } else {
+                    USUAL_SUB_BAG.max(SLOTS_IN_BIG_SUB_BAG * class.slot())
+                };
+                let len =
+                    align_up(LEAD + class.slot() * ((bytes / 2).min(most) / class.slot()).max(1), GRANULE);
+                let len = if huge && !is_dense && bytes >= HUGE_FROM { HUGE_PAGE } else { len };
                 let sub_bag = SubBag::new(space, class, len, bag.sub_bags().next())?;
                 bag.newest.store(core::ptr::from_ref(sub_bag).cast_mut(), Release);
                 bag.lanes.file(sub_bag, lane);
@@ -218,6 +259,11 @@ impl Bags {
     /// Bytes of slots ever given out that may have needed new memory.
     pub(crate) fn warmed(&self) -> usize {
         self.warmed.load(Relaxed)
+    }
+
+    /// The idle bytes that the system cannot take by itself.
+    pub(crate) fn warm(&self) -> usize {
+        self.space.ledger.idle().saturating_sub(self.offered.load(Relaxed))
     }
 
     pub(crate) fn hold_locks(&self, fork: Fork) {

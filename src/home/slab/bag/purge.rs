@@ -2,6 +2,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::bitmap::Bitmap;
+use super::lanes::{OFFERED, WARM};
 use super::sub_bag::SubBag;
 use super::word::State;
 use super::{Bags, Slot, SlotOps};
@@ -10,24 +12,43 @@ use crate::sys::arch::Cpu;
 use crate::sys::pages::{Pages, align_down, align_up};
 use crate::sys::region::Region;
 
+/// How pages are given up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Release {
+    /// They go at once.
+    Purge,
+    /// They go when the system is short of memory, and until then cost no fault to use again.
+    Offer,
+}
+
 impl Bags {
-    /// Purges until at most `idle` bytes are warm, taking from the class that has most.
+    /// Purges until at most `idle` bytes of free slots have memory.
     pub(crate) fn purge_down_to(&self, idle: usize) -> Result<(), Violation> {
-        let classes = self.space.config.classes.all();
-        // Other threads may free as fast as this one purges.
-        let mut left = self.space.ledger.idle().saturating_sub(idle);
+        self.release(self.space.ledger.idle().saturating_sub(idle), Release::Purge)
+    }
+
+    /// Offers memory to the system until at most `warm` bytes are out of its reach.
+    pub(crate) fn offer_down_to(&self, warm: usize) -> Result<(), Violation> {
+        self.release(self.warm().saturating_sub(warm), Release::Offer)
+    }
+
+    /// Takes from the class that has most. The amount is fixed, since other threads may free as fast.
+    fn release(&self, mut left: usize, how: Release) -> Result<(), Violation> {
+        let offered = |bag: &super::Bag| if how == Release::Purge { bag.offered.load(Relaxed) } else { 0 };
         while left > 0 {
-            let fullest =
-                classes.iter().max_by_key(|class| self.bag(class).warm.load(Relaxed) * class.slot());
-            let Some(class) = fullest else { break };
-            let _state = self.bag(class).state.lock();
-            let Some(sub_bag) = self.bag(class).lanes.oldest_warm() else { break };
-            let warm = sub_bag.warm.count();
-            let outcome = self.ops(class).purge(sub_bag);
-            self.remove_warm(class, warm - sub_bag.warm.count());
-            self.bag(class).lanes.file(sub_bag, sub_bag.lane.get());
+            let fullest = self.space.config.classes.all().iter().max_by_key(|class| {
+                (self.bag(class).warm.load(Relaxed) + offered(self.bag(class))) * class.slot()
+            });
+            let Some((class, bag)) = fullest.map(|class| (class, self.bag(class))) else { break };
+            let _state = bag.state.lock();
+            let offered_first = (offered(bag) > 0).then(|| bag.lanes.to_release(OFFERED)).flatten();
+            let Some(sub_bag) = offered_first.or_else(|| bag.lanes.to_release(WARM)) else { break };
+            let idle = sub_bag.idle();
+            let from = if idle.warm > 0 { &sub_bag.warm } else { &sub_bag.offered };
+            left = left.saturating_sub(from.count() * class.slot());
+            let outcome = self.ops(class).release(sub_bag, from, how);
+            self.refile(sub_bag, idle, sub_bag.lane.get());
             outcome?;
-            left = left.saturating_sub(warm * class.slot());
         }
         Ok(())
     }
@@ -62,27 +83,25 @@ impl SlotOps {
         !self.class.narrow || self.class.free_canary
     }
 
-    /// Makes every warm slot cold, and releases the pages around them that hold only free slots.
-    fn purge(self, sub_bag: &SubBag) -> Result<(), Violation> {
+    /// Empties the set `from`, and releases the pages around its slots that hold only free ones.
+    fn release(self, sub_bag: &SubBag, from: &Bitmap, how: Release) -> Result<(), Violation> {
+        let to = if how == Release::Purge { &sub_bag.cold } else { &sub_bag.offered };
         sub_bag.populated.take();
         let mut done = 0;
-        while let Some(run) = sub_bag.warm.next_run(done) {
+        while let Some(run) = from.next_run(done) {
             if self.marks_released() {
                 for index in run.clone() {
-                    self.mark_released(sub_bag.slot(index)).inspect_err(|_| sub_bag.warm.remove(index))?;
+                    self.mark_released(sub_bag.slot(index)).inspect_err(|_| sub_bag.retire(index))?;
                 }
             }
             let pages = self.free_pages_around(sub_bag, run.start, run.end);
-            if !self.release_if_zero(pages) {
+            if !self.release_if_zero(pages, how) {
                 let first = sub_bag.index_at(pages.start.max(sub_bag.slot(0).start));
                 for index in first..sub_bag.slots.min(sub_bag.index_at(pages.end - 1) + 1) {
-                    self.check_or_retire(sub_bag.slot(index)).inspect_err(|_| {
-                        sub_bag.warm.remove(index);
-                        sub_bag.cold.remove(index);
-                    })?;
+                    self.check_or_retire(sub_bag.slot(index)).inspect_err(|_| sub_bag.retire(index))?;
                 }
             }
-            sub_bag.warm.take_lowest(sub_bag.cold.insert_all(run.clone()), drop);
+            from.take_lowest(to.insert_all(run.clone()), drop);
             done = run.end;
         }
         Ok(())
@@ -114,12 +133,12 @@ impl SlotOps {
     }
 
     /// Releases pages that hold only free slots, unless something was written there.
-    fn release_if_zero(self, pages: Pages) -> bool {
+    fn release_if_zero(self, pages: Pages, how: Release) -> bool {
         // SAFETY: the pages lie in free slots that the caller has to itself.
         let is_zero = !self.class.wipe || self.cpu.is_zero(unsafe { Region::new(pages.start, pages.len()) });
         if is_zero && !pages.is_empty() {
             // SAFETY: as above. If the kernel refuses, the pages are zero all the same.
-            let _ = unsafe { pages.purge() };
+            let _ = unsafe { if how == Release::Purge { pages.purge() } else { pages.offer() } };
         }
         is_zero
     }
@@ -132,10 +151,9 @@ impl SlotOps {
         }
         self.is_clean_between(slot, word, 0, 0)
             && self.mark_released(slot).is_ok()
-            && self.release_if_zero(Pages::within(
-                slot.start,
-                slot.start + self.class.slot(),
-                self.config.page,
-            ))
+            && self.release_if_zero(
+                Pages::within(slot.start, slot.start + self.class.slot(), self.config.page),
+                Release::Purge,
+            )
     }
 }

@@ -113,25 +113,18 @@ impl<C: Cpu> SlotOps<C> {
         self.plain || self.class.wipe
     }
 
-    /// Fetches both ends of a slot and its word.
+    /// Fetches a slot's word, and its bytes as far as the processor's own prefetcher would not.
     #[inline(always)]
     pub(crate) fn prefetch(self, slot: Slot) {
-        arch::prefetch(slot.start);
-        arch::prefetch(slot.start + self.slot_size.slot() - 1);
-        arch::prefetch(slot.word);
-    }
-
-    /// Fetches a slot's word, and at most `len` of its bytes from offset `from` on.
-    #[inline(always)]
-    pub(crate) fn prefetch_part(self, slot: Slot, from: usize, len: usize) {
         const LINE: usize = 64;
+        const HEAD: usize = 1024;
         arch::prefetch(slot.word);
-        let (mut at, end) = (slot.start + from, slot.start + self.slot_size.slot().min(from + len));
-        while at < end {
-            arch::prefetch(at);
+        self.prefetch_at(slot, 0);
+        let mut at = LINE;
+        while !self.is_narrow() && at < self.slot_size.slot().min(HEAD) {
+            arch::prefetch(slot.start + at);
             at += LINE;
         }
-        arch::prefetch(end - 1);
     }
 
     /// Fetches whatever lies `distance` bytes from a slot.

@@ -28,12 +28,13 @@ impl Bags {
             let (slot, slot_offset) = (sub_bag.slot(index), index * class.slot());
             let from = offset.saturating_sub(slot_offset);
             state.patrolled = (Some(sub_bag), slot_offset + class.slot().min(from + STRIPE));
-            if !ops.stripe_is_clean(slot, from) {
-                ops.check_or_retire(slot).inspect_err(|_| {
-                    sub_bag.warm.remove(index);
-                    self.remove_warm(class, 1);
-                    bag.lanes.file(sub_bag, sub_bag.lane.get());
-                })?;
+            if !ops.stripe_is_clean(slot, from)
+                && let Err(violation) = ops.check_or_retire(slot)
+            {
+                let idle = sub_bag.idle();
+                sub_bag.retire(index);
+                self.refile(sub_bag, idle, sub_bag.lane.get());
+                return Err(violation);
             }
         }
         Ok(())

@@ -1,30 +1,35 @@
 //! Candidates, delay queues and the patrol: in each thread's cache, and in one shared magazine per class.
 //!
-//! The shared one serves big slots, and a thread's first few blocks of a class, so that idle threads
-//! hold next to nothing.
+//! The shared one serves big slots, and each thread until it has earned a magazine of its own.
 
+mod buckets;
 mod countdown;
+mod lease;
 mod magazine;
 mod private;
 mod release;
+mod roster;
+mod shared;
 mod thread;
 
 use core::sync::atomic::AtomicUsize;
 
+pub(crate) use lease::Lease;
 use magazine::{Magazine, Supply};
 pub(crate) use private::{Loaded, PrivateMagazine};
 use release::is_purgeable;
+use roster::Roster;
 pub(crate) use thread::Cache;
 
 use crate::block::Request;
 use crate::config::{Class, ClassId};
-use crate::home::slab::bag::{Bags, LANES, Lane, Slot};
+use crate::home::slab::bag::{Bags, Lane, Slot};
 use crate::report::{Failure, Violation};
 use crate::secret::Random;
 use crate::sys::lock::{Fork, Mutex};
 
-/// After this many allocations and frees in a class, a thread takes its shared magazine over.
-const SHARED_USES: u8 = 32;
+/// A use of a shared magazine that has to wait for its lock counts as this many toward one of the thread's own.
+const CONTENDED_USE: u16 = 256;
 
 /// How much of a turn a slow call uses up, so that a thread with few but big blocks keeps house too.
 const SLOW_CALL: i32 = 8;
@@ -42,17 +47,10 @@ struct Shared {
     parked: AtomicUsize,
 }
 
-#[derive(Default)]
-struct Roster {
-    /// The caches of threads that have exited.
-    idle: Option<&'static mut Cache>,
-    threads_in_lane: [usize; LANES],
-}
-
 pub(crate) struct Caches {
     pub(crate) bags: Bags,
     shared: &'static [Shared; ClassId::COUNT],
-    roster: Mutex<Roster>,
+    roster: Roster,
     parked: AtomicUsize,
 }
 
@@ -60,7 +58,7 @@ impl Caches {
     pub(crate) fn new(bags: Bags) -> Option<Self> {
         // SAFETY: zero bytes are unlocked, empty magazines.
         let shared = unsafe { bags.space.zeroed() }?;
-        Some(Self { shared, bags, roster: Mutex::default(), parked: AtomicUsize::new(0) })
+        Some(Self { shared, bags, roster: Roster::default(), parked: AtomicUsize::new(0) })
     }
 
     fn classes(&self) -> &'static [Class] {
@@ -75,34 +73,21 @@ impl Caches {
         Supply { bags: &self.bags, class, lane: Lane::Shared(lane) }
     }
 
-    /// A cache for one thread, in the least used lane.
-    pub(crate) fn attach(&self) -> Option<&'static mut Cache> {
-        let mut roster = self.roster.lock();
-        let cache = roster.idle.take().or_else(|| Cache::new(self.bags.space))?;
-        roster.idle = cache.next_idle.take();
-        let (lane, threads) =
-            roster.threads_in_lane.iter_mut().enumerate().min_by_key(|(_, threads)| **threads)?;
-        *threads += 1;
-        cache.lane = lane;
-        cache.end_turn();
-        cache.plan_sample(self.bags.space.config.settings.trap_sample);
-        Some(cache)
-    }
-
-    pub(crate) fn detach(&self, cache: &'static mut Cache) {
-        for class in self.classes() {
-            let (lane, (magazine, _)) = (cache.lane, cache.magazine(class.id));
-            if !magazine.is_empty() {
-                magazine.bequeath(self.supply(class, lane), &mut self.shared(class).lock());
-            }
-            if magazine.uses != 0 {
-                magazine.uses = 0;
-            }
+    /// Counts a use of a class, and takes its shared magazine over if the thread has earned one.
+    fn owns_magazine(&self, cache: &mut Cache, class: &Class) -> bool {
+        let (own, _) = cache.magazine(class.id);
+        if !own.is_empty() {
+            return true;
         }
-        let mut roster = self.roster.lock();
-        roster.threads_in_lane[cache.lane % LANES] -= 1;
-        cache.next_idle = roster.idle.take();
-        roster.idle = Some(cache);
+        own.uses = own.uses.saturating_add(if self.shared(class).is_locked() { CONTENDED_USE } else { 1 });
+        let uses = own.uses;
+        let is_earned = self.roster.grant(cache, class, uses);
+        if is_earned {
+            let (own, _) = cache.magazine(class.id);
+            core::mem::swap(own, &mut self.shared(class).lock());
+            own.uses = 0;
+        }
+        is_earned
     }
 
     /// Runs `work` on the magazine that serves this thread for `class`.
@@ -115,15 +100,10 @@ impl Caches {
         let mut random = None;
         if let Some(cache) = cache {
             cache.shorten_turn(SLOW_CALL);
-            let (supply, (own, generator)) = (self.supply(class, cache.lane), cache.magazine(class.id));
-            if class.per_thread && own.is_empty() {
-                own.uses = own.uses.saturating_add(1);
-                if own.uses > SHARED_USES {
-                    core::mem::swap(own, &mut self.shared(class).lock());
-                    own.draw(generator.roll().0);
-                    return work(own, supply, Some(generator));
-                }
-            } else if class.per_thread {
+            let supply = self.supply(class, cache.lane);
+            let is_own = class.per_thread && self.owns_magazine(cache, class);
+            let (own, generator) = cache.magazine(class.id);
+            if is_own {
                 return work(own, supply, Some(generator));
             }
             random = Some(generator);
@@ -166,7 +146,9 @@ impl Caches {
             return Ok(false);
         }
         cache.start_turn();
-        cache.reseed(self.bags.space);
+        cache.turns = cache.turns.saturating_add(1);
+        self.sweep_in_time();
+        cache.random = self.bags.space.random();
         let classes = self.classes().iter().enumerate();
         let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
         if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {
@@ -186,7 +168,7 @@ impl Caches {
 
     /// Takes the locks in the order in which they nest.
     pub(crate) fn hold_locks(&self, fork: Fork) {
-        fork.hold(&self.roster);
+        self.roster.hold_locks(fork);
         for class in self.classes() {
             fork.hold(self.shared(class));
         }

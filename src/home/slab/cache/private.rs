@@ -1,6 +1,6 @@
 //! A magazine that draws from a private lane, so that no other magazine ever holds its slots.
 
-use core::cell::{Cell, UnsafeCell};
+use core::cell::UnsafeCell;
 
 use super::magazine::{Magazine, Supply};
 use super::{Cache, PURGEABLE_SLOT, SLOW_CALL};
@@ -16,15 +16,12 @@ use crate::sys::arch::Cpu;
 #[repr(C)]
 pub(crate) struct PrivateMagazine {
     magazine: UnsafeCell<Magazine>,
-    /// The heap's generation when the next slot was drawn. There are too many bins to visit after a `fork`.
-    generation: Cell<u32>,
     lane: PrivateLane,
 }
 
 /// The right to use a [`PrivateMagazine`], with its class.
 pub(crate) struct Loaded<'a> {
     magazine: &'a mut Magazine,
-    generation: &'a Cell<u32>,
     supply: Supply<'a>,
 }
 
@@ -48,11 +45,7 @@ impl PrivateMagazine {
     pub(crate) unsafe fn load<'a>(&'static self, bags: &'a Bags, class: &'static Class) -> Loaded<'a> {
         // SAFETY: passed on to the caller.
         let magazine = unsafe { &mut *self.magazine.get() };
-        Loaded {
-            magazine,
-            generation: &self.generation,
-            supply: Supply { bags, class, lane: Lane::Private(&self.lane) },
-        }
+        Loaded { magazine, supply: Supply { bags, class, lane: Lane::Private(&self.lane) } }
     }
 }
 
@@ -68,9 +61,7 @@ impl Loaded<'_> {
         ops: SlotOps<C>,
         request: Request,
     ) -> Option<usize> {
-        if !cache.count_allocation() || self.generation.get() != cache.generation {
-            return None;
-        }
+        cache.count_allocation().then_some(())?;
         if PLAIN {
             // SAFETY: passed on to the caller.
             return unsafe { self.magazine.allocate_plain(ops, request, &mut cache.random) };
@@ -81,9 +72,7 @@ impl Loaded<'_> {
 
     pub(crate) fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {
         self.magazine.uses = 1;
-        let address = self.magazine.serve(self.supply, request, random)?;
-        self.generation.set(self.supply.bags.space.generation());
-        Ok(address)
+        self.magazine.serve(self.supply, request, random)
     }
 
     /// Frees a block in one of the lane's sub-bags, unless anything is unusual.

@@ -50,8 +50,11 @@ impl Caches {
         Ok(())
     }
 
-    /// Gives up what the shared magazines and this thread's can spare, without shortening any delay.
+    /// Gives up the caches of waiting threads, and what the shared magazines and this thread's can spare.
     pub(crate) fn trim(&self, mut cache: Option<&mut Cache>) -> Result<(), Violation> {
+        // The first sweep only marks the caches.
+        self.sweep();
+        self.sweep();
         for class in self.classes().iter().filter(|class| self.bags.is_used(class)) {
             let own = cache.as_deref_mut().map(|cache| cache.magazine(class.id).0);
             for magazine in own.into_iter().chain([&mut *self.shared(class).lock()]) {

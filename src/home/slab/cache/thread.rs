@@ -2,6 +2,7 @@
 //!
 //! Whatever is unusual makes these methods give up with nothing changed, and the heap then starts over.
 
+use super::Lease;
 use super::magazine::Magazine;
 use crate::block::{Claim, Request, Resize};
 use crate::config::{ClassId, Config};
@@ -23,8 +24,6 @@ pub(crate) struct Cache {
     map: Map,
     /// Housekeeping is due once this is negative.
     pub(super) countdown: i32,
-    /// The heap's generation when the turn began.
-    pub(super) generation: u32,
     /// Allocations from the end of the turn until the next sample, which may come first.
     pub(super) after_countdown: i64,
     pub(super) lane: usize,
@@ -34,19 +33,28 @@ pub(crate) struct Cache {
     pub(super) patrolled: usize,
     /// How often the patrol has been through all classes.
     pub(super) rounds: usize,
+    /// The turns that its thread has taken.
+    pub(super) turns: u32,
+    /// Its thread is among the few that keep their leases.
+    pub(super) is_exclusive: bool,
+    /// The bytes that its magazines can hold.
+    pub(super) held: usize,
     pub(super) next_idle: Option<&'static mut Cache>,
     magazines: [Line; ClassId::COUNT],
 }
 
 impl Cache {
-    pub(super) fn new(space: &Space) -> Option<&'static mut Self> {
-        let cache = space.metadata_bytes(size_of::<Self>())? as *mut Self;
+    /// Makes a cache, and returns its lease.
+    pub(super) fn with_lease(space: &Space, older: Option<&'static Lease>) -> Option<&'static Lease> {
+        let lease = space.metadata_bytes(size_of::<Lease>() + size_of::<Self>())? as *mut Lease;
         // SAFETY: the bytes are fresh, aligned and never freed. Zeroes are valid for the other fields.
         unsafe {
+            lease.write(Lease::after(older));
+            let cache = (*lease).cache();
             (&raw mut (*cache).random).write(space.random());
             (&raw mut (*cache).config).write(space.config);
             (&raw mut (*cache).map).write(space.map);
-            Some(&mut *cache)
+            Some(&*lease)
         }
     }
 
@@ -54,19 +62,6 @@ impl Cache {
     #[inline(always)]
     pub(super) fn magazine(&mut self, id: ClassId) -> (&mut Magazine, &mut Random) {
         (&mut self.magazines[id.index()].0, &mut self.random)
-    }
-
-    /// Replaces the generator, and in a forked child also the choices that were made early.
-    pub(super) fn reseed(&mut self, space: &Space) {
-        self.random = space.random();
-        if core::mem::replace(&mut self.generation, space.generation()) != self.generation {
-            for class in self.config.classes.all() {
-                let (magazine, random) = self.magazine(class.id);
-                if !magazine.is_empty() {
-                    magazine.draw(random.roll().0);
-                }
-            }
-        }
     }
 
     /// Returns whether the turn goes on.

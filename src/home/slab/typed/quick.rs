@@ -7,7 +7,7 @@ use super::bins::Bins;
 use super::full::FullBin;
 use super::table::Stage;
 use crate::block::Context;
-use crate::block::{Claim, Request, Resize};
+use crate::block::{Claim, Request};
 use crate::config::ClassId;
 use crate::home::slab::bag::{PrivateLane, SlotOps};
 use crate::home::slab::cache::Cache;
@@ -56,19 +56,5 @@ impl Bins {
             let magazine = FullBin::around(lane).magazine_of(self.bags, class);
             magazine.try_free::<PLAIN, _>(SlotOps::new(cpu, self.config, class), entry, address, claim)
         }
-    }
-
-    /// A block that stays in its slot stays in its bin, whichever that is.
-    #[inline(always)]
-    pub(crate) fn try_resize(
-        &self,
-        cpu: impl Cpu,
-        address: usize,
-        claim: Claim,
-        request: Request,
-    ) -> Option<Resize> {
-        let entry = self.map.entry(address);
-        let ops = SlotOps::new(cpu, self.config, self.config.classes.get(entry.class()));
-        ops.quick_resize(entry, address, claim, request)
     }
 }

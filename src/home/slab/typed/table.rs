@@ -9,8 +9,8 @@ use crate::sys::pages::Pages;
 
 const FIRST_BITS: u32 = 6;
 
-/// The low bits of an row's `bin` hold the class, and then this flag.
-const FULL: usize = 1 << 8;
+/// The low bits of a row's `bin` hold the class, and then this flag.
+const FULL: usize = ClassId::COUNT;
 const ADDRESS_SHIFT: u32 = 16;
 
 pub(super) enum Stage {
@@ -31,7 +31,7 @@ pub(super) struct Row {
 impl Row {
     #[inline(always)]
     pub(super) fn class(self) -> ClassId {
-        ClassId(self.bin as u8)
+        ClassId((self.bin % ClassId::COUNT) as u16)
     }
 
     /// # Safety

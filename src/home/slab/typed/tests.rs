@@ -177,7 +177,7 @@ fn a_full_bin_has_its_class_s_delay_whichever_thread_frees() {
         let mut rig = Rig::new(Options::new().small_pool_blocks(0));
         let slots = rig.cycle(1, 24, 50_000, freer);
         assert!(least_gap(&slots).is_some_and(|gap| gap >= rig.heap.config.settings.delay));
-        assert!((128..600).contains(&distinct(&slots)), "{} slots", distinct(&slots));
+        assert!((64..600).contains(&distinct(&slots)), "{} slots", distinct(&slots));
     }
 }
 

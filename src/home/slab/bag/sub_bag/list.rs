@@ -19,7 +19,9 @@ pub(in super::super) struct List(Cell<Option<&'static SubBag>>);
 #[derive(Default)]
 pub(in super::super) struct Lists {
     pub(in super::super) warm: List,
-    /// These have free slots, but no warm ones.
+    /// These have offered slots, but no warm ones.
+    pub(in super::super) offered: List,
+    /// These have only cold ones.
     pub(in super::super) cold: List,
 }
 
@@ -68,8 +70,15 @@ impl List {
         }
     }
 
-    pub(in super::super) fn oldest(&self) -> Option<&'static SubBag> {
+    fn oldest(&self) -> Option<&'static SubBag> {
         self.front()?.links.previous.get()
+    }
+
+    /// The emptiest of the oldest few. Its pages go back in the fewest calls, and its huge page stays whole.
+    pub(in super::super) fn to_release(&self) -> Option<&'static SubBag> {
+        const FEW: usize = 8;
+        let oldest = core::iter::successors(self.oldest(), |sub_bag| sub_bag.links.previous.get()).take(FEW);
+        oldest.min_by_key(|sub_bag| (sub_bag.usable.get() - sub_bag.free_count()) * 256 / sub_bag.slots)
     }
 
     /// A sub-bag that its lane is not drawing from, and has mostly left.

@@ -19,7 +19,7 @@ use crate::sys::pages::Pages;
 /// Zero bytes before the first slot, so that the byte before any block can be checked.
 pub(super) const LEAD: usize = 64;
 
-/// The header. A word for each slot follows it, and then the bits of the two bitmaps.
+/// The header. A word for each slot follows it, and then the bits of the three bitmaps.
 ///
 /// The cells belong to whoever holds the lock of the class's bag. The other fields never change.
 #[repr(align(64))]
@@ -35,6 +35,8 @@ pub(super) struct SubBag {
     pub(super) usable: Cell<usize>,
     /// Free slots that came back since the last purge, and so have memory behind them.
     pub(super) warm: Bitmap,
+    /// Free slots whose memory the system may take at any time.
+    pub(super) offered: Bitmap,
     /// The other free slots.
     pub(super) cold: Bitmap,
     /// The pages that were fetched last, since the last purge.
@@ -59,8 +61,8 @@ impl SubBag {
         let slots = class.slot_size.slots_in(len - LEAD);
         // One more word, always blank, answers for addresses after the last slot.
         let bitmaps = Self::word_address(0, slots + 1, class.narrow).next_multiple_of(size_of::<u64>());
-        let header = space.metadata_bytes(bitmaps + 2 * Bitmap::bytes_for(slots))?;
-        // SAFETY: the bytes are fresh, aligned, zero and never freed, and the three parts are disjoint.
+        let header = space.metadata_bytes(bitmaps + 3 * Bitmap::bytes_for(slots))?;
+        // SAFETY: the bytes are fresh, aligned, zero and never freed, and the parts are disjoint.
         unsafe {
             (header as *mut Self).write(Self {
                 class,
@@ -70,7 +72,8 @@ impl SubBag {
                 extent: Cell::default(),
                 usable: Cell::new(0),
                 warm: Bitmap::at(header + bitmaps, slots),
-                cold: Bitmap::at(header + bitmaps + Bitmap::bytes_for(slots), slots),
+                offered: Bitmap::at(header + bitmaps + Bitmap::bytes_for(slots), slots),
+                cold: Bitmap::at(header + bitmaps + 2 * Bitmap::bytes_for(slots), slots),
                 populated: Cell::default(),
                 lane: Cell::new(Lane::Shared(0)),
                 links: Links::default(),
@@ -126,11 +129,34 @@ impl SubBag {
         Pages { start, end }
     }
 
+    /// The sets of free slots, in the order in which they are drawn from.
+    pub(super) fn free_sets(&self) -> [&Bitmap; 3] {
+        [&self.warm, &self.offered, &self.cold]
+    }
+
     pub(super) fn is_free(&self, index: usize) -> bool {
-        self.warm.contains(index) || self.cold.contains(index)
+        self.free_sets().iter().any(|set| set.contains(index))
+    }
+
+    /// Takes a damaged slot out of use.
+    pub(super) fn retire(&self, index: usize) {
+        for set in self.free_sets() {
+            set.remove(index);
+        }
+    }
+
+    pub(super) fn idle(&self) -> Idle {
+        Idle { warm: self.warm.count(), offered: self.offered.count() }
     }
 
     pub(super) fn free_count(&self) -> usize {
-        self.warm.count() + self.cold.count()
+        self.warm.count() + self.offered.count() + self.cold.count()
     }
+}
+
+/// The numbers of a sub-bag's free slots that may have memory.
+#[derive(Clone, Copy)]
+pub(super) struct Idle {
+    pub(super) warm: usize,
+    pub(super) offered: usize,
 }

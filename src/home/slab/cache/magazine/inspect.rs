@@ -24,6 +24,16 @@ impl Magazine {
         }
     }
 
+    /// Takes the patrol of allocations `steps` further.
+    pub(in crate::home::slab::cache) fn patrol_on(
+        &mut self,
+        supply: Supply<'_>,
+        steps: usize,
+    ) -> Result<(), Violation> {
+        let is_clean = self.is_empty() || (0..steps).all(|_| self.patrol_step(supply.ops()));
+        if is_clean { Ok(()) } else { self.investigate(supply) }
+    }
+
     /// Releases the pages inside the slots, which stay in place.
     pub(in crate::home::slab::cache) fn purge(&mut self, supply: Supply<'_>) -> Result<(), Violation> {
         if self.held().iter().all(|&slot| supply.ops().purge_slot(slot)) {
@@ -42,7 +52,7 @@ impl Magazine {
             if let Err(violation) = supply.ops().check_or_retire(slot) {
                 supply.give_back(held.get(..index).unwrap_or_default(), self.top() - usize::from(self.floor));
                 supply.give_back(held.get(index + 1..).unwrap_or_default(), 0);
-                self.forget();
+                self.forget(supply);
                 return Err(violation);
             }
         }

@@ -8,7 +8,6 @@
 //! An allocation takes a random candidate and puts the newest spare in its place. A free puts its
 //! slot in the ring, whose oldest slot becomes a spare. So both parts are always full.
 
-mod ahead;
 mod inspect;
 mod supply;
 
@@ -33,8 +32,6 @@ pub(super) struct Magazine {
     candidates: u16,
     /// `ceiling` if the class is plain, or else zero.
     plain_ceiling: u16,
-    /// The place of the candidate that the next allocation takes.
-    next: u16,
     top: u16,
     /// Both are zero while the magazine is empty, so that it can neither give nor take.
     floor: u16,
@@ -53,7 +50,7 @@ pub(super) struct Magazine {
     /// A quick check failed, and the slow path has yet to find out why.
     suspect: bool,
     /// Counts uses, for whoever owns the magazine.
-    pub(super) uses: u8,
+    pub(super) uses: u16,
 }
 
 // SAFETY: the array belongs to the magazine alone.
@@ -149,26 +146,25 @@ impl Magazine {
         if self.top <= self.floor || !ops.is_plain() && self.suspect {
             return None;
         }
+        let (choice, offset) = random.roll();
+        let place = self.slots.wrapping_add(choice.below(self.candidates.into()));
         // SAFETY: the candidates lie below `floor`.
-        let chosen = unsafe { *self.slots.add(self.next.into()) };
+        let chosen = unsafe { *place };
         if !self.neighbours_are_clean(ops, chosen)
             || !ops.is_plain() && !ops.is_fit_for_reuse(chosen, request)
         {
             self.suspect = true;
             return None;
         }
-        let (next, offset) = random.roll();
         // SAFETY: a candidate is free and this magazine's, and every method is given the same class.
         let address = unsafe { ops.occupy(chosen, request, offset) };
         self.top -= 1;
         // SAFETY: as above, and the newest spare was below `top`.
-        unsafe {
-            let spare = *self.slots.add(self.top());
-            *self.slots.add(self.next.into()) = spare;
-            ops.prefetch(spare);
-            self.draw(next);
-            self.prefetch_next(ops);
-        }
+        let spare = unsafe {
+            *place = *self.slots.add(self.top());
+            *place
+        };
+        ops.prefetch(spare);
         Some(address)
     }
 
@@ -250,8 +246,12 @@ impl Magazine {
         }
     }
 
-    fn forget(&mut self) {
-        *self = Self { slots: self.slots, uses: self.uses, ..Self::EMPTY };
+    /// Empties a magazine that is not empty, and whose slots have gone elsewhere.
+    fn forget(&mut self, supply: Supply<'_>) {
+        debug_assert!(!self.is_empty());
+        // SAFETY: the array came from this class's bag, and the pointer is dropped here.
+        unsafe { supply.bags.recycle_array(supply.class, self.slots) };
+        *self = Self { uses: self.uses, ..Self::EMPTY };
     }
 
     const EMPTY: Self = Self {
@@ -259,7 +259,6 @@ impl Magazine {
         slot_size: SlotSize::NONE,
         candidates: 0,
         plain_ceiling: 0,
-        next: 0,
         top: 0,
         floor: 0,
         ceiling: 0,

@@ -44,8 +44,6 @@ impl Magazine {
             if self.top() <= usize::from(self.floor) {
                 self.refill(supply)?;
             }
-            // The early choice may be from before a `fork`.
-            self.draw(random.roll().0);
             if let Some(address) = self.allocate(supply.ops(), request, random) {
                 return Ok(address);
             }
@@ -103,21 +101,17 @@ impl Magazine {
     fn fill(&mut self, supply: Supply<'_>, spares: usize) -> Option<()> {
         let class = supply.class;
         let floor = class.candidates + class.delay;
-        let ceiling = floor + 2 * u16::from(class.batch);
-        if self.slots.is_null() {
-            self.slots =
-                supply.bags.space.metadata_bytes(usize::from(ceiling) * size_of::<Slot>())? as *mut Slot;
-        }
+        let ceiling = class.most_cached();
+        self.slots = supply.bags.take_array(class, ceiling.into())?;
         (self.floor, self.ceiling, self.oldest) = (floor, ceiling, class.candidates);
         (self.slot_size, self.candidates) = (class.slot_size, class.candidates);
         self.plain_ceiling = if class.plain { ceiling } else { 0 };
-        self.draw(supply.bags.space.random().roll().0);
 
         // Narrow slots are read even while blank, and a write after that would fault a second time.
         let wanted = usize::from(floor) + spares;
         if self.append(supply, wanted, class.narrow) < wanted {
             supply.give_back(self.held(), 0);
-            self.forget();
+            self.forget(supply);
             return None;
         }
         Some(())
@@ -141,7 +135,7 @@ impl Magazine {
     pub(in crate::home::slab::cache) fn drain(&mut self, supply: Supply<'_>) {
         if !self.is_empty() {
             supply.give_back(self.held(), self.top() - usize::from(self.floor));
-            self.forget();
+            self.forget(supply);
         }
     }
 

@@ -1,0 +1,52 @@
+//! The quick way through a shared magazine, for a thread that has not earned its own.
+//!
+//! Like the fast path it gives up with nothing changed, also when it would have to wait.
+
+use super::magazine::Magazine;
+use super::{Cache, Caches};
+use crate::block::{Claim, Request};
+use crate::home::slab::bag::SlotOps;
+use crate::sys::arch::Cpu;
+
+/// One use in this many takes the slow path, which sees whether the thread has earned a magazine.
+const RECKONING: u16 = 32;
+
+/// Counts a use of the shared magazine by the owner of `own`, unless the slow path should see it.
+#[inline(always)]
+fn count_use(own: &mut Magazine) -> Option<()> {
+    let is_quick = own.is_empty() && !own.uses.is_multiple_of(RECKONING);
+    is_quick.then(|| own.uses = own.uses.wrapping_add(1))
+}
+
+impl Caches {
+    #[inline(always)]
+    pub(crate) fn try_allocate_shared(
+        &self,
+        cpu: impl Cpu,
+        cache: &mut Cache,
+        request: Request,
+    ) -> Option<usize> {
+        let config = self.bags.space.config;
+        let class = config.classes.choose(request, &config.settings).filter(|class| class.per_thread)?;
+        // The fast path has counted this allocation.
+        (cache.countdown >= 0).then_some(())?;
+        let (own, random) = cache.magazine(class.id);
+        count_use(own)?;
+        self.shared(class).try_lock()?.allocate_any(SlotOps::new(cpu, config, class), request, random)
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_free_shared(
+        &self,
+        cpu: impl Cpu,
+        cache: &mut Cache,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        let (config, entry) = (self.bags.space.config, self.bags.space.map.entry(address));
+        // The table's rows for other owners are zero.
+        let class = Some(config.classes.get(entry.class())).filter(|class| class.per_thread)?;
+        count_use(cache.magazine(class.id).0)?;
+        self.shared(class).try_lock()?.free(SlotOps::new(cpu, config, class), entry, address, claim)
+    }
+}

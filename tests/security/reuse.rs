@@ -1,0 +1,80 @@
+//! Where freed memory waits, what it costs meanwhile, and who can have it next.
+
+use std::collections::HashSet;
+
+use ravelin_test_support::{Outcome, compile, on_ravelin, run};
+
+fn attempt(case: &str, options: &str) -> Outcome {
+    run(on_ravelin(compile("tests/programs/security/reuse.c", &["-w", "-O0"]), options).arg(case))
+}
+
+fn figures(case: &str, options: &str) -> Vec<i64> {
+    attempt(case, options)
+        .assert_clean()
+        .stdout
+        .split_whitespace()
+        .map(|word| word.parse().unwrap())
+        .collect()
+}
+
+#[test]
+fn churned_large_blocks_come_back_wiped_after_a_delay_and_fault_meanwhile() {
+    for options in ["", "profile=lean"] {
+        let [reused, soonest] = figures("churn", options)[..] else { panic!() };
+        assert!(reused > 150 && soonest >= 1, "{options}: {reused} {soonest}");
+    }
+    for options in ["profile=strict", "warm_mappings=off"] {
+        assert_eq!(figures("churn", options)[0], 0, "{options}");
+    }
+}
+
+#[test]
+fn untouched_pages_stay_without_memory() {
+    for options in ["", "profile=lean", "profile=strict", "profile=typed"] {
+        let growth = figures("barely_touch", options)[0];
+        assert!(growth < 8 << 10, "{options}: {growth} KiB");
+    }
+}
+
+#[test]
+fn what_is_kept_for_the_next_peak_is_the_kernels_to_take() {
+    let [firm, offered] = figures("rest", "retain=16m")[..] else { panic!() };
+    assert!(firm < 40 << 10 && offered > 40 << 10, "{firm} {offered}");
+    attempt("write_while_resting", "retain=16m").assert_report("write after free");
+}
+
+#[test]
+fn threads_that_wait_hold_little() {
+    for options in ["", "profile=lean", "portable"] {
+        let each = figures("pool", options)[0];
+        assert!(each < 200, "{options}: {each} KiB");
+    }
+}
+
+#[test]
+fn call_sites_share_addresses_only_within_a_bucket_that_the_key_chooses() {
+    assert_eq!(figures("spray", "buckets=1"), [0; 12]);
+    for (options, buckets) in [("buckets=4", 4), ("profile=strict", 8), ("buckets=16,portable", 16)] {
+        let groupings: HashSet<_> =
+            (1..=6).map(|seed| figures("spray", &format!("{options},seed={seed}"))).collect();
+        let groups: Vec<_> = groupings.iter().map(|sites| HashSet::<&i64>::from_iter(sites).len()).collect();
+        assert!(
+            groups.len() == 6 && groups.iter().all(|count| (3..=buckets).contains(count)),
+            "{groupings:?}"
+        );
+    }
+}
+
+#[test]
+fn the_patrol_reaches_a_bucket_that_no_longer_allocates() {
+    for seed in 1..=10 {
+        attempt("write_then_allocate_elsewhere", &format!("profile=strict,seed={seed}"))
+            .assert_report("write after free");
+    }
+}
+
+#[test]
+fn strict_has_a_guard_every_64_kib() {
+    assert!((64..72).contains(&figures("guard_distance", "profile=strict")[0]));
+    assert!(figures("guard_distance", "seed=1")[0] > 500);
+}
