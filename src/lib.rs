@@ -22,63 +22,92 @@
     )
 )]
 
-#[cfg(not(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    target_pointer_width = "64",
-    target_endian = "little"
-)))]
-compile_error!("Ravelin supports Linux on x86-64 and little-endian aarch64, with 64-bit pointers");
+#[cfg(all(ravelin_forwards, feature = "require-protection"))]
+compile_error!(
+    "Ravelin cannot protect this build, and `require-protection` is on. It protects Linux on x86-64 and aarch64, \
+     and Windows on x86-64, but not under Miri or a sanitizer"
+);
 
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, fuzzing, ravelin_forwards, feature = "std"))]
 extern crate std;
 
 // The layers, lowest first. Each uses only those before it, which `scripts/lint` checks.
+#[cfg(not(ravelin_forwards))]
 mod sys;
 
 #[allow(missing_docs, reason = "public through `raw` only")]
 mod block;
 mod options;
 mod stats;
+#[cfg(not(ravelin_forwards))]
 mod unwind;
 
+mod hook;
+#[cfg(not(ravelin_forwards))]
 mod report;
+#[cfg(not(ravelin_forwards))]
 mod secret;
 
+#[cfg(not(ravelin_forwards))]
 mod config;
 
+#[cfg(not(ravelin_forwards))]
 mod space;
 
+#[cfg(not(ravelin_forwards))]
 #[macro_use]
 mod home;
 
+#[cfg(not(ravelin_forwards))]
 mod heap;
 
+#[cfg(not(ravelin_forwards))]
+mod global;
+#[cfg(ravelin_forwards)]
+#[path = "global/forwarded.rs"]
 mod global;
 
 mod api;
 
+#[cfg(not(ravelin_without = "malloc"))]
+#[doc(hidden)]
+pub use api::malloc;
+#[doc(hidden)]
+pub use api::raw;
 pub use api::{
     OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_input, object_size, stats, trim, usable_size,
     verify, write_heap_profile,
 };
-#[doc(hidden)]
-pub use api::{malloc, raw};
 pub use global::{Report, set_violation_hook};
-#[cfg(fuzzing)]
+#[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
 #[doc(hidden)]
 pub use heap::model::script::fuzz_actions;
-#[cfg(fuzzing)]
+pub use hook::Frame;
+#[cfg(feature = "std")]
+pub use hook::Symbol;
+#[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
 pub use options::{LogFormat, Options, Profile};
 pub use stats::{ClassStats, Stats};
-#[cfg(fuzzing)]
+#[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
 pub use unwind::fuzz_tables;
 
-#[cfg(feature = "replace-malloc")]
+/// Whether this build has Ravelin's heap. If not, the system's allocator serves, and nothing is checked.
+///
+/// It is true for Linux on x86-64 and aarch64, and for Windows on x86-64, except under Miri or a sanitizer. The
+/// feature `require-protection` turns false into a compile error.
+///
+/// ```
+/// if !ravelin::PROTECTED {
+///     eprintln!("this build has no heap protection");
+/// }
+/// ```
+pub const PROTECTED: bool = cfg!(not(ravelin_forwards));
+
+#[cfg(all(feature = "replace-malloc", not(ravelin_without = "malloc")))]
 export_malloc!();
-#[cfg(all(feature = "replace-malloc", target_env = "gnu"))]
+#[cfg(all(feature = "replace-malloc", not(ravelin_without = "malloc"), target_env = "gnu"))]
 export_malloc! {
     popen = popen(command: *const core::ffi::c_char, mode: *const core::ffi::c_char) -> *mut core::ffi::c_void;
 }

@@ -1,12 +1,14 @@
 //! What programs call: the Rust types and functions, and the C functions behind the libraries.
 
 mod allocator;
-#[cfg(feature = "allocator-api2")]
+#[cfg(any(feature = "allocator-api2", feature = "allocator-api2-04"))]
 mod allocator_api;
+#[cfg(not(ravelin_without = "malloc"))]
 mod bounds;
 mod harness;
 mod heap_profile;
 mod inspect;
+#[cfg(not(ravelin_without = "malloc"))]
 #[doc(hidden)]
 pub mod malloc;
 mod partition;

@@ -3,12 +3,8 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::any::TypeId;
 use core::hash::{Hash, Hasher};
-#[cfg(feature = "allocator-api2")]
-use core::ptr::NonNull;
 
 use super::allocator::{claim, request};
-#[cfg(feature = "allocator-api2")]
-use super::allocator_api::{Outcome, exactly};
 use crate::block::Context;
 use crate::block::Request;
 use crate::global;
@@ -77,14 +73,14 @@ impl Partition {
     }
 
     #[inline(always)]
-    fn serve(self, request: Request) -> *mut u8 {
+    pub(super) fn serve(self, request: Request) -> *mut u8 {
         global::allocate_in(request, self.0)
     }
 
     /// # Safety
     /// The block is live, and is given up unless this fails.
     #[inline(always)]
-    unsafe fn resize(self, block: *mut u8, old: Layout, new: Request) -> *mut u8 {
+    pub(super) unsafe fn resize(self, block: *mut u8, old: Layout, new: Request) -> *mut u8 {
         // SAFETY: passed on to the caller.
         unsafe { global::reallocate_with(block, claim(old), new, |new| self.serve(new)) }
     }
@@ -112,49 +108,6 @@ unsafe impl GlobalAlloc for Partition {
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the caller gives the block up, unless this fails.
         unsafe { self.resize(pointer, layout, request(new_size, layout)) }
-    }
-}
-
-/// Keeps the blocks of single collections apart, whatever the global allocator is.
-///
-/// ```
-/// use allocator_api2::boxed::Box;
-/// use ravelin::Partition;
-///
-/// struct Session(u64);
-///
-/// let session = Box::new_in(Session(7), Partition::of::<Session>());
-/// assert_eq!(session.0, 7);
-/// ```
-#[cfg(feature = "allocator-api2")]
-// SAFETY: as for `GlobalAlloc`, and all handles name the same heap. Empty blocks are real ones.
-unsafe impl allocator_api2::alloc::Allocator for Partition {
-    #[inline]
-    fn allocate(&self, layout: Layout) -> Outcome {
-        exactly(self.serve(request(layout.size(), layout)), layout)
-    }
-
-    #[inline]
-    fn allocate_zeroed(&self, layout: Layout) -> Outcome {
-        exactly(self.serve(request(layout.size(), layout).zeroed()), layout)
-    }
-
-    #[inline]
-    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
-        // SAFETY: the caller gives the block up.
-        unsafe { self.dealloc(block.as_ptr(), layout) }
-    }
-
-    #[inline]
-    unsafe fn grow(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
-        // SAFETY: the caller gives the block up, unless this fails.
-        exactly(unsafe { self.resize(block.as_ptr(), old, request(new.size(), new)) }, new)
-    }
-
-    #[inline]
-    unsafe fn shrink(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Outcome {
-        // SAFETY: as in `grow`, which resizes either way.
-        unsafe { self.grow(block, old, new) }
     }
 }
 

@@ -1,21 +1,30 @@
 //! What the C libraries and this crate's macros need. No part of the public API: it may change at any time.
 
-pub use super::bounds::check_access;
+#[cfg(ravelin_without = "fuzz")]
+pub use super::Ravelin as FuzzAllocator;
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use super::harness::FuzzAllocator;
-pub use super::malloc;
-pub use super::pool::{Cleanup, Handle as PoolHandle, metadata};
-pub use crate::block::Context;
-pub use crate::block::{Block, Claim, Kind, Lookup, Request};
-pub use crate::global::{
-    allocate, allocate_in, expect_foreign_operators, free, look_up, reallocate, reallocate_with,
-    write_profile_file,
-};
-pub use crate::options::{Escaped, LibraryHook, Origin};
-pub use crate::report::Direction;
+#[cfg(not(ravelin_forwards))]
 pub use crate::sys::os::link::ANCHOR;
-pub use crate::sys::os::process::{abort, write_stderr};
+#[cfg(not(ravelin_without = "malloc"))]
+pub use for_c::*;
 
-pub mod library {
-    pub use crate::sys::os::library::*;
+#[cfg(not(ravelin_without = "malloc"))]
+mod for_c {
+    pub use crate::api::bounds::check_access;
+    pub use crate::api::malloc;
+    pub use crate::api::pool::{Cleanup, Handle as PoolHandle, metadata};
+    pub use crate::block::Context;
+    pub use crate::block::{Block, Claim, Kind, Lookup, Request};
+    pub use crate::global::{
+        allocate, allocate_in, expect_foreign_operators, free, look_up, reallocate, reallocate_with,
+        write_profile_file,
+    };
+    pub use crate::options::{Escaped, LibraryHook, Origin};
+    pub use crate::report::Direction;
+    pub use crate::sys::os::process::{abort, write_stderr};
+
+    pub mod library {
+        pub use crate::sys::os::library::*;
+    }
 }

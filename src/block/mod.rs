@@ -8,7 +8,7 @@ pub use context::Context;
 pub(crate) const C_ALIGN: usize = 16;
 
 /// No address space holds more, and sums of a few such sizes cannot wrap.
-pub(crate) const MOST_BYTES: usize = 1 << 47;
+pub(crate) const MOST_BYTES: usize = (1_usize << 31).saturating_mul(1 << 16);
 
 /// The family of functions that makes or releases a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,26 +9,17 @@ use crate::report::{self, Noticed, Record, Stack, Violation, repeats};
 pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stack, is_fatal: bool) {
     let fingerprint = repeats::fingerprint(violation, noticed, stack);
     let count = repeats::count(fingerprint);
+    let (freed_at, allocated_at, suggests_trap, seed) = (None, None, false, None);
+    let mut record =
+        Record { violation, noticed, stack, freed_at, allocated_at, suggests_trap, seed, fingerprint, count };
+    add_origin(&mut record);
     if is_fatal || repeats::is_worth_writing(count) {
-        let (freed_at, allocated_at, suggests_trap, seed) = (None, None, false, None);
-        let mut record = Record {
-            violation,
-            noticed,
-            stack,
-            freed_at,
-            allocated_at,
-            suggests_trap,
-            seed,
-            fingerprint,
-            count,
-        };
-        add_origin(&mut record);
         report::publish(&record, started().map(|heap| &heap.config.settings), is_fatal);
     }
     if let Some(heap) = started() {
         heap.space.ledger.count_violation();
     }
-    hook::call(violation, noticed.operation());
+    hook::call(&record);
 }
 
 /// Adds where the block came from, or how to find that out.

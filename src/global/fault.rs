@@ -12,7 +12,7 @@ use crate::secret::Canary;
 use crate::space::Owner;
 use crate::sys::arch::frame::Frame;
 use crate::sys::os::fault::{self, Fault, Handlers, Judge};
-use crate::sys::os::{module, process};
+use crate::sys::os::{module, process, stack};
 use crate::sys::pages::{Pages, align_down};
 use crate::unwind::Trace;
 
@@ -109,23 +109,45 @@ fn target_at(heap: &Heap, address: usize) -> Option<Target> {
 }
 
 impl Judge for Explainer {
-    /// A use of a trapped block is a heap bug like any other. Every other fault would have happened
-    /// without this handler, and takes its course after the explanation.
+    /// A signal stack may have a few pages only, so all but a look at the map happens on another.
     fn resolves(fault: &Fault) -> bool {
-        /// A program's handler may chain back to this one.
-        static EXPLAINED: AtomicUsize = AtomicUsize::new(0);
-        let Some((heap, target)) = started().and_then(|heap| Some((heap, target_at(heap, fault.address)?)))
-        else {
-            return false;
+        let is_concerned = |heap: &&Heap| {
+            !matches!(heap.space.map.entry(fault.address).owner(), Owner::Nobody | Owner::Slab)
         };
-        let aborts = is_trapped(heap, fault.address) && heap.config.settings.abort;
-        if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
-            let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
-            announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);
+        let Some(heap) = started().filter(is_concerned) else { return false };
+        let mut verdict = Verdict::PassOn;
+        stack::with_room(&mut || verdict = explain(heap, fault));
+        match verdict {
+            Verdict::Abort => process::abort(),
+            Verdict::Resume => true,
+            Verdict::PassOn => false,
         }
-        if aborts {
-            process::abort();
-        }
-        heap.forgive(fault.address)
+    }
+}
+
+enum Verdict {
+    Abort,
+    Resume,
+    PassOn,
+}
+
+/// A use of a trapped block is a heap bug like any other. Every other fault would have happened
+/// without this handler, and takes its course after the explanation.
+#[inline(never)]
+fn explain(heap: &Heap, fault: &Fault) -> Verdict {
+    /// A program's handler may chain back to this one.
+    static EXPLAINED: AtomicUsize = AtomicUsize::new(0);
+    let Some(target) = target_at(heap, fault.address) else { return Verdict::PassOn };
+    let aborts = is_trapped(heap, fault.address) && heap.config.settings.abort;
+    if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
+        let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
+        announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);
+    }
+    if aborts {
+        Verdict::Abort
+    } else if heap.forgive(fault.address) {
+        Verdict::Resume
+    } else {
+        Verdict::PassOn
     }
 }

@@ -1,10 +1,13 @@
 //! Options: compiled into the program, then taken from the configuration file, then from `RAVELIN_OPTIONS`.
 
 mod honour;
+#[cfg(not(ravelin_forwards))]
 mod parse;
 mod path;
-#[cfg(fuzzing)]
+#[cfg(all(fuzzing, not(ravelin_forwards)))]
 pub(crate) mod properties;
+#[cfg(not(ravelin_forwards))]
+mod sources;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -12,6 +15,7 @@ mod value;
 
 use core::fmt::{self, Write};
 
+#[cfg(not(ravelin_forwards))]
 pub use parse::Origin;
 pub use path::Escaped;
 use path::PATH_ROWS;
@@ -19,8 +23,6 @@ pub(crate) use path::Path;
 pub(crate) use table::Settings;
 use table::{COUNT, Index, ROWS, defaults};
 use value::Shown;
-
-use crate::sys::os::{link, process, substitute};
 
 /// The C libraries' function that applies the configuration file. It returns whether it is in a shared library.
 pub type LibraryHook = fn(&mut Options, &mut dyn Write) -> bool;
@@ -103,6 +105,10 @@ impl Options {
         Self { given: [None; COUNT], paths: Path::DEFAULTS }
     }
 
+    fn chosen_profile(&self) -> Profile {
+        value::FromRaw::from_raw(self.given[0].unwrap_or(0))
+    }
+
     fn values(&self) -> [u64; COUNT] {
         let mut values = defaults(self.chosen_profile());
         for (value, given) in values.iter_mut().zip(&self.given) {
@@ -144,7 +150,7 @@ impl Options {
     }
 
     /// Resolves these options with `text` from the environment on top.
-    #[cfg(any(test, fuzzing))]
+    #[cfg(all(any(test, fuzzing), not(ravelin_forwards)))]
     fn overlay(mut self, text: &[u8], complaints: &mut dyn Write) -> Settings {
         self.amend("the program", complaints, &mut |options, out| options.parse(text, out));
         self.resolve()
@@ -152,37 +158,6 @@ impl Options {
 }
 
 impl Settings {
-    /// The options of this process, from all their sources.
-    #[inline(never)]
-    pub(crate) fn of_process(out: &mut dyn Write) -> Self {
-        // SAFETY: `configure!` names a static of this type, or else the address is zero.
-        let mut options =
-            unsafe { (link::rust_options() as *const Options).as_ref() }.copied().unwrap_or_default();
-        options.parse(link::c_options().unwrap_or_default(), out);
-        let is_locked = options.given[Index::locked as usize] == Some(1);
-        let (locker, mut is_shared) =
-            (if is_locked { "the program" } else { "the configuration file" }, false);
-        // SAFETY: `define_library_hook!` names a function of this type, or else the address is zero.
-        let hook = unsafe { core::mem::transmute::<usize, Option<LibraryHook>>(link::library_hook()) };
-        if let Some(hook) = hook {
-            options.amend(locker, out, &mut |options, out| is_shared = hook(options, out));
-        }
-        if let Some(text) = process::trusted_variable(b"RAVELIN_OPTIONS") {
-            options.amend(locker, out, &mut |options, out| options.parse(text, out));
-        }
-        let is_excused = options.given[Index::enabled as usize] == Some(0) && is_shared && substitute::find();
-        if is_excused {
-            // No thread, log or handler is left to get in the program's way.
-            options = Options::new().enabled(false).help(options.given[Index::help as usize] == Some(1));
-        }
-        options.drop_unhonoured(is_excused, out);
-        let settings = options.resolve();
-        if settings.help {
-            let _ = settings.write_help(out);
-        }
-        settings
-    }
-
     pub(crate) fn traps_all(&self) -> bool {
         self.profile == Profile::Trap
     }
@@ -210,7 +185,10 @@ impl Settings {
 
 type Visitor<'a> = dyn FnMut(&str, &dyn fmt::Display, &dyn fmt::Display, &str) -> fmt::Result + 'a;
 
-/// Compiles [`Options`] into the program. Use it once, outside any function.
+/// Compiles [`Options`] into the program. Use it once, outside any function, in any module or crate.
+///
+/// A second use fails the build, with a duplicate symbol that ends in `configure_may_be_used_only_once`. In a
+/// `staticlib`, write it beside `#[global_allocator]`: a C linker takes only the objects that something calls.
 ///
 /// They apply from the first allocation on. `RAVELIN_OPTIONS` overrides them, unless they are
 /// [`locked`](Options::locked).
@@ -230,6 +208,8 @@ type Visitor<'a> = dyn FnMut(&str, &dyn fmt::Display, &dyn fmt::Display, &str) -
 #[macro_export]
 macro_rules! configure {
     ($options:expr) => {
+        // This makes the linker take the object from a library, though nothing there is called.
+        #[used]
         static RAVELIN_COMPILED_OPTIONS: $crate::Options = $options;
         $crate::define_rust_options!(RAVELIN_COMPILED_OPTIONS);
     };

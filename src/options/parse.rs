@@ -2,10 +2,10 @@
 
 use core::fmt::{self, Write};
 
+use super::Options;
 use super::path::{Escaped, HEAP_PROFILE, PATH_ROWS, Path, ends_bare_path};
 use super::table::ROWS;
 use super::value::{Kind, Shown, is_near, nearest, scale_of};
-use super::{Options, Profile};
 
 /// Keeps a message to one short line, whatever was typed.
 const LONGEST_ECHO: usize = 40;
@@ -130,10 +130,6 @@ impl Options {
                 }
             }
         }
-    }
-
-    pub(super) fn chosen_profile(&self) -> Profile {
-        super::value::FromRaw::from_raw(self.given[0].unwrap_or(0))
     }
 }
 

@@ -4,6 +4,7 @@ use core::ffi::CStr;
 use core::fmt::{self, Write};
 
 use super::Options;
+#[cfg(not(ravelin_forwards))]
 use crate::sys::os::process;
 
 pub(super) struct PathRow {
@@ -110,6 +111,7 @@ impl Path {
     }
 
     /// Daemons change their folder. A path that would grow too long stays as it is.
+    #[cfg(not(ravelin_forwards))]
     pub(super) fn make_absolute(&mut self) {
         let mut whole = [0; Self::LONGEST];
         if let Some(len) = process::absolute_path(self.as_bytes(), &mut whole) {
@@ -118,6 +120,7 @@ impl Path {
     }
 
     /// Runs `work` on the path with each `%p` replaced. Its failures, like the result's, are an `errno`.
+    #[cfg(not(ravelin_forwards))]
     pub(crate) fn with_expanded(&self, work: &dyn Fn(&CStr) -> Result<(), i32>) -> Result<(), i32> {
         let mut expanded = Expanded { bytes: [0; 2 * Self::LONGEST], len: 0 };
         let mut rest = self.as_bytes();

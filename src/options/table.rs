@@ -5,6 +5,8 @@ use super::{LogFormat, Options, Path, Profile};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+/// Or the greatest size, where pointers are too narrow for that.
+const TIB: usize = MIB.saturating_mul(MIB);
 
 /// Each row has a name, a type, the valid values, the change that `locked` allows, and the defaults.
 macro_rules! options {
@@ -120,7 +122,7 @@ options! {
     large_above: usize, Kind::Size(4 * KIB, MIB), Lower but Unchanged under Typed, 128 << 10, Strict => 64 * KIB,
         Typed | Trap => MIB;
     /// Address space that freed large blocks keep, so that stale pointers fault. Under `fuzz`: all freed memory that waits.
-    quarantine: usize, Kind::Size(0, 1 << 40), Higher, 256 << 20, Strict => 1024 * MIB, Fuzz => 64 * MIB;
+    quarantine: usize, Kind::Size(0, TIB), Higher, 256 << 20, Strict => 1024 * MIB, Fuzz => 64 * MIB;
     /// While a program churns large blocks, reuse their memory after a short delay instead of the quarantine.
     warm_mappings: bool, Kind::Switch, Lower, true, Strict => false;
     /// Report a wrong size given to `delete`, `free_sized` or Rust's `dealloc`.
@@ -135,7 +137,7 @@ options! {
     /// Trap about one allocation in this many, so that a use after its free faults. Zero means none.
     trap_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
     /// Memory that trapping may add: page tables, records, call stacks, and the pages of samples.
-    trap_memory: usize, Kind::Size(256 * KIB, 1 << 40), Higher, 8 << 20, Trap => 1024 * MIB;
+    trap_memory: usize, Kind::Size(256 * KIB, TIB), Higher, 8 << 20, Trap => 1024 * MIB;
     /// Memory mappings that trapping may add.
     trap_mappings: usize, Kind::Count(0, 1 << 30), Higher, 32768;
     /// Check every canary and free slot when the program exits.
@@ -148,7 +150,7 @@ options! {
     small_pool_blocks: usize, Kind::Count(0, 1 << 30), Lower, 256;
 
     /// Fail allocations that would take the heap past this size. Zero means no limit.
-    memory_limit: usize, Kind::Size(0, 1 << 48), Unchanged, 0, Fuzz => 1024 * MIB;
+    memory_limit: usize, Kind::Size(0, TIB.saturating_mul(256)), Unchanged, 0, Fuzz => 1024 * MIB;
     /// Report an allocation that `memory_limit` refuses, as if it were a heap bug.
     report_limit: bool, Kind::Switch, Unchanged, false, Fuzz => true;
     /// Under `fuzz`: report an input that leaves more blocks live each time that it runs.
@@ -156,7 +158,7 @@ options! {
     /// Under `fuzz`: the byte that fills new memory.
     fuzz_fill: usize, Kind::Count(0, 255), Either but Unchanged under Fuzz, 0xfa;
     /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
-    retain: usize, Kind::Size(0, 1 << 40), Either, 32 << 20, Lean => 8 * MIB, Strict => 128 * MIB;
+    retain: usize, Kind::Size(0, TIB), Either, 32 << 20, Lean => 8 * MIB, Strict => 128 * MIB;
     /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two, and to 64 over all buckets.
     class_steps: usize, Kind::Count(4, 16), Unchanged, 8, Lean => 16, Strict => 4;
     /// Slots above this size are served from one shared cache instead of each thread's own.
@@ -176,7 +178,7 @@ options! {
     /// Write each report as lines of text, or as one line of JSON.
     log_format: LogFormat, Kind::Format, Either, LogFormat::Text;
     /// Mean bytes between the samples of a heap profile. Zero means none, or 512k once `heap_profile` is set.
-    heap_sample: usize, Kind::Size(0, 1 << 40), Either, 0;
+    heap_sample: usize, Kind::Size(0, TIB), Either, 0;
     /// If off, the shared libraries hand every call to glibc's allocator.
     enabled: bool, Kind::Switch, Higher, true;
     /// Derive the key and every random choice from this number. Zero asks the kernel. For tests only.

@@ -63,7 +63,7 @@ impl Stack {
         Self(Trace(core::array::from_fn(|_| addresses.next().unwrap_or(0))))
     }
 
-    pub(super) fn frames(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn frames(&self) -> impl Iterator<Item = usize> {
         self.0.frames()
     }
 }

@@ -108,12 +108,12 @@ impl Violation {
     }
 
     /// The size of the block, or of the request that was refused.
-    pub(super) fn size(&self) -> Option<usize> {
+    pub(crate) fn size(&self) -> Option<usize> {
         if let Self::Oversized { size, .. } = *self { Some(size) } else { Some(self.block()?.size) }
     }
 
     /// From the start of the block to the byte or the pointer at fault.
-    pub(super) fn offset(&self) -> Option<isize> {
+    pub(crate) fn offset(&self) -> Option<isize> {
         Some(self.place()?.wrapping_sub(self.block()?.start) as isize)
     }
 

@@ -34,6 +34,7 @@ mod tests;
 mod trace;
 
 use crate::sys::arch::frame::{Frame, code_address};
+use crate::sys::os;
 use crate::sys::os::module::{self, UnwindSegment};
 use hash::absorb;
 use rule::Rule;
@@ -48,7 +49,9 @@ pub(crate) use trace::Trace;
 /// Hold no lock of the allocator: see [`module::containing`].
 #[inline]
 pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
-    follow(start, usize::MAX, |return_address, _| visit(return_address));
+    if !os::stack::walk(start, &mut visit) {
+        follow(start, usize::MAX, |return_address, _| visit(return_address));
+    }
 }
 
 /// A hash of the innermost `depth` return addresses above `start`.

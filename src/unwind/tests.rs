@@ -101,7 +101,7 @@ fn a_signal_context_leads_to_the_interrupted_callers() {
     static SEEN: Mutex<(Vec<usize>, Vec<usize>)> = Mutex::new((Vec::new(), Vec::new()));
     extern "C" fn handler(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
         // SAFETY: installed with `SA_SIGINFO`.
-        let interrupted = unsafe { Frame::from_signal_context(context) };
+        let interrupted = unsafe { crate::sys::os::fault::interrupted_frame(&*context.cast()) };
         *SEEN.lock().unwrap() = (collect(interrupted), collect(Frame::here()));
     }
     // SAFETY: no other test uses this signal.

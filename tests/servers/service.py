@@ -1,8 +1,8 @@
-"""The example service. Usage: service.py BINARY"""
+"""The example service. Usage: service.py [--profile NAME] COMMAND..."""
 
+import argparse
 import json
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from server import HOST, Client, Server, running
@@ -36,7 +36,12 @@ def status_of(server: Server, headers: str) -> int:
 
 
 def main() -> None:
-    with running(lambda _, port: [sys.argv[1], f"{HOST}:{port}"]) as server, server.connect() as client:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--profile", default="default")
+    parser.add_argument("command", nargs="+")
+    arguments = parser.parse_args()
+    service = running(lambda _, port: [*arguments.command, f"{HOST}:{port}"], options=f"profile={arguments.profile}")
+    with service as server, server.connect() as client:
         with ThreadPoolExecutor(4) as threads:
             echoes = [threads.submit(echo_many, server, seed) for seed in range(4)]
             for _ in range(20):

@@ -23,7 +23,9 @@ expect_report() {
 expect_report overflow_in_library 'heap overflow: the 11-byte block'
 expect_report double_free_of_strdup 'double free: the 6-byte block'
 
-cargo test --quiet --package ravelin --features allocator-api2 --doc allocator_api
+features=(--quiet --package ravelin --features "allocator-api2,allocator-api2-04,std")
+cargo test "${features[@]}" --test allocator_api
+cargo test "${features[@]}" --doc -- allocator_api hook::frame
 
 cargo build --quiet --locked --manifest-path examples/service/Cargo.toml
 python3 -B tests/servers/service.py target/debug/ravelin-example-service

@@ -6,17 +6,12 @@ use super::note_once;
 use crate::global;
 use crate::home::fuzz::{Fuzz, Remains};
 use crate::report::Violation;
-use crate::sys::os::link;
 
 uninstrumented! {
     /// Does nothing under another profile.
     pub(super) fn run(test: &mut dyn FnMut()) {
-        static SANITIZED: AtomicBool = AtomicBool::new(false);
         let Some(fuzz) = global::heap().and_then(|heap| heap.fuzz) else { return };
         global::watch_faults();
-        if link::has_address_sanitizer() {
-            note_once(&SANITIZED, format_args!("AddressSanitizer cannot see into this heap; use `--sanitizer none`"));
-        }
         if run_once(fuzz, test).survivor.is_some()
             && fuzz.settings().fuzz_leaks
             && let Remains { survivor: Some(block), growth: growth @ 1.., .. } = run_once(fuzz, test)

@@ -13,6 +13,9 @@ use core::sync::atomic::Ordering::Relaxed;
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use shortcut::FuzzAllocator;
 
+#[cfg(ravelin_forwards)]
+use crate::global::Stderr;
+#[cfg(not(ravelin_forwards))]
 use crate::report::Stderr;
 
 /// Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed.
@@ -47,7 +50,12 @@ pub fn fuzz_input<R>(mut test: impl FnMut() -> R) -> R {
         result = Some(test());
     });
     result.unwrap_or_else(|| {
-        note_once(&WRONG_PROFILE, format_args!("the profile is not `fuzz`, so inputs are not swept"));
+        const REASON: &str = if cfg!(ravelin_without = "fuzz") {
+            "this build has no `fuzz` heap"
+        } else {
+            "the profile is not `fuzz`"
+        };
+        note_once(&WRONG_PROFILE, format_args!("{REASON}, so inputs are not swept"));
         test()
     })
 }

@@ -2,7 +2,7 @@
 
 /// Stands in for `libfuzzer_sys::fuzz_target!`, and runs each input under [`Profile::Fuzz`](crate::Profile::Fuzz).
 ///
-/// It takes the same forms, and your crate still depends on `libfuzzer-sys`. It makes Ravelin the global
+/// It takes the same forms, and your crate still depends on `libfuzzer-sys`, from 0.4.9 on. It makes Ravelin the global
 /// allocator, compiles the profile in, and wraps the body in [`fuzz_input`](crate::fuzz_input). Run the target
 /// with `cargo fuzz run --sanitizer none`.
 ///

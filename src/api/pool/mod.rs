@@ -2,7 +2,9 @@
 #![allow(clippy::mut_from_ref, reason = "each call returns a new object")]
 
 #[allow(missing_docs, reason = "public through `raw` only")]
+#[cfg_attr(ravelin_forwards, path = "forwarded.rs")]
 mod handle;
+#[cfg(not(ravelin_forwards))]
 mod stack;
 mod subpool;
 
@@ -12,6 +14,9 @@ use core::ffi::c_void;
 use core::fmt;
 use core::ptr::NonNull;
 
+#[cfg(ravelin_forwards)]
+use handle::{Cleanup, Handle};
+#[cfg(not(ravelin_forwards))]
 pub use handle::{Cleanup, Handle, metadata};
 pub use subpool::Subpool;
 
@@ -235,7 +240,7 @@ impl Pool {
 
     /// # Safety
     /// `block` is an object of this pool, and nothing uses it again.
-    #[cfg(feature = "allocator-api2")]
+    #[cfg(any(feature = "allocator-api2", feature = "allocator-api2-04"))]
     pub(crate) unsafe fn release(&self, block: NonNull<u8>) {
         if let Some(handle) = self.handle.get() {
             // SAFETY: passed on to the caller.

@@ -1,7 +1,6 @@
 //! The registers that unwinding needs.
 
 use core::arch::asm;
-use core::ffi::c_void;
 
 /// DWARF's numbers for the stack pointer and the frame pointer.
 pub(crate) const DWARF_SP: u64 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
@@ -34,20 +33,6 @@ impl Frame {
         Self { pc, sp, fp }
     }
 
-    /// The frame that a signal interrupted.
-    ///
-    /// # Safety
-    /// `context` is the third argument of a running `SA_SIGINFO` handler.
-    pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
-        // SAFETY: the kernel wrote a whole machine context there.
-        let registers = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
-        Self {
-            pc: registers[libc::REG_RIP as usize] as usize,
-            sp: registers[libc::REG_RSP as usize] as usize,
-            fp: registers[libc::REG_RBP as usize] as usize,
-        }
-    }
-
     /// The link register, on a CPU that has one.
     pub(crate) fn link(&self) -> Option<usize> {
         None
@@ -69,21 +54,6 @@ impl Frame {
             );
         }
         Self { pc, sp, fp, lr }
-    }
-
-    /// The frame that a signal interrupted.
-    ///
-    /// # Safety
-    /// `context` is the third argument of a running `SA_SIGINFO` handler.
-    pub(crate) unsafe fn from_signal_context(context: *const c_void) -> Self {
-        // SAFETY: the kernel wrote a whole machine context there.
-        let machine = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
-        Self {
-            pc: machine.pc as usize,
-            sp: machine.sp as usize,
-            fp: machine.regs[29] as usize,
-            lr: machine.regs[30] as usize,
-        }
     }
 
     /// The link register, on a CPU that has one.

@@ -3,7 +3,6 @@
 //! The fast path is compiled for [`Native`] and inlines them. All other code goes through
 //! [`Detected`], which also serves CPUs without AES or wide vectors.
 
-// A missing file would be reported ahead of the message for unsupported targets.
 mod cipher;
 pub(crate) mod frame;
 #[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]

@@ -11,6 +11,8 @@
 //! | `process` | entropy, the page size, the environment, standard error, `abort` |
 //! | `link` | the options that the program has compiled in |
 //! | `module`, `fault` | the file that an address belongs to, and a handler for faults |
+//! | `stack` | a walk of the stack, if the system has one, and room for a report from that handler |
+//! | `log` | standard error, and the files that reports go to |
 //! | `log` | standard error, files and sockets for reports and heap profiles |
 //! | `worker` | the thread of `background=on` |
 //! | `substitute`, `library` | the system's allocator for `enabled=off`, and the configuration file |
@@ -25,12 +27,18 @@
 //! In unit tests [`mock`] stands in front of the real system, to count calls and to make them fail.
 
 mod change;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(test)]
 pub(crate) mod mock;
 mod paging;
+#[cfg(windows)]
+mod windows;
 
+#[cfg(target_os = "linux")]
 use linux as native;
 #[cfg(test)]
 pub(crate) use mock::{clock, futex, memory, process, thread};
 pub(crate) use native::*;
+#[cfg(windows)]
+use windows as native;

@@ -119,7 +119,7 @@ impl<J: Judge> Handlers<J> {
             info.as_ref().filter(|info| info.si_code > 0 && !context.is_null()).map(|info| Fault {
                 address: info.si_addr() as usize,
                 is_write: is_write(&*context.cast()),
-                frame: Frame::from_signal_context(context),
+                frame: interrupted_frame(&*context.cast()),
             })
         };
         if fault.as_ref().is_some_and(J::resolves) {
@@ -165,6 +165,21 @@ unsafe fn levels_passed<'a>(info: *mut libc::siginfo_t, context: *mut c_void) ->
     is_kernels.then(|| unsafe {
         AtomicUsize::from_ptr((&raw mut (*context.cast::<libc::ucontext_t>()).uc_link).cast())
     })
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn interrupted_frame(context: &libc::ucontext_t) -> Frame {
+    let [pc, sp, fp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP];
+    let register = |number: c_int| context.uc_mcontext.gregs[number as usize] as usize;
+    Frame { pc: register(pc), sp: register(sp), fp: register(fp) }
+}
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) fn interrupted_frame(context: &libc::ucontext_t) -> Frame {
+    let machine = &context.uc_mcontext;
+    let [pc, sp, fp, lr] =
+        [machine.pc, machine.sp, machine.regs[29], machine.regs[30]].map(|value| value as usize);
+    Frame { pc, sp, fp, lr }
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -48,10 +48,19 @@ pub(crate) fn c_options() -> Option<&'static [u8]> {
     unsafe { variable.as_ref().filter(|text| !text.is_null()).map(|&text| CStr::from_ptr(text).to_bytes()) }
 }
 
-/// Whether the program is built with AddressSanitizer.
-#[inline]
-pub(crate) fn has_address_sanitizer() -> bool {
-    weak_address!("__asan_init") != 0
+/// If the program has AddressSanitizer: its `malloc`, `calloc`, `memalign`, `realloc`, `free` and
+/// `malloc_usable_size`, by names that no other allocator takes.
+pub(super) fn sanitizer_allocator() -> Option<[usize; 6]> {
+    (weak_address!("__asan_init") != 0).then(|| {
+        [
+            weak_address!("__interceptor_malloc"),
+            weak_address!("__interceptor_calloc"),
+            weak_address!("__interceptor_memalign"),
+            weak_address!("__interceptor_realloc"),
+            weak_address!("__interceptor_free"),
+            weak_address!("__interceptor_malloc_usable_size"),
+        ]
+    })
 }
 
 /// Whether the process has never started a thread. Only glibc 2.32 and later can tell.
@@ -137,7 +146,7 @@ pub(crate) fn rust_options() -> usize {
 }
 
 /// Defines the symbol that [`rust_options`] reads. It is weak, because link-time optimisation can
-/// put it in one object with the weak reference.
+/// put it in one object with the weak reference. The other symbol makes a second use fail.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! define_rust_options {
@@ -145,6 +154,8 @@ macro_rules! define_rust_options {
         ::core::arch::global_asm!(
             ".pushsection .data.rel.ro.ravelin,\"aw\",@progbits",
             ".balign 8",
+            ".globl {anchor}.configure_may_be_used_only_once",
+            "{anchor}.configure_may_be_used_only_once:",
             ".weak {anchor}.options",
             "{anchor}.options:",
             ".quad {value}",

@@ -1,6 +1,6 @@
-//! glibc's allocator, for a process that is excused from Ravelin.
+//! glibc's allocator or a sanitizer's, for a process that is excused from Ravelin.
 //!
-//! The functions other than [`find`] may be called only once that has succeeded.
+//! The other functions may be called only once [`find`] or [`adopt`] has succeeded.
 
 use core::mem::transmute;
 use core::sync::atomic::AtomicUsize;
@@ -38,6 +38,14 @@ pub(crate) fn find() -> bool {
         address.store(glibc::symbol(name).unwrap_or(0), Relaxed);
     }
     ADDRESSES[..Function::Mallinfo2 as usize].iter().all(|address| address.load(Relaxed) != 0)
+}
+
+/// Takes the first functions from a sanitizer instead, and returns whether it has them all.
+pub(super) fn adopt(functions: [usize; Function::Trim as usize]) -> bool {
+    for (address, function) in ADDRESSES.iter().zip(functions) {
+        address.store(function, Relaxed);
+    }
+    !functions.contains(&0)
 }
 
 /// Calls a function, with zeroes for the arguments that it does not take. Nothing means that glibc lacks it.

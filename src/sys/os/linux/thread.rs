@@ -83,7 +83,7 @@ mod word {
     }
 }
 
-/// Initial-exec storage. Its symbol is named after `KEY`'s, so that two versions of the crate link.
+/// The word's symbol is named after `KEY`'s, so that two versions of the crate link.
 #[cfg(not(feature = "pthread-tls"))]
 mod word {
     use core::arch::{asm, global_asm};
@@ -103,6 +103,37 @@ mod word {
         key = sym KEY,
     );
 
+    /// From the thread pointer to the word, by a TLS descriptor. That works after `dlopen` too, and in an
+    /// executable the linker replaces the call by a constant.
+    #[cfg(not(feature = "static-tls"))]
+    #[inline(always)]
+    fn offset() -> usize {
+        let offset;
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: this is the ABI's sequence. Before 2.40, glibc's function may change the vector registers.
+        unsafe {
+            asm!("lea rax, [rip + {key}.word@TLSDESC]", "call qword ptr [rax + {key}.word@TLSCALL]",
+                key = sym KEY, out("rax") offset,
+                out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _, out("xmm4") _, out("xmm5") _,
+                out("xmm6") _, out("xmm7") _, out("xmm8") _, out("xmm9") _, out("xmm10") _, out("xmm11") _,
+                out("xmm12") _, out("xmm13") _, out("xmm14") _, out("xmm15") _,
+                out("zmm16") _, out("zmm17") _, out("zmm18") _, out("zmm19") _, out("zmm20") _, out("zmm21") _,
+                out("zmm22") _, out("zmm23") _, out("zmm24") _, out("zmm25") _, out("zmm26") _, out("zmm27") _,
+                out("zmm28") _, out("zmm29") _, out("zmm30") _, out("zmm31") _, out("k1") _, out("k2") _,
+                out("k3") _, out("k4") _, out("k5") _, out("k6") _, out("k7") _);
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: this is the ABI's sequence, whose function keeps every other register.
+        unsafe {
+            asm!("adrp x0, :tlsdesc:{key}.word", "ldr x1, [x0, :tlsdesc_lo12:{key}.word]",
+                "add x0, x0, :tlsdesc_lo12:{key}.word", ".tlsdesccall {key}.word", "blr x1",
+                key = sym KEY, out("x0") offset, out("x1") _, out("lr") _);
+        }
+        offset
+    }
+
+    /// The same without a call, for a library that is loaded at start-up.
+    #[cfg(feature = "static-tls")]
     #[inline(always)]
     fn offset() -> usize {
         let offset;

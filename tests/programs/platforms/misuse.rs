@@ -1,0 +1,219 @@
+//! The same heap bugs and correct programs on every protected system. With no argument it runs each case in a
+//! process of its own, under each profile that all of them have.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::hint::black_box;
+use std::process::Command;
+use std::{env, fs, io, thread};
+
+use ravelin::Ravelin;
+
+#[global_allocator]
+static ALLOCATOR: Ravelin = Ravelin;
+
+const MIB: usize = 1 << 20;
+const LIMIT: usize = 1024 * MIB;
+const LARGE: usize = 2_000_005;
+
+mod settings {
+    ravelin::configure!(ravelin::Options::new().memory_limit(super::LIMIT));
+}
+
+// The exit codes of Windows, and the signals of Linux.
+const ABORT: i32 = if cfg!(windows) { 0xc000_0409_u32 as i32 } else { 6 };
+const FAULT: i32 = if cfg!(windows) { 0xc000_0005_u32 as i32 } else { 11 };
+
+/// Runs a case, checks how it ended and what it said, and returns that.
+fn expect(case: &str, size: usize, options: &str, ending: i32, text: &str) -> String {
+    let mut command = Command::new(env::current_exe().unwrap());
+    let output = command.args([case, &size.to_string()]).env("RAVELIN_OPTIONS", options).output().unwrap();
+    #[cfg(unix)]
+    let status = std::os::unix::process::ExitStatusExt::signal(&output.status).or(output.status.code());
+    #[cfg(windows)]
+    let status = output.status.code();
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    let is_right = if text.is_empty() { !said.contains("ravelin:") } else { said.contains(text) };
+    assert!(status == Some(ending) && is_right, "{case} {size} {options}: {status:x?}, wanted {text:?}:\n{said}");
+    said
+}
+
+fn check_profile(profile: &str) {
+    let options = &format!("profile={profile}");
+    for size in [24, 5001, LARGE] {
+        for (case, bug) in [
+            ("overflow", "heap overflow"),
+            ("twice", "double free"),
+            ("interior", "invalid free"),
+            ("wrong_size", "size mismatch"),
+        ] {
+            let said = expect(case, size, options, ABORT, &format!("ravelin: {bug}: "));
+            assert!(said.contains(&format!("the {size}-byte block")) && said.contains("\n    #2 "), "{said}");
+        }
+    }
+    expect("foreign", 24, options, ABORT, "ravelin: invalid free");
+    expect("stale", 24, options, ABORT, "ravelin: write after free");
+    expect("stale", 5001, options, ABORT, "ravelin: write after free");
+    for case in ["stale", "overrun", "underrun"] {
+        expect(case, LARGE, options, FAULT, "");
+    }
+    expect("correct", 0, options, 0, "");
+}
+
+fn check_options() {
+    expect("underflow", 1000, "profile=strict,seed=1", ABORT, "ravelin: heap underflow");
+    let said = expect("stale", LARGE, "explain_faults", FAULT, "ravelin: write after free");
+    assert!(said.contains("\n    #2 "), "{said}");
+    expect("unfreed_overflow", 24, "verify_at_exit", ABORT, "noticed in the check at exit");
+    expect("overflow", 24, "abort=off", 0, "hook: heap overflow, Some(24) bytes, offset Some(24), from main");
+
+    let log = env::temp_dir().join(format!("ravelin-naïve-{}.log", std::process::id()));
+    let said = expect("twice", 24, &format!("log='{}',log_format=json", log.display()), ABORT, "hook: ");
+    assert!(!said.contains("ravelin:") && fs::read_to_string(&log).unwrap().starts_with(r#"{"bug":"double free""#));
+    fs::remove_file(log).unwrap();
+
+    if cfg!(windows) {
+        for option in ["profile=trap", "profile=typed", "profile=fuzz", "trap_sample=9", "background=on"] {
+            expect("overflow", 24, option, ABORT, &format!("ravelin: warning: `{option}` has no effect"));
+        }
+        expect("overflow", 24, "log=syslog", ABORT, "cannot write to `log=syslog`");
+    }
+}
+
+/// # Safety
+/// None. The process exists to commit this bug.
+#[inline(never)]
+unsafe fn commit(bug: &str, size: usize) {
+    let layout = Layout::from_size_align(size, 16).unwrap();
+    // SAFETY: see above.
+    unsafe {
+        for _ in 0..100 {
+            Ravelin.dealloc(Ravelin.alloc(layout), layout);
+        }
+        let block = black_box(Ravelin.alloc(layout));
+        let flip = |byte: *mut u8| byte.write_volatile(!byte.read_volatile());
+        match bug {
+            "overflow" => flip(block.add(size)),
+            "unfreed_overflow" => return flip(block.add(size)),
+            "underflow" => flip(block.sub(1)),
+            "twice" => Ravelin.dealloc(block, layout),
+            "interior" => Ravelin.dealloc(block.add(16), layout),
+            "foreign" => Ravelin.dealloc(black_box(&mut [0u128; 2]).as_mut_ptr().cast(), layout),
+            "wrong_size" => Ravelin.dealloc(block, Layout::from_size_align_unchecked(size + 1, 16)),
+            // A guard lies within a granule of either end, so these fault long before they finish.
+            "overrun" => (0..17 * 4096).for_each(|step| _ = block.add(size + step).read_volatile()),
+            "underrun" => (0..17 * 4096).for_each(|step| _ = block.sub(step).read_volatile()),
+            "stale" => {
+                Ravelin.dealloc(block, layout);
+                block.write_volatile(1);
+                ravelin::verify();
+                return;
+            }
+            _ => panic!("no such case"),
+        }
+        Ravelin.dealloc(block, layout);
+    }
+}
+
+fn exiting_threads_give_their_caches_back() {
+    let churn = || thread::spawn(|| (1..600).for_each(|len| drop(black_box(vec![1u8; len * 7])))).join().unwrap();
+    (0..5).for_each(|_| churn());
+    let before = ravelin::stats().mapped_bytes;
+    (0..100).for_each(|_| churn());
+    assert!(ravelin::stats().mapped_bytes < 2 * before);
+}
+
+fn threads_share_blocks() {
+    let lengths = |step: usize| (0..2000).map(move |number| number * step % 70_000);
+    let make = |step| thread::spawn(move || lengths(step).map(|len| "x".repeat(len)).collect::<Vec<_>>());
+    for (step, maker) in [7, 11, 13, 101].map(|step| (step, make(step))) {
+        assert!(maker.join().unwrap().iter().map(String::len).eq(lengths(step)));
+        assert_eq!(ravelin::verify(), 0);
+    }
+    assert!(ravelin::trim());
+    assert!(lengths(101).all(|len| black_box(vec![0u8; len]) == vec![0u8; len]));
+}
+
+fn large_blocks_give_their_addresses_back() {
+    let cycle = |round: usize| {
+        let mut block = vec![7u8; 2 * MIB];
+        block.reserve_exact(300 * MIB + round * 4096);
+        block.reserve_exact(310 * MIB);
+        block.shrink_to_fit();
+        assert!(block == vec![7u8; 2 * MIB]);
+    };
+    (0..10).for_each(cycle);
+    let before = address_space();
+    (0..40).for_each(cycle);
+    assert!(address_space() < before + 2048 * MIB);
+    for align in [1 << 16, 2 * MIB, 64 * MIB] {
+        let layout = Layout::from_size_align(100, align).unwrap();
+        // SAFETY: the layout has a size, and the block is freed as it was made.
+        unsafe {
+            let block = Ravelin.alloc_zeroed(layout);
+            assert!(black_box(block).addr() % align == 0 && *block.add(99) == 0);
+            Ravelin.dealloc(block, layout);
+        }
+    }
+}
+
+#[cfg(unix)]
+fn address_space() -> usize {
+    fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse::<usize>().unwrap() * 4096
+}
+
+#[cfg(windows)]
+fn address_space() -> usize {
+    unsafe extern "system" {
+        fn VirtualQuery(address: usize, found: &mut [usize; 6], len: usize) -> usize;
+    }
+    let (mut address, mut taken, mut found) = (0, 0, [0; 6]);
+    // SAFETY: the array has the size of the result, whose second word is the reservation and fourth its length.
+    while unsafe { VirtualQuery(address, &mut found, size_of::<[usize; 6]>()) } != 0 {
+        taken += if found[1] == 0 { 0 } else { found[3] };
+        address += found[3];
+    }
+    taken
+}
+
+fn the_last_error_is_kept() {
+    let refusal = fs::File::open("/no/such/file").unwrap_err().raw_os_error();
+    drop(black_box(vec![1u8; 300 * MIB]));
+    ravelin::trim();
+    assert_eq!(io::Error::last_os_error().raw_os_error(), refusal);
+}
+
+fn hook(report: &ravelin::Report<'_>) {
+    // No function here is longer than this.
+    let is_in_main = |frame: &ravelin::Frame| frame.address.wrapping_sub(main as fn() as usize) < 4096;
+    let origin = if report.frames.iter().any(is_in_main) { "main" } else { "elsewhere" };
+    eprintln!("hook: {}, {:?} bytes, offset {:?}, from {origin}", report.bug, report.size, report.offset);
+}
+
+#[inline(never)]
+fn main() {
+    const { assert!(ravelin::PROTECTED) };
+    ravelin::set_violation_hook(Some(hook));
+    match &env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => {
+            thread::scope(|scope| {
+                for profile in ["default", "lean", "strict"] {
+                    scope.spawn(move || check_profile(profile));
+                }
+                check_options();
+            });
+            println!("every case passed");
+        }
+        [case, _] if case == "correct" => {
+            assert!(Vec::<u8>::new().try_reserve(2 * LIMIT).is_err(), "the options were not compiled in");
+            exiting_threads_give_their_caches_back();
+            threads_share_blocks();
+            large_blocks_give_their_addresses_back();
+            the_last_error_is_kept();
+            let stats = ravelin::stats();
+            assert!(stats.guards_placed > 0 && stats.guards_skipped == 0 && stats.live_blocks > 0, "{stats:?}");
+        }
+        // SAFETY: none, on purpose.
+        [bug, size] => unsafe { commit(bug, size.parse().unwrap()) },
+        _ => panic!("usage: misuse [CASE SIZE]"),
+    }
+}
