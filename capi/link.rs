@@ -16,8 +16,11 @@ fn main() {
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,initfirst");
     if env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|libc| libc == "gnu") {
         // Named here, so that `libravelin.a` leaves these two to libc.
-        println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=dlopen=ravelin_dlopen");
-        println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=dlmopen=ravelin_dlmopen");
+        for name in ["dlopen", "dlmopen"] {
+            // GNU ld would otherwise discard the code as unused, and export the name with address zero.
+            println!("cargo::rustc-link-arg-cdylib=-Wl,--undefined=ravelin_{name}");
+            println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym={name}=ravelin_{name}");
+        }
     }
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|cpu| cpu == "x86_64") {
         // One unmarked library turns a process's shadow stacks off. Every return here matches its call.

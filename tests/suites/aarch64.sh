@@ -49,6 +49,11 @@ for page in 4096 16384 65536; do
     check_alignment_of_system_calls $page
 done
 
+echo "a plug-in that is opened with RTLD_DEEPBIND"
+aarch64-linux-gnu-g++ -shared -fPIC tests/programs/compat/deep_plugin.cpp -o "$release/plugin.so"
+aarch64-linux-gnu-g++ -rdynamic tests/programs/compat/deep_host.cpp -Wl,-rpath,"$release" -o "$release/host"
+expect 0 "" qemu-aarch64 "${preload[@]}" "$release/host" dlopen plugin.so
+
 echo "static linking, and the choice of instructions"
 check_c 4096 qemu-aarch64 "$release/c-static"
 
