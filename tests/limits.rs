@@ -26,7 +26,7 @@ fn the_address_space_limit_can_be_low_from_the_start_or_later() {
 
 #[test]
 fn a_program_runs_in_256_mib_of_address_space() {
-    holds("starts_in_256_mib", &["", "profile=lean", "profile=typed"]);
+    holds("starts_in_256_mib", PRODUCTION_PROFILES);
 }
 
 #[test]

@@ -25,6 +25,9 @@ use crate::sys::lock::Fork;
 /// Growing blocks from this size on get mappings.
 const GROWN_BLOCK: usize = 64 << 10;
 
+/// A class whose candidates take more than this is given up once address space has run out.
+const COSTLY_CANDIDATES: usize = 2 << 20;
+
 pub(crate) struct Slab {
     space: &'static Space,
     pub(crate) caches: &'static Caches,
@@ -64,13 +67,16 @@ impl Slab {
             .quick_resize(entry, address, claim, request)
     }
 
-    /// A growing block is copied and leaves a resident slot behind in every class that it passes. In a mapping
-    /// it stays, but a mapping's addresses would not stay with one context.
-    fn prefers_mapping(&self, request: Request) -> bool {
-        request.is_growing()
-            && request.size >= GROWN_BLOCK
+    /// Whether a block of `class` should get a mapping instead. Never under `typed`, since a mapping's
+    /// addresses would not stay with one context.
+    fn prefers_mapping(&self, request: Request, class: &Class) -> bool {
+        // A growing block is copied and leaves a resident slot behind in every class that it passes.
+        let would_move_often = request.is_growing() && request.size >= GROWN_BLOCK;
+        // At a limit on address space, such classes would keep taking it from each other.
+        let would_thrash = usize::from(class.candidates) * class.slot() > COSTLY_CANDIDATES
+            && self.space.ledger.given_up() != 0;
+        (would_thrash || would_move_often && self.space.guards.has_budget())
             && self.space.config.settings.profile != Profile::Typed
-            && self.space.guards.has_budget()
     }
 
     fn after_free(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {
@@ -101,7 +107,7 @@ impl Home for Slab {
         let class = self.space.config.classes.choose(request, &self.space.config.settings);
         self.keep_house(caller, class)?;
         let cache = caller.cache.as_deref_mut();
-        let Some(class) = class.filter(|_| !self.prefers_mapping(request)) else {
+        let Some(class) = class.filter(|class| !self.prefers_mapping(request, class)) else {
             // A request beyond the heap's size may be for addresses only, or may fail.
             self.retention.before_growth(self.caches, request.size.min(self.space.ledger.idle()))?;
             return Ok(None);
