@@ -17,11 +17,15 @@ fn heap() -> &'static Heap {
 fn a_thread_that_exits_does_not_end_the_delay_of_another() {
     let (heap, request) = (heap(), Request::malloc(1000));
     let cache = heap.slab.caches.attach().unwrap();
-    (0..200).for_each(|_| _ = heap.allocate(&mut Caller::with(Some(cache)), request).unwrap());
+    for _ in 0..200 {
+        heap.allocate(&mut Caller::with(Some(cache)), request).unwrap();
+    }
     let freed = heap.allocate(&mut Caller::with(None), request).unwrap();
     heap.free(&mut Caller::with(None), freed, FREE).unwrap();
     heap.slab.caches.detach(cache);
-    (0..2000).for_each(|_| _ = heap.allocate(&mut Caller::with(None), request).unwrap());
+    for _ in 0..2000 {
+        heap.allocate(&mut Caller::with(None), request).unwrap();
+    }
     assert!(matches!(heap.look_up(freed), Lookup::Freed(_)));
 }
 
@@ -30,7 +34,9 @@ fn grown_and_aligned_blocks_take_address_space_in_proportion() {
     const SIZE: usize = 64 << 10;
     for request in [Request::malloc(SIZE).growing(), Request::new(Kind::Malloc, SIZE, SIZE)] {
         let heap = heap();
-        (0..2000).for_each(|_| _ = heap.allocate(&mut Caller::with(None), request).unwrap());
+        for _ in 0..2000 {
+            heap.allocate(&mut Caller::with(None), request).unwrap();
+        }
         assert!(heap.space.mapped() < 2000 * 7 * SIZE, "{request:?}: {}", heap.space.mapped());
     }
 }

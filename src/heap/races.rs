@@ -58,7 +58,9 @@ impl User {
     }
 
     fn free_all(&mut self, blocks: impl IntoIterator<Item = usize>) {
-        blocks.into_iter().for_each(|block| self.free(block).unwrap());
+        for block in blocks {
+            self.free(block).unwrap();
+        }
     }
 }
 

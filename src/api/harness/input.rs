@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicBool;
 
 use super::note_once;
 use crate::global;
-use crate::home::fuzz::{Fuzz, Remains};
+use crate::home::fuzz::{Fuzz, Leftovers};
 use crate::report::Violation;
 
 uninstrumented! {
@@ -14,7 +14,7 @@ uninstrumented! {
         global::watch_faults();
         if run_once(fuzz, test).survivor.is_some()
             && fuzz.settings().fuzz_leaks
-            && let Remains { survivor: Some(block), growth: growth @ 1.., .. } = run_once(fuzz, test)
+            && let Leftovers { survivor: Some(block), growth: growth @ 1.., .. } = run_once(fuzz, test)
         {
             global::raise(&Violation::Leak { block, growth }, "a second run of the input");
         }
@@ -22,7 +22,7 @@ uninstrumented! {
 }
 
 #[inline(always)]
-fn run_once(fuzz: &Fuzz, test: &mut dyn FnMut()) -> Remains {
+fn run_once(fuzz: &Fuzz, test: &mut dyn FnMut()) -> Leftovers {
     static UNCLAIMED: AtomicBool = AtomicBool::new(false);
     struct EndOnPanic<'a>(&'a Fuzz);
     impl Drop for EndOnPanic<'_> {
@@ -35,13 +35,13 @@ fn run_once(fuzz: &Fuzz, test: &mut dyn FnMut()) -> Remains {
     let guard = EndOnPanic(fuzz);
     test();
     core::mem::forget(guard);
-    let remains = fuzz.end_input(&mut raise);
+    let leftovers = fuzz.end_input(&mut raise);
     // An abort would make the fuzzer save an input that does not reproduce it.
-    if let Some(violation) = remains.unclaimed {
+    if let Some(violation) = leftovers.unclaimed {
         const WHY: &str = "no input is blamed: the pointer outlived its input, or strayed far from its block";
         note_once(&UNCLAIMED, format_args!("{violation}\n  {WHY}"));
     }
-    remains
+    leftovers
 }
 
 fn raise(violation: Violation, operation: &'static str) {

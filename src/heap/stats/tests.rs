@@ -42,9 +42,9 @@ fn figures_follow_the_blocks() {
     let in_slots: usize = classes.iter().map(|class| class.live_blocks * class.slot_size).sum();
     assert_eq!(stats_of(heap).held_bytes, in_slots + 2 * LARGE);
 
-    blocks.into_iter().for_each(|block| {
-        heap.free(&mut Caller::with(None), block, Claim::unsized_of(Kind::Malloc)).unwrap()
-    });
+    for block in blocks {
+        heap.free(&mut Caller::with(None), block, Claim::unsized_of(Kind::Malloc)).unwrap();
+    }
     let freed = stats_of(heap);
     assert_eq!((freed.live_blocks, freed.live_bytes, freed.large_blocks), (0, 0, 0));
     assert_eq!((freed.classes(), freed.peak_bytes), (&[][..], full.peak_bytes));

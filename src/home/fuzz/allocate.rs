@@ -125,7 +125,7 @@ impl Fuzz {
             if slot.period.get() == state.period {
                 return Err(violation.into());
             }
-            slot.pardon();
+            slot.reinstate();
             state.unclaimed = Some(violation);
         }
         let paint = self.next_paint(state, request.size);

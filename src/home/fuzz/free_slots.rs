@@ -115,7 +115,7 @@ impl FreeSlots {
         match slot.chunk.get() {
             // SAFETY: its one block is freed, and `bytes` is empty from here on.
             Some(chunk) if chunk.class_index.is_none() => unsafe { chunk.revoke(self.space) },
-            _ if slot.is_condemned() => {}
+            _ if slot.is_retired() => {}
             _ => slot.paint_over(bytes),
         }
     }
@@ -123,7 +123,7 @@ impl FreeSlots {
     /// Takes back a freed slot.
     #[inline(always)]
     pub(super) fn put_back(&mut self, slot: &Record) {
-        let Some(chunk) = slot.chunk.get().filter(|_| !slot.is_condemned()) else { return };
+        let Some(chunk) = slot.chunk.get().filter(|_| !slot.is_retired()) else { return };
         let was_full = chunk.is_full();
         chunk.put_back(slot);
         match chunk.class_index.and_then(|index| self.classes.get_mut(index)) {

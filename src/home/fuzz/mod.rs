@@ -1,7 +1,7 @@
 //! `profile=fuzz`: a heap whose verdict on an input depends on that input alone.
 //!
 //! The other profiles choose slots, offsets and canaries from state that every earlier call has changed,
-//! so an input that is caught once may pass when replayed. Here all blocks come from an [`Fuzz`] in which
+//! so an input that is caught once may pass when replayed. Here all blocks come from a [`Fuzz`] in which
 //! nothing of the kind carries over:
 //!
 //! | what | rule |
@@ -42,4 +42,4 @@ mod sweep;
 mod tests;
 
 pub(crate) use allocate::Fuzz;
-pub(crate) use sweep::Remains;
+pub(crate) use sweep::Leftovers;

@@ -13,7 +13,7 @@ pub(crate) type Found<'a> = &'a mut dyn FnMut(Violation, &'static str);
 
 /// What an input left behind.
 #[derive(Default)]
-pub(crate) struct Remains {
+pub(crate) struct Leftovers {
     /// The first of its blocks that are still live.
     pub(crate) survivor: Option<Block>,
     /// How many more blocks are live than before it.
@@ -27,26 +27,26 @@ impl Fuzz {
         self.turn(true, found);
     }
 
-    pub(crate) fn end_input(&self, found: Found<'_>) -> Remains {
+    pub(crate) fn end_input(&self, found: Found<'_>) -> Leftovers {
         self.turn(false, found)
     }
 
     uninstrumented! {
-        fn turn(&self, begins: bool, found: Found<'_>) -> Remains {
-            let mut remains = Remains::default();
+        fn turn(&self, begins: bool, found: Found<'_>) -> Leftovers {
+            let mut leftovers = Leftovers::default();
             let mut held = self.state.enter();
             if let Some(state) = &mut held {
                 state.running = if begins { state.running + 1 } else { state.running.saturating_sub(1) };
             }
             // Another thread may turn the period while a report is made.
             while let Some(state) = &mut held && is_input(state.period) != (state.running > 0) {
-                if let Err((violation, operation)) = self.close_period(state, &mut remains) {
+                if let Err((violation, operation)) = self.close_period(state, &mut leftovers) {
                     drop(held);
                     found(violation, operation);
                     held = self.state.enter();
                 }
             }
-            remains
+            leftovers
         }
     }
 
@@ -55,7 +55,7 @@ impl Fuzz {
     fn close_period(
         &self,
         state: &mut State,
-        remains: &mut Remains,
+        leftovers: &mut Leftovers,
     ) -> Result<(), (Violation, &'static str)> {
         const SWEEP: [&str; 2] = ["the sweep before an input", "the sweep after the input"];
         const LATE: &str = "a patrol of long-lived blocks, so an earlier input may be to blame";
@@ -79,7 +79,7 @@ impl Fuzz {
             }
         }
 
-        *remains = Remains {
+        *leftovers = Leftovers {
             survivor: state.fresh.first().map(|slot| slot.header.block()),
             growth: state.fresh.len.saturating_sub(core::mem::take(&mut state.older_freed)),
             unclaimed: if for_input { state.unclaimed.take() } else { None },

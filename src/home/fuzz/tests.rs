@@ -5,7 +5,7 @@ use std::vec::Vec;
 use rand_core::RngCore;
 
 use super::Fuzz;
-use super::sweep::Remains;
+use super::sweep::Leftovers;
 use crate::block::{Block, Claim, Kind, Lookup, Request};
 use crate::heap::Heap;
 use crate::home::Caller;
@@ -47,7 +47,7 @@ impl Harness {
         self.found.extend(outcome.err().map(|violation| (violation, "free")));
     }
 
-    fn input<R>(&mut self, test: impl FnOnce(&mut Self) -> R) -> (R, Remains) {
+    fn input<R>(&mut self, test: impl FnOnce(&mut Self) -> R) -> (R, Leftovers) {
         self.found.clear();
         self.fuzz.begin_input(&mut |violation, by| self.found.push((violation, by)));
         let result = test(self);
@@ -127,7 +127,11 @@ fn verdict(harness: &mut Harness, seed: u128) -> Vec<(core::mem::Discriminant<Vi
         .iter()
         .map(|(bug, _)| (core::mem::discriminant(bug), bug.block().map(|block| block.size)));
     let found = found.collect();
-    harness.input(|harness| live.into_iter().for_each(|block| harness.free(block)));
+    harness.input(|harness| {
+        for block in live {
+            harness.free(block);
+        }
+    });
     found
 }
 
@@ -145,7 +149,9 @@ fn an_input_has_the_same_verdict_alone_as_after_others() {
             campaign = Harness::new(Options::new());
             campaign.input(|harness| {
                 let blocks: Vec<_> = (0..997).map(|size| harness.malloc(size % 100)).collect();
-                (0..997).for_each(|index| harness.free(blocks[index * 31 % 997]));
+                for index in 0..997 {
+                    harness.free(blocks[index * 31 % 997]);
+                }
             });
         }
     }
@@ -159,7 +165,9 @@ fn an_input_gets_the_same_slots_whatever_was_freed_or_kept_meanwhile() {
         harness.malloc(1000);
         let several_chunks = |harness: &mut Harness| {
             let blocks: Vec<_> = (0..997).map(|_| harness.malloc(1000)).collect();
-            (0..997).for_each(|index| harness.free(blocks[index * stride % 997]));
+            for index in 0..997 {
+                harness.free(blocks[index * stride % 997]);
+            }
             blocks
         };
         harness.input(several_chunks).0
@@ -212,7 +220,9 @@ fn the_cap_is_on_what_the_input_holds() {
     harness.input(|harness| harness.malloc(6 << 20));
     assert_eq!(harness.found, []);
     harness.input(|harness| {
-        (0..5).for_each(|_| harness.free(harness.malloc(6 << 20)));
+        for _ in 0..5 {
+            harness.free(harness.malloc(6 << 20));
+        }
         harness.malloc(6 << 20);
         for size in [6 << 20, usize::MAX] {
             assert_eq!(
@@ -257,6 +267,8 @@ fn a_handler_that_interrupts_the_arena_is_served_by_the_rest_of_the_heap() {
     let _interrupted = harness.fuzz.state.enter();
     let block = harness.malloc(24);
     assert_eq!(harness.heap.look_up(block.start), Lookup::Live(block));
-    [block, earlier].into_iter().for_each(|block| harness.free(block));
+    for block in [block, earlier] {
+        harness.free(block);
+    }
     assert_eq!(harness.found, []);
 }

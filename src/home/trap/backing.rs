@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use super::MOST_CELLS;
+use super::MOST_SPANS;
 use crate::space::Space;
 use crate::sys::os::alias::Shared;
 use crate::sys::pages::{Hint, Pages};
@@ -27,7 +27,7 @@ pub(super) struct SharedPages {
     /// How many bytes are mapped at the backing's own address.
     anchored: Cell<usize>,
     /// For each page, a bit for each slot that is in use.
-    taken: &'static [Cell<u128>; MOST_CELLS],
+    taken: &'static [Cell<u128>; MOST_SPANS],
 }
 
 impl SharedPages {
@@ -65,14 +65,14 @@ impl SharedPages {
     }
 
     fn free_slots(&self, index: usize) -> u128 {
-        !self.taken[index % MOST_CELLS].get() & u128::MAX >> (MOST_SLOTS - self.slots)
+        !self.taken[index % MOST_SPANS].get() & u128::MAX >> (MOST_SLOTS - self.slots)
     }
 
     pub(super) fn has_room_in(&self, index: usize) -> bool {
         self.free_slots(index) != 0
     }
 
-    /// Whether at least half the cells of a new view would get a block.
+    /// Whether at least half the spans of a new view would get a block.
     pub(super) fn is_worth_a_view(&self) -> bool {
         self.full_pages.get() * 2 * self.page <= self.memory.get().pages().len()
     }
@@ -96,7 +96,7 @@ impl SharedPages {
 
     fn take_at(&self, index: usize, offset: usize) {
         debug_assert!(self.free_slots(index) & self.bit(offset) != 0);
-        self.taken[index % MOST_CELLS].update(|taken| taken | self.bit(offset));
+        self.taken[index % MOST_SPANS].update(|taken| taken | self.bit(offset));
         self.full_pages.update(|full| full + usize::from(!self.has_room_in(index)));
         self.touched.update(|touched| touched.max(index + 1));
     }
@@ -104,7 +104,7 @@ impl SharedPages {
     /// Frees the slot around `offset`, which is zero again.
     pub(super) fn give_back(&self, index: usize, offset: usize) {
         self.full_pages.update(|full| full - usize::from(!self.has_room_in(index)));
-        self.taken[index % MOST_CELLS].update(|taken| taken & !self.bit(offset));
+        self.taken[index % MOST_SPANS].update(|taken| taken & !self.bit(offset));
     }
 
     /// The offsets of the pages that hold blocks.

@@ -5,8 +5,8 @@ use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::backing::SharedPages;
-use super::record::{Facts, Seal, State};
-use super::view::{Cell, View};
+use super::record::{Seal, State, Status};
+use super::view::{Span, View};
 use super::{Trap, Views};
 use crate::block::{Block, Kind, Request};
 use crate::sys::arch::Cpu;
@@ -113,10 +113,10 @@ impl Views {
     }
 
     /// For a block that another fork handler frees.
-    pub(super) fn wipe_in_snapshot(&self, cell: Cell, block: Block) {
-        if let Some(snapshot) = cell.view.backing.get().and_then(|backing| backing.snapshot.get()) {
-            let home = cell.bytes(block, self.page());
-            let start = snapshot.pages().start + (home.start() - cell.view.mapping().start);
+    pub(super) fn wipe_in_snapshot(&self, span: Span, block: Block) {
+        if let Some(snapshot) = span.view.backing.get().and_then(|backing| backing.snapshot.get()) {
+            let home = span.bytes(block, self.page());
+            let start = snapshot.pages().start + (home.start() - span.view.mapping().start);
             // SAFETY: a view and its backing's copy have the same layout.
             self.space.config.cpu.wipe(unsafe { Region::new(start, home.len()) });
         }
@@ -125,7 +125,7 @@ impl Views {
     /// In a child. One that was forked without handlers has no snapshot, and copies what is there now.
     #[cold]
     pub(super) fn leave_parent(&mut self) {
-        self.witness.reset();
+        self.fork_detector.reset();
         self.forking_process = None;
         self.random = self.space.random();
         let copied = self.backings().all(|backing| {
@@ -144,18 +144,18 @@ impl Views {
         let Some(backing) = view.backing.get() else { return true };
         // SAFETY: the copy has the same contents, and the seals are put back below.
         let mut worked = unsafe { backing.memory.get().alias_at(view.mapping().start) };
-        for cell in view.cells().filter(|cell| cell.facts().state == State::Forgiven) {
-            // SAFETY: the cell holds no block.
-            worked &= unsafe { alias::replace_with_zeroes(cell.pages()) };
+        for span in view.spans().filter(|span| span.status().state == State::Forgiven) {
+            // SAFETY: the span holds no block.
+            worked &= unsafe { alias::replace_with_zeroes(span.pages()) };
         }
         view.sealed_runs(
-            |facts| facts.seal,
+            |status| status.seal,
             |old, pages, indices| {
-                // SAFETY: sealed cells hold no block.
+                // SAFETY: sealed spans hold no block.
                 let seal = unsafe { self.seal_pages(pages, 0) };
                 worked &= seal != Seal::Open;
-                for cell in indices.filter(|_| seal != old).filter_map(|index| view.cell(index)) {
-                    cell.record().set(Facts { seal, ..cell.facts() });
+                for span in indices.filter(|_| seal != old).filter_map(|index| view.span(index)) {
+                    span.record().set(Status { seal, ..span.status() });
                 }
             },
         );

@@ -22,9 +22,9 @@ use backing::SharedPages;
 use budget::Budget;
 use fork::Locked;
 use place::{CLASSES, ViewClass};
-use record::{Facts, State};
+use record::{State, Status};
 use stacks::{Stacks, Store};
-use view::{Cell, View};
+use view::{Span, View};
 
 use super::slab::Cache;
 use super::{Caller, History, Home};
@@ -36,13 +36,13 @@ use crate::stats::Stats;
 use crate::sys::arch::frame::Frame;
 use crate::sys::guard::Guards;
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::os::alias::{ForkWitness, Shared};
+use crate::sys::os::alias::{ForkDetector, Shared};
 use crate::sys::os::process;
 use crate::sys::os::signal::Blocked;
 use crate::sys::pages::{Access, Pages};
 
-/// The most cells that a view has.
-const MOST_CELLS: usize = 512;
+/// The most spans that a view has.
+const MOST_SPANS: usize = 512;
 
 const WARNING: &[u8] = b"ravelin: warning: some blocks cannot be trapped, and get the default protections
   to trap more, raise trap_memory and trap_mappings in RAVELIN_OPTIONS, or the limits of the process\n";
@@ -54,12 +54,12 @@ pub(crate) struct Trap {
     /// A `fork` has been prepared for. Only the thread that forks uses this.
     is_forking: AtomicBool,
     stacks: &'static Store,
-    tally: Tally,
+    counters: Counters,
 }
 
 /// The counters are written under the lock, and read at any time.
 #[derive(Default)]
-struct Tally {
+struct Counters {
     live_blocks: AtomicUsize,
     live_bytes: AtomicUsize,
     trapped: AtomicUsize,
@@ -84,9 +84,9 @@ struct Views {
     dead_pages: usize,
     /// What that attempt cost, as the number of freed pages that pay for it, and whether it failed.
     effort: usize,
-    is_thwarted: bool,
+    has_failed: bool,
     reclaims: usize,
-    witness: ForkWitness,
+    fork_detector: ForkDetector,
     forking_process: Option<usize>,
     signals_during_fork: Option<Blocked>,
 }
@@ -107,13 +107,13 @@ impl Views {
         self.classes.iter().flat_map(ViewClass::backings)
     }
 
-    /// A damaged cell is never used again.
-    fn check_or_retire(&self, cell: Cell) -> Result<(), Violation> {
-        cell.check(self.space.config).inspect_err(|_| {
-            if cell.facts().state == State::Live {
-                cell.record().note_free(0);
+    /// A damaged span is never used again.
+    fn check_or_retire(&self, span: Span) -> Result<(), Violation> {
+        span.check(self.space.config).inspect_err(|_| {
+            if span.status().state == State::Live {
+                span.record().note_free(0);
             }
-            cell.record().set(Facts { state: State::Damaged, ..cell.facts() });
+            span.record().set(Status { state: State::Damaged, ..span.status() });
         })
     }
 }
@@ -141,9 +141,9 @@ impl Trap {
             unused_view: None,
             dead_pages: 0,
             effort: 0,
-            is_thwarted: false,
+            has_failed: false,
             reclaims: 0,
-            witness: ForkWitness::new(page)?,
+            fork_detector: ForkDetector::new(page)?,
             forking_process: None,
             signals_during_fork: None,
         };
@@ -153,14 +153,14 @@ impl Trap {
             is_forking: AtomicBool::new(false),
             views: Mutex::new(views),
             stacks: store,
-            tally: Tally::default(),
+            counters: Counters::default(),
         })?))
     }
 
     fn lock(&self) -> impl DerefMut<Target = Views> {
         let signals = self.defer_signals();
         let mut views = self.views.lock();
-        if views.witness.is_in_child() {
+        if views.fork_detector.is_in_child() {
             views.leave_parent();
         }
         Locked { views, _signals: signals }
@@ -184,10 +184,10 @@ impl Trap {
         ledger.charge(request.size)?;
         let mut views = self.lock();
         let outcome = views.allocate(request, may_share, &trace);
-        self.tally.reclaims.store(views.reclaims, Relaxed);
+        self.counters.reclaims.store(views.reclaims, Relaxed);
         if let Ok(Some(_)) = outcome {
             ledger.note_peak();
-            self.tally.trapped.store(self.tally.trapped.load(Relaxed) + 1, Relaxed);
+            self.counters.trapped.store(self.counters.trapped.load(Relaxed) + 1, Relaxed);
             self.count_live(1, request.size as isize);
         } else {
             ledger.refund(request.size);
@@ -202,27 +202,27 @@ impl Trap {
     }
 
     fn count_live(&self, blocks: isize, bytes: isize) {
-        for (count, change) in [(&self.tally.live_blocks, blocks), (&self.tally.live_bytes, bytes)] {
+        for (count, change) in [(&self.counters.live_blocks, blocks), (&self.counters.live_bytes, bytes)] {
             count.store(count.load(Relaxed).wrapping_add_signed(change), Relaxed);
         }
     }
 
     /// Counts blocks that should have been trapped. A full budget is the normal state of sampling.
     fn count_missed(&self, blocks: usize) {
-        let is_first = self.tally.missed.fetch_add(blocks, Relaxed) == 0 && blocks != 0;
+        let is_first = self.counters.missed.fetch_add(blocks, Relaxed) == 0 && blocks != 0;
         if is_first && self.space.config.settings.traps_all() {
             process::write_stderr(WARNING);
         }
     }
 
     /// Judges a pointer from the metadata alone. The caller holds the lock.
-    fn judge(&self, address: usize, claim: Claim) -> Result<Cell, Violation> {
+    fn judge(&self, address: usize, claim: Claim) -> Result<Span, Violation> {
         // A reclaim may have dropped the view while this thread waited.
-        let cell = Cell::find(self.space, address).ok_or(Violation::ForeignFree { pointer: address })?;
-        match cell.look_up() {
+        let span = Span::find(self.space, address).ok_or(Violation::ForeignFree { pointer: address })?;
+        match span.look_up() {
             Lookup::Live(block) if block.start == address => {
-                Violation::check_claim(claim, block, cell.facts().kind, &self.space.config.settings)
-                    .map(|()| cell)
+                Violation::check_claim(claim, block, span.status().kind, &self.space.config.settings)
+                    .map(|()| span)
             }
             there => Err(Violation::of_bad_pointer(address, there)),
         }
@@ -232,12 +232,12 @@ impl Trap {
     fn free_at(&self, address: usize, claim: Claim, frame: Frame) -> Result<(), Violation> {
         let trace = Trace::above(frame);
         let mut views = self.lock();
-        let cell = self.judge(address, claim)?;
-        let size = cell.facts().size;
+        let span = self.judge(address, claim)?;
+        let size = span.status().size;
         self.count_live(-1, -(size as isize));
-        views.check_or_retire(cell)?;
+        views.check_or_retire(span)?;
         self.space.ledger.refund(size);
-        if !views.vacate(cell, &trace) {
+        if !views.vacate(span, &trace) {
             self.count_missed(1);
         }
         Ok(())
@@ -263,35 +263,35 @@ impl Home for Trap {
     /// A trapped block always moves, so that every stale pointer faults.
     fn try_resize(&self, _: Entry, address: usize, claim: Claim, _: Request) -> Result<Resize, Violation> {
         let _views = self.lock();
-        let cell = self.judge(address, claim)?;
-        cell.check(self.space.config).map(|()| Resize::MustMove { old_size: cell.facts().size })
+        let span = self.judge(address, claim)?;
+        span.check(self.space.config).map(|()| Resize::MustMove { old_size: span.status().size })
     }
 
     #[inline]
     fn look_up(&self, entry: Entry, address: usize) -> Lookup {
-        Cell::at(entry, address).look_up()
+        Span::at(entry, address).look_up()
     }
 
     fn history(&self, address: usize) -> Option<History> {
-        let cell = Cell::find(self.space, address).filter(|cell| cell.facts().state != State::Vacant)?;
-        let freed_at = match cell.facts().state {
+        let span = Span::find(self.space, address).filter(|span| span.status().state != State::Vacant)?;
+        let freed_at = match span.status().state {
             State::Live => None,
-            State::Damaged if cell.record().freed_at() == 0 => None,
-            _ => Some(self.stacks.trace(cell.record().freed_at())),
+            State::Damaged if span.record().freed_at() == 0 => None,
+            _ => Some(self.stacks.trace(span.record().freed_at())),
         };
-        Some(History { made_at: self.stacks.trace(cell.record().made_at()), freed_at })
+        Some(History { made_at: self.stacks.trace(span.record().made_at()), freed_at })
     }
 
     fn forgive(&self, address: usize) -> bool {
         let mut views = self.lock();
-        Cell::find(self.space, address).is_some_and(|cell| views.forgive(cell))
+        Span::find(self.space, address).is_some_and(|span| views.forgive(span))
     }
 
     fn count(&self, stats: &mut Stats) {
-        let tally = &self.tally;
-        stats.add_live(tally.live_blocks.load(Relaxed), tally.live_bytes.load(Relaxed));
+        let counters = &self.counters;
+        stats.add_live(counters.live_blocks.load(Relaxed), counters.live_bytes.load(Relaxed));
         [stats.trapped_blocks, stats.trap_misses, stats.trap_reclaims] =
-            [&tally.trapped, &tally.missed, &tally.reclaims].map(|count| count.load(Relaxed));
+            [&counters.trapped, &counters.missed, &counters.reclaims].map(|count| count.load(Relaxed));
     }
 
     fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
@@ -309,11 +309,11 @@ impl Home for Trap {
     fn verify(&self, found: &mut dyn FnMut(Violation)) {
         let config = self.space.config;
         let views = core::iter::successors(self.lock().newest_view, |view| view.older);
-        for cell in views.flat_map(View::cells) {
+        for span in views.flat_map(View::spans) {
             let views = self.lock();
             // A live block stays the program's, whose free then retires it.
-            let is_live = cell.facts().state == State::Live;
-            let outcome = if is_live { cell.check(config) } else { views.check_or_retire(cell) };
+            let is_live = span.status().state == State::Live;
+            let outcome = if is_live { span.check(config) } else { views.check_or_retire(span) };
             drop(views);
             if let Err(violation) = outcome {
                 found(violation);

@@ -1,10 +1,10 @@
-//! Finds a cell for a new block, and makes the views and backings that this takes.
+//! Finds a span for a new block, and makes the views and backings that this takes.
 
 use super::Views;
 use super::backing::{MOST_SLOTS, SharedPages};
 use super::budget::Cost;
-use super::record::{Facts, OFFSETS, SIZES, Seal, State};
-use super::view::{Cell, View};
+use super::record::{OFFSETS, SIZES, Seal, State, Status};
+use super::view::{Span, View};
 use crate::block::Request;
 use crate::report::Violation;
 use crate::secret::Canary;
@@ -13,7 +13,7 @@ use crate::sys::arch::prefetch;
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
 use crate::unwind::Trace;
 
-/// One class for each size of slot, and then one for each size of private cell.
+/// One class for each size of slot, and then one for each size of private span.
 const SHARED_CLASSES: usize = MOST_SLOTS.ilog2() as usize + 1;
 pub(super) const CLASSES: usize = SHARED_CLASSES + (OFFSETS / 4096).ilog2() as usize + 1;
 
@@ -23,8 +23,8 @@ const SAMPLES_THAT_FIT: usize = 16;
 /// The views that serve one size.
 #[derive(Default)]
 pub(super) struct ViewClass {
-    /// The cell to try next.
-    pub(super) cursor: Option<Cell>,
+    /// The span to try next.
+    pub(super) cursor: Option<Span>,
     /// Views in which a sweep has made room.
     pub(super) to_refill: Option<&'static View>,
     pub(super) newest_backing: Option<&'static SharedPages>,
@@ -43,7 +43,7 @@ struct Plan {
     request: Request,
     /// Nothing for a view of its own.
     class: Option<usize>,
-    /// The bytes of the slot or the cell.
+    /// The bytes of the slot or the span.
     room: usize,
     /// Padding before the block, which shows an underflow.
     front: usize,
@@ -91,57 +91,57 @@ impl Views {
         if self.is_time_to_reclaim() {
             self.reclaim()?;
         }
-        let mut cell = self.find_cell(plan);
-        if cell.is_none() && self.is_worth_reclaiming_early(plan.class.is_none()) {
+        let mut span = self.find_span(plan);
+        if span.is_none() && self.is_worth_reclaiming_early(plan.class.is_none()) {
             self.reclaim()?;
-            cell = self.find_cell(plan);
+            span = self.find_span(plan);
         }
-        cell.map(|cell| self.occupy(cell, plan, trace)).transpose()
+        span.map(|span| self.occupy(span, plan, trace)).transpose()
     }
 
-    fn occupy(&mut self, cell: Cell, plan: Plan, trace: &Trace) -> Result<usize, Violation> {
+    fn occupy(&mut self, span: Span, plan: Plan, trace: &Trace) -> Result<usize, Violation> {
         let (config, request) = (self.space.config, plan.request);
         let (nonce, place) = self.random.roll();
-        let backing = cell.view.backing.get();
-        let offset = backing.map_or(0, |backing| backing.take(cell.index))
+        let backing = span.view.backing.get();
+        let offset = backing.map_or(0, |backing| backing.take(span.index))
             + plan.front
             + place.below((plan.play >> request.align_log2()) + 1) * request.align();
         let (state, seal, kind) = (State::Live, Seal::Open, request.kind());
-        let facts = Facts { state, seal, kind, pinned: false, offset, size: request.size };
-        let block = cell.block(facts);
+        let status = Status { state, seal, kind, pinned: false, offset, size: request.size };
+        let block = span.block(status);
         // Being a read, this also makes the kernel map the pages around, for the blocks to come.
-        if let Some(at) = backing.and_then(|_| config.first_nonzero(cell.bytes(block, config.page))) {
+        if let Some(at) = backing.and_then(|_| config.first_nonzero(span.bytes(block, config.page))) {
             return Err(Violation::StrayWrite { at });
         }
-        cell.record().note_allocation(self.stacks.keep(self.space, trace), nonce.below(1 << 32) as u32);
-        cell.edges(block, config.page).write_canary(config);
-        cell.record().set(facts);
-        self.budget.spend(self.surcharge(backing.is_some(), cell.view.stride()));
-        if let Some((backing, next)) = backing.zip(cell.view.cell(cell.index + 1)) {
+        span.record().note_allocation(self.stacks.keep(self.space, trace), nonce.below(1 << 32) as u32);
+        span.edges(block, config.page).write_canary(config);
+        span.record().set(status);
+        self.budget.spend(self.surcharge(backing.is_some(), span.view.stride()));
+        if let Some((backing, next)) = backing.zip(span.view.span(span.index + 1)) {
             // Every block is on a page that the TLB has never seen.
             prefetch(next.pages().start + backing.next_slot(next.index));
         }
         Ok(block.start)
     }
 
-    /// A private cell counts against the budget where it holds a sample, or stands in for a slot.
+    /// A private span counts against the budget where it holds a sample, or stands in for a slot.
     pub(super) fn surcharge(&self, is_shared: bool, stride: usize) -> Cost {
         Cost::bytes(if !is_shared && (self.samples || stride == self.page()) { stride } else { 0 })
     }
 
-    fn find_cell(&mut self, plan: Plan) -> Option<Cell> {
+    fn find_span(&mut self, plan: Plan) -> Option<Span> {
         let surcharge = self.surcharge(plan.class.is_some_and(|class| class < SHARED_CLASSES), plan.room);
         if !self.budget.admits(surcharge) {
             return None;
         }
-        let Some(class) = plan.class else { return self.own_view(plan)?.cell(0) };
+        let Some(class) = plan.class else { return self.own_view(plan)?.span(0) };
         loop {
-            while let Some(cell) = self.classes[class % CLASSES].cursor {
-                self.classes[class % CLASSES].cursor = cell.view.cell(cell.index + 1);
-                if let Facts { state: State::Vacant, seal: Seal::Open, .. } = cell.facts()
-                    && cell.view.backing.get().is_none_or(|backing| backing.has_room_in(cell.index))
+            while let Some(span) = self.classes[class % CLASSES].cursor {
+                self.classes[class % CLASSES].cursor = span.view.span(span.index + 1);
+                if let Status { state: State::Vacant, seal: Seal::Open, .. } = span.status()
+                    && span.view.backing.get().is_none_or(|backing| backing.has_room_in(span.index))
                 {
-                    return Some(cell);
+                    return Some(span);
                 }
             }
             let view = match self.classes[class % CLASSES].to_refill {
@@ -155,7 +155,7 @@ impl Views {
                 }
                 None => self.class_view(class, plan.room)?,
             };
-            self.classes[class % CLASSES].cursor = view.cell(0);
+            self.classes[class % CLASSES].cursor = view.span(0);
             self.random = self.space.random();
         }
     }
@@ -206,10 +206,10 @@ impl Views {
         let lead = page.max(align);
         let (view, mapping) =
             self.new_view(align_up(lead + plan.room + page, GRANULE), align.max(GRANULE), None)?;
-        let cell = Pages::at(mapping.start + lead, plan.room);
-        view.describe(mapping, cell.start, cell.len(), 1);
-        for start in [cell.start - page, cell.end] {
-            // SAFETY: the page is in the new mapping, outside the cell.
+        let span = Pages::at(mapping.start + lead, plan.room);
+        view.describe(mapping, span.start, span.len(), 1);
+        for start in [span.start - page, span.end] {
+            // SAFETY: the page is in the new mapping, outside the span.
             if unsafe { self.seal_pages(Pages::at(start, page), 2) } == Seal::Protection {
                 self.set_mappings(view, view.mappings.get() + 2);
             }
@@ -244,9 +244,9 @@ impl Views {
         Some((view, mapping))
     }
 
-    /// Gives back the addresses and page tables of a view whose cells are all vacant.
+    /// Gives back the addresses and page tables of a view whose spans are all vacant.
     pub(super) fn drop_view(&mut self, view: &'static View) {
-        debug_assert!(view.cells().all(|cell| cell.facts().state == State::Vacant));
+        debug_assert!(view.spans().all(|span| span.status().state == State::Vacant));
         let mapping = view.mapping();
         self.budget.refund(self.cost_of_view(mapping.len(), view.class.get().is_some(), view.mappings.get()));
         // SAFETY: no block is there.

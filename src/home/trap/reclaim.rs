@@ -1,11 +1,11 @@
-//! DangZero's reclaimer: a freed cell is used again only once nothing points to it.
+//! DangZero's reclaimer: a freed span is used again only once nothing points to it.
 //!
-//! Marking needs the other threads stopped. Sweeping does not, as nobody can find an unmarked cell.
+//! Marking needs the other threads stopped. Sweeping does not, as nobody can find an unmarked span.
 
 use super::place::CLASSES;
-use super::record::{Facts, Record, Seal, State};
-use super::view::{Cell, View};
-use super::{MOST_CELLS, Views};
+use super::record::{Record, Seal, State, Status};
+use super::view::{Span, View};
+use super::{MOST_SPANS, Views};
 use crate::options::Settings;
 use crate::report::Violation;
 use crate::sys::arch::load::load_word;
@@ -23,13 +23,13 @@ const SCANNED_PER_DEAD_PAGE: usize = 128;
 const FAILED_EFFORT: usize = 1 << 18;
 
 /// A large block leaves no page tables behind, so it counts as this many pages whatever its size.
-const OWN_VIEW: usize = MOST_CELLS / 2;
+const OWN_VIEW: usize = MOST_SPANS / 2;
 
 /// Pointers may carry tags above these bits.
 const ADDRESS_MASK: usize = (1 << 48) - 1;
 
 fn least_watermark(settings: &Settings) -> usize {
-    (settings.trap_memory / BUDGET_PER_DEAD_PAGE).clamp(MOST_CELLS, WATERMARK)
+    (settings.trap_memory / BUDGET_PER_DEAD_PAGE).clamp(MOST_SPANS, WATERMARK)
 }
 
 impl Views {
@@ -41,23 +41,23 @@ impl Views {
         self.dead_pages >= self.effort.max(least_watermark(&self.space.config.settings))
     }
 
-    /// For when no cell could be had. Each such miss counts too, or else a full budget would stay full.
+    /// For when no span could be had. Each such miss counts too, or else a full budget would stay full.
     pub(super) fn is_worth_reclaiming_early(&mut self, is_large: bool) -> bool {
         self.dead_pages += 1;
-        self.dead_pages >= OWN_VIEW.max(if is_large && !self.is_thwarted { 0 } else { self.effort / 4 })
+        self.dead_pages >= OWN_VIEW.max(if is_large && !self.has_failed { 0 } else { self.effort / 4 })
     }
 
     /// Reclaims nothing if the scan cannot be complete, and tries again later.
     #[cold]
     pub(super) fn reclaim(&mut self) -> Result<(), Violation> {
         let scanned = if self.samples { Some(0) } else { world::while_stopped(|| self.mark()) };
-        (self.dead_pages, self.is_thwarted) = (0, scanned.is_none());
+        (self.dead_pages, self.has_failed) = (0, scanned.is_none());
         let Some(scanned) = scanned else {
             self.effort = (2 * self.effort).clamp(FAILED_EFFORT, 16 * FAILED_EFFORT);
             return Ok(());
         };
-        let cells: usize = self.views().map(View::count).sum();
-        self.effort = (scanned + cells * size_of::<Record>()) / SCANNED_PER_DEAD_PAGE;
+        let spans: usize = self.views().map(View::count).sum();
+        self.effort = (scanned + spans * size_of::<Record>()) / SCANNED_PER_DEAD_PAGE;
         self.reclaims += 1;
         self.sweep()
     }
@@ -67,16 +67,17 @@ impl Views {
     pub(super) fn drop_dead_views(&mut self) -> Result<usize, Violation> {
         let mut blocks = 0;
         for view in self.views() {
-            let is_dead = view.cells().all(|cell| matches!(cell.facts().state, State::Vacant | State::Freed));
-            for cell in view.cells().filter(|cell| cell.facts().state == State::Freed) {
-                cell.record().set(Facts { pinned: !is_dead, ..cell.facts() });
+            let is_dead =
+                view.spans().all(|span| matches!(span.status().state, State::Vacant | State::Freed));
+            for span in view.spans().filter(|span| span.status().state == State::Freed) {
+                span.record().set(Status { pinned: !is_dead, ..span.status() });
                 blocks += usize::from(is_dead);
             }
         }
         self.sweep().map(|()| blocks)
     }
 
-    /// Pins each freed cell that any word points into, and returns the number of bytes read.
+    /// Pins each freed span that any word points into, and returns the number of bytes read.
     fn mark(&self) -> Option<usize> {
         let mut scanned = 0;
         let mut scan = |pages: Pages| {
@@ -85,10 +86,10 @@ impl Views {
                 // SAFETY: the page is readable, and no other thread runs that could unmap it.
                 let word = unsafe { load_word(place) };
                 if word != 0
-                    && let Some(cell) = Cell::find(self.space, word & ADDRESS_MASK)
-                    && let facts @ Facts { state: State::Freed, .. } = cell.facts()
+                    && let Some(span) = Span::find(self.space, word & ADDRESS_MASK)
+                    && let status @ Status { state: State::Freed, .. } = span.status()
                 {
-                    cell.record().set(Facts { pinned: true, ..facts });
+                    span.record().set(Status { pinned: true, ..status });
                 }
             }
         };
@@ -98,7 +99,7 @@ impl Views {
             }
         }
         let is_open =
-            |address| Cell::find(self.space, address).is_none_or(|cell| cell.facts().seal == Seal::Open);
+            |address| Span::find(self.space, address).is_none_or(|span| span.status().seal == Seal::Open);
         procfs::private_pages(self.page(), is_open, &mut scan)?;
         Some(scanned)
     }
@@ -110,8 +111,8 @@ impl Views {
         }
         for view in self.views() {
             let mut vacant = 0;
-            for cell in view.cells() {
-                vacant += usize::from(self.sweep_cell(cell)?);
+            for span in view.spans() {
+                vacant += usize::from(self.sweep_span(span)?);
             }
             if vacant == view.count() {
                 self.drop_view(view);
@@ -126,24 +127,24 @@ impl Views {
         Ok(())
     }
 
-    /// Returns whether the cell is vacant now.
-    fn sweep_cell(&mut self, cell: Cell) -> Result<bool, Violation> {
-        let facts = cell.facts();
-        if facts.state != State::Freed || facts.pinned {
-            if facts.pinned {
-                cell.record().set(Facts { pinned: false, ..facts });
+    /// Returns whether the span is vacant now.
+    fn sweep_span(&mut self, span: Span) -> Result<bool, Violation> {
+        let status = span.status();
+        if status.state != State::Freed || status.pinned {
+            if status.pinned {
+                span.record().set(Status { pinned: false, ..status });
             }
-            return Ok(facts.state == State::Vacant);
+            return Ok(status.state == State::Vacant);
         }
-        if facts.seal == Seal::Open {
-            self.check_or_retire(cell)?;
-            if let Some(backing) = cell.view.backing.get() {
-                backing.give_back(cell.index, facts.offset);
+        if status.seal == Seal::Open {
+            self.check_or_retire(span)?;
+            if let Some(backing) = span.view.backing.get() {
+                backing.give_back(span.index, status.offset);
             }
         }
-        self.stacks.release(cell.record().made_at());
-        self.stacks.release(cell.record().freed_at());
-        cell.record().set(Facts { state: State::Vacant, ..facts });
+        self.stacks.release(span.record().made_at());
+        self.stacks.release(span.record().freed_at());
+        span.record().set(Status { state: State::Vacant, ..status });
         Ok(true)
     }
 }

@@ -1,4 +1,4 @@
-//! What is known about one cell of a view, in sixteen bytes.
+//! What is known about one span of a view, in sixteen bytes.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -23,7 +23,7 @@ pub(super) enum State {
     Forgiven,
 }
 
-/// How a cell is made to fault.
+/// How a span is made to fault.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Seal {
     Open,
@@ -32,30 +32,30 @@ pub(super) enum Seal {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Facts {
+pub(super) struct Status {
     pub(super) state: State,
     pub(super) seal: Seal,
     pub(super) kind: Kind,
-    /// The next sweep must leave this freed cell alone.
+    /// The next sweep must leave this freed span alone.
     pub(super) pinned: bool,
-    /// From the cell's start to the block's.
+    /// From the span's start to the block's.
     pub(super) offset: usize,
     pub(super) size: usize,
 }
 
-/// Written under the trap's lock, and read at any time. All zero bytes are a vacant, open cell.
+/// Written under the trap's lock, and read at any time. All zero bytes are a vacant, open span.
 pub(super) struct Record {
-    facts: AtomicU64,
+    status: AtomicU64,
     made_at: AtomicU32,
     nonce_or_freed_at: AtomicU32,
 }
 
 impl Record {
     #[inline]
-    pub(super) fn facts(&self) -> Facts {
+    pub(super) fn status(&self) -> Status {
         use {Seal::*, State::*};
-        let word = self.facts.load(Acquire) as usize;
-        Facts {
+        let word = self.status.load(Acquire) as usize;
+        Status {
             state: [Vacant, Live, Freed, Damaged, Forgiven].get(word & 7).copied().unwrap_or(Vacant),
             seal: [Open, Marker, Protection].get(word >> 3 & 3).copied().unwrap_or(Open),
             kind: Kind::from_bits(word as u32 >> 5),
@@ -66,14 +66,14 @@ impl Record {
     }
 
     #[inline]
-    pub(super) fn set(&self, Facts { state, seal, kind, pinned, offset, size }: Facts) {
+    pub(super) fn set(&self, Status { state, seal, kind, pinned, offset, size }: Status) {
         debug_assert!(offset < OFFSETS && size < SIZES);
         let flags = state as usize | (seal as usize) << 3 | (kind as usize) << 5 | usize::from(pinned) << 7;
-        self.facts.store((flags | offset << 8 | size << SIZE_SHIFT) as u64, Release);
+        self.status.store((flags | offset << 8 | size << SIZE_SHIFT) as u64, Release);
     }
 
     pub(super) fn clear(&self) {
-        self.facts.store(0, Release);
+        self.status.store(0, Release);
     }
 
     pub(super) fn note_allocation(&self, stack: StackId, nonce: u32) {

@@ -1,12 +1,12 @@
-//! Makes the cell of a freed block fault, and opens it again once it is vacant.
+//! Makes the span of a freed block fault, and opens it again once it is vacant.
 //!
 //! A guard marker costs no mapping. Where the kernel has none for this memory, `mprotect` cuts the
 //! view in pieces, and the budget counts them.
 
 use super::Views;
 use super::budget::Cost;
-use super::record::{Facts, Seal, State};
-use super::view::{Cell, View};
+use super::record::{Seal, State, Status};
+use super::view::{Span, View};
 use crate::block::Block;
 use crate::secret::Canary;
 use crate::sys::arch::Cpu;
@@ -18,31 +18,31 @@ use crate::unwind::Trace;
 
 impl Views {
     /// Ends a live block that has passed its checks, and returns whether it faults from now on.
-    pub(super) fn vacate(&mut self, cell: Cell, trace: &Trace) -> bool {
-        let (view, config) = (cell.view, self.space.config);
+    pub(super) fn vacate(&mut self, span: Span, trace: &Trace) -> bool {
+        let (view, config) = (span.view, self.space.config);
         // Samples are not scanned for. They wait out one sweep instead.
-        let facts = Facts { state: State::Freed, pinned: self.samples, ..cell.facts() };
-        let (block, backing) = (cell.block(facts), view.backing.get());
-        cell.record().note_free(self.stacks.keep(self.space, trace));
+        let status = Status { state: State::Freed, pinned: self.samples, ..span.status() };
+        let (block, backing) = (span.block(status), view.backing.get());
+        span.record().note_free(self.stacks.keep(self.space, trace));
         // First, so that a thread which faults at once finds the reason.
-        cell.record().set(facts);
+        span.record().set(status);
         if backing.is_some() {
-            config.cpu.wipe(cell.bytes(block, config.page));
-            self.wipe_in_snapshot(cell, block);
+            config.cpu.wipe(span.bytes(block, config.page));
+            self.wipe_in_snapshot(span, block);
         }
-        let seal = self.seal_cell(cell, block);
-        cell.record().set(Facts { seal, ..facts });
+        let seal = self.seal_span(span, block);
+        span.record().set(Status { seal, ..status });
         if let Some(backing) = backing.filter(|_| seal != Seal::Open) {
-            backing.give_back(cell.index, facts.offset);
+            backing.give_back(span.index, status.offset);
         }
         self.budget.refund(self.surcharge(backing.is_some(), view.stride()));
         self.count_dead(view);
         seal != Seal::Open
     }
 
-    fn seal_cell(&mut self, cell: Cell, block: Block) -> Seal {
-        debug_assert!(cell.facts().state == State::Freed);
-        let (view, pages) = (cell.view, cell.pages());
+    fn seal_span(&mut self, span: Span, block: Block) -> Seal {
+        debug_assert!(span.status().state == State::Freed);
+        let (view, pages) = (span.view, span.pages());
         // SAFETY: the block is freed, and the pages were its alone.
         unsafe {
             if view.class.get().is_none() && view.mapping().revoke().is_ok() {
@@ -56,10 +56,10 @@ impl Views {
                 self.space.config.cpu.wipe(Region::new(pages.start, block.end() + Canary::LEN - pages.start));
             }
         }
-        // Each neighbour in the view either joins this cell or is cut off from it.
-        let neighbours = [cell.index.wrapping_sub(1), cell.index + 1].map(|index| view.cell(index));
+        // Each neighbour in the view either joins this span or is cut off from it.
+        let neighbours = [span.index.wrapping_sub(1), span.index + 1].map(|index| view.span(index));
         let mappings = neighbours.iter().flatten().fold(view.mappings.get(), |count, neighbour| {
-            if neighbour.facts().seal == Seal::Protection { count - 1 } else { count + 1 }
+            if neighbour.status().seal == Seal::Protection { count - 1 } else { count + 1 }
         });
         // SAFETY: as above.
         let seal = unsafe { self.protect(pages, mappings.saturating_sub(view.mappings.get())) };
@@ -99,9 +99,9 @@ impl Views {
     pub(super) fn unseal_vacant(&mut self, view: &'static View) {
         let mut splits = 0;
         view.sealed_runs(
-            |facts| if facts.state == State::Vacant { facts.seal } else { Seal::Open },
+            |status| if status.state == State::Vacant { status.seal } else { Seal::Open },
             |seal, pages, indices| {
-                // SAFETY: the cells are vacant, and were sealed in this way.
+                // SAFETY: the spans are vacant, and were sealed in this way.
                 let opened = unsafe {
                     if seal == Seal::Marker {
                         self.markers.remove(pages, Guard::Marker)
@@ -111,8 +111,8 @@ impl Views {
                     }
                 };
                 if opened {
-                    for cell in indices.filter_map(|index| view.cell(index)) {
-                        cell.record().clear();
+                    for span in indices.filter_map(|index| view.span(index)) {
+                        span.record().clear();
                     }
                 }
             },
@@ -123,22 +123,22 @@ impl Views {
     }
 
     pub(super) fn recount_mappings(&mut self, view: &'static View) {
-        let is_protected = |cell: Cell| cell.facts().seal == Seal::Protection;
-        let pairs = view.cells().zip(view.cells().skip(1));
+        let is_protected = |span: Span| span.status().seal == Seal::Protection;
+        let pairs = view.spans().zip(view.spans().skip(1));
         let cuts = pairs.filter(|&(left, right)| is_protected(left) != is_protected(right)).count();
-        let forgiven = view.cells().filter(|cell| cell.facts().state == State::Forgiven).count();
+        let forgiven = view.spans().filter(|span| span.status().state == State::Forgiven).count();
         self.set_mappings(view, 1 + cuts + 2 * forgiven);
     }
 
-    /// Lets the program use a freed cell, on memory that no other block will see.
-    pub(super) fn forgive(&mut self, cell: Cell) -> bool {
-        let facts = cell.facts();
-        let may_split = facts.state == State::Freed && self.budget.admits_splits(2);
-        // SAFETY: the cell holds no block.
-        if may_split && unsafe { replace_with_zeroes(cell.pages()) } {
-            cell.record().set(Facts { state: State::Forgiven, seal: Seal::Open, ..facts });
-            self.recount_mappings(cell.view);
+    /// Lets the program use a freed span, on memory that no other block will see.
+    pub(super) fn forgive(&mut self, span: Span) -> bool {
+        let status = span.status();
+        let may_split = status.state == State::Freed && self.budget.admits_splits(2);
+        // SAFETY: the span holds no block.
+        if may_split && unsafe { replace_with_zeroes(span.pages()) } {
+            span.record().set(Status { state: State::Forgiven, seal: Seal::Open, ..status });
+            self.recount_mappings(span.view);
         }
-        cell.facts().state == State::Forgiven
+        span.status().state == State::Forgiven
     }
 }

@@ -1,18 +1,18 @@
-//! A view is one mapping, cut into equal cells. Each cell is the address of one block at a time.
+//! A view is one mapping, cut into equal spans. Each span is the address of one block at a time.
 //!
-//! | blocks | the view shows | a cell is |
+//! | blocks | the view shows | a span is |
 //! | --- | --- | --- |
 //! | within a page | a backing, like many other views | a page, of which one slot is the block's |
 //! | up to 256 KiB | private memory | a power of two of pages |
 //! | larger | private memory between guards | all of it |
 
-use core::cell::Cell as Field;
+use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::MOST_CELLS;
+use super::MOST_SPANS;
 use super::backing::SharedPages;
-use super::record::{Facts, Record, Seal, State};
+use super::record::{Record, Seal, State, Status};
 use crate::block::{Block, Lookup};
 use crate::config::Config;
 use crate::home::edges::Edges;
@@ -25,23 +25,23 @@ use crate::sys::region::Region;
 /// The atomics can be read at any time, and the other fields under the trap's lock. All zero bytes
 /// are a view that is not in use.
 pub(super) struct View {
-    /// The complement of the first cell's address, so that a scan does not take it for a pointer.
+    /// The complement of the first span's address, so that a scan does not take it for a pointer.
     hidden_first: AtomicUsize,
     stride: AtomicUsize,
     count: AtomicUsize,
-    /// The bytes of the mapping before the first cell, and in all.
-    lead: Field<usize>,
-    len: Field<usize>,
+    /// The bytes of the mapping before the first span, and in all.
+    lead: Cell<usize>,
+    len: Cell<usize>,
     /// Nothing for the view of one large block.
-    pub(super) class: Field<Option<u8>>,
-    pub(super) backing: Field<Option<&'static SharedPages>>,
+    pub(super) class: Cell<Option<u8>>,
+    pub(super) backing: Cell<Option<&'static SharedPages>>,
     /// The number of mappings that the kernel needs for the view, at most.
-    pub(super) mappings: Field<usize>,
+    pub(super) mappings: Cell<usize>,
     /// The next view to fill again in this class, or among the unused ones.
-    pub(super) next: Field<Option<&'static View>>,
+    pub(super) next: Cell<Option<&'static View>>,
     /// The view that was made before this one.
     pub(super) older: Option<&'static View>,
-    records: [Record; MOST_CELLS],
+    records: [Record; MOST_SPANS],
 }
 
 impl View {
@@ -49,9 +49,9 @@ impl View {
         Entry::new(Owner::Trap, core::ptr::from_ref(self) as usize)
     }
 
-    /// `count` cells, none of them sealed, start at `first`.
+    /// `count` spans, none of them sealed, start at `first`.
     pub(super) fn describe(&self, mapping: Pages, first: usize, stride: usize, count: usize) {
-        debug_assert!(count <= MOST_CELLS && mapping.start <= first && first + count * stride <= mapping.end);
+        debug_assert!(count <= MOST_SPANS && mapping.start <= first && first + count * stride <= mapping.end);
         self.hidden_first.store(!first, Relaxed);
         self.stride.store(stride, Relaxed);
         self.count.store(count, Relaxed);
@@ -60,8 +60,8 @@ impl View {
     }
 
     pub(super) fn forget(&'static self) {
-        for cell in self.cells() {
-            cell.record().clear();
+        for span in self.spans() {
+            span.record().clear();
         }
         self.count.store(0, Relaxed);
         self.backing.set(None);
@@ -84,25 +84,25 @@ impl View {
         Pages::at(self.first() - self.lead.get(), self.len.get())
     }
 
-    pub(super) fn cell(&'static self, index: usize) -> Option<Cell> {
-        (index < self.count()).then_some(Cell { view: self, index })
+    pub(super) fn span(&'static self, index: usize) -> Option<Span> {
+        (index < self.count()).then_some(Span { view: self, index })
     }
 
-    pub(super) fn cells(&'static self) -> impl Iterator<Item = Cell> {
-        (0..self.count()).map(move |index| Cell { view: self, index })
+    pub(super) fn spans(&'static self) -> impl Iterator<Item = Span> {
+        (0..self.count()).map(move |index| Span { view: self, index })
     }
 
-    /// Visits each longest run of cells that `seal_of` gives one seal, other than `Open`.
+    /// Visits each longest run of spans that `seal_of` gives one seal, other than `Open`.
     pub(super) fn sealed_runs(
         &'static self,
-        seal_of: impl Fn(Facts) -> Seal,
+        seal_of: impl Fn(Status) -> Seal,
         mut visit: impl FnMut(Seal, Pages, core::ops::Range<usize>),
     ) {
-        let mut cells = self.cells().peekable();
-        while let Some(first) = cells.next() {
-            let (seal, mut last) = (seal_of(first.facts()), first);
-            while let Some(cell) = cells.next_if(|cell| seal_of(cell.facts()) == seal) {
-                last = cell;
+        let mut spans = self.spans().peekable();
+        while let Some(first) = spans.next() {
+            let (seal, mut last) = (seal_of(first.status()), first);
+            while let Some(span) = spans.next_if(|span| seal_of(span.status()) == seal) {
+                last = span;
             }
             if seal != Seal::Open {
                 visit(seal, Pages { end: last.pages().end, ..first.pages() }, first.index..last.index + 1);
@@ -112,13 +112,13 @@ impl View {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Cell {
+pub(super) struct Span {
     pub(super) view: &'static View,
     pub(super) index: usize,
 }
 
-impl Cell {
-    /// The cell at or nearest to `address`, which a view owns. Takes no lock.
+impl Span {
+    /// The span at or nearest to `address`, which a view owns. Takes no lock.
     #[inline]
     pub(super) fn at(entry: Entry, address: usize) -> Self {
         debug_assert!(entry.owner() == Owner::Trap);
@@ -135,11 +135,11 @@ impl Cell {
     }
 
     pub(super) fn record(self) -> &'static Record {
-        &self.view.records[self.index % MOST_CELLS]
+        &self.view.records[self.index % MOST_SPANS]
     }
 
-    pub(super) fn facts(self) -> Facts {
-        self.record().facts()
+    pub(super) fn status(self) -> Status {
+        self.record().status()
     }
 
     pub(super) fn pages(self) -> Pages {
@@ -147,29 +147,29 @@ impl Cell {
         Pages::at(self.view.first() + self.index * stride, stride)
     }
 
-    pub(super) fn block(self, facts: Facts) -> Block {
-        Block { start: self.pages().start + facts.offset, size: facts.size }
+    pub(super) fn block(self, status: Status) -> Block {
+        Block { start: self.pages().start + status.offset, size: status.size }
     }
 
     #[inline]
     pub(super) fn look_up(self) -> Lookup {
-        let facts = self.facts();
-        match facts.state {
-            State::Live => Lookup::Live(self.block(facts)),
-            State::Freed | State::Forgiven => Lookup::Freed(self.block(facts)),
+        let status = self.status();
+        match status.state {
+            State::Live => Lookup::Live(self.block(status)),
+            State::Freed | State::Forgiven => Lookup::Freed(self.block(status)),
             State::Vacant | State::Damaged => Lookup::Unused,
         }
     }
 
-    /// The slot or the pages that hold `block`, its canary and its padding. The cell is open.
+    /// The slot or the pages that hold `block`, its canary and its padding. The span is open.
     pub(super) fn bytes(self, block: Block, page: usize) -> Region {
         let home = match self.view.backing.get() {
             Some(backing) => Pages::at(align_down(block.start, backing.slot), backing.slot),
             None => Pages::around(block.start, block.end() + Canary::LEN, page),
         };
-        debug_assert!(self.facts().seal == Seal::Open);
+        debug_assert!(self.status().seal == Seal::Open);
         debug_assert!(self.pages().start <= home.start && home.end <= self.pages().end);
-        // SAFETY: these bytes of the cell are the block's alone.
+        // SAFETY: these bytes of the span are the block's alone.
         unsafe { Region::new(home.start, home.len()) }
     }
 
@@ -179,9 +179,9 @@ impl Cell {
 
     /// Checks a live block's canary and padding, or that a freed block which cannot fault is still zero.
     pub(super) fn check(self, config: &Config) -> Result<(), Violation> {
-        let facts = self.facts();
-        let block = self.block(facts);
-        match (facts.state, facts.seal) {
+        let status = self.status();
+        let block = self.block(status);
+        match (status.state, status.seal) {
             (State::Live, _) => self.edges(block, config.page).check(config),
             (State::Freed, Seal::Open) => match config.first_nonzero(self.bytes(block, config.page)) {
                 Some(at) => Err(Violation::WriteAfterFree { block, at }),

@@ -22,7 +22,7 @@ pub(in super::super) struct Record {
     pub(in super::super) header: Header,
     paint: Cell<u8>,
     /// Its damage has been reported. It is not judged again, and never reused.
-    condemned: Cell<bool>,
+    retired: Cell<bool>,
     /// The period in which it was last allocated or freed.
     pub(in super::super) period: Cell<u64>,
     pub(in super::super) chunk: Cell<Option<&'static Chunk>>,
@@ -45,8 +45,8 @@ impl Record {
     }
 
     #[inline(always)]
-    pub(in super::super) fn is_condemned(&self) -> bool {
-        self.condemned.get()
+    pub(in super::super) fn is_retired(&self) -> bool {
+        self.retired.get()
     }
 
     /// Puts a block in the slot's `bytes`, which leave at least a fence on each side.
@@ -83,30 +83,30 @@ impl Record {
         let (front, back) = self.fences(bytes);
         let (front, back) = (front.from(front.len().saturating_sub(reach)), back.before(reach));
         let paint = self.paint.get();
-        if self.is_condemned() || is_painted(front, paint) & is_painted(back, paint) {
+        if self.is_retired() || is_painted(front, paint) & is_painted(back, paint) {
             return Ok(());
         }
-        self.condemn(first_change(back, paint).or_else(|| first_change(front, paint)))
+        self.retire_if(first_change(back, paint).or_else(|| first_change(front, paint)))
             .map_or(Ok(()), |at| Err(Violation::of_damage_near(self.header.block(), at)))
     }
 
     /// Checks all of a freed slot.
     #[inline(always)]
     pub(in super::super) fn check_freed(&self, bytes: Region) -> Result<(), Violation> {
-        if self.is_condemned() || is_painted(bytes, self.paint.get()) {
+        if self.is_retired() || is_painted(bytes, self.paint.get()) {
             return Ok(());
         }
-        self.condemn(first_change(bytes, self.paint.get()))
+        self.retire_if(first_change(bytes, self.paint.get()))
             .map_or(Ok(()), |at| Err(Violation::WriteAfterFree { block: self.header.block(), at }))
     }
 
     /// Lets a damaged slot be used again.
-    pub(in super::super) fn pardon(&self) {
-        self.condemned.set(false);
+    pub(in super::super) fn reinstate(&self) {
+        self.retired.set(false);
     }
 
-    fn condemn(&self, damage: Option<usize>) -> Option<usize> {
-        self.condemned.set(damage.is_some());
+    fn retire_if(&self, damage: Option<usize>) -> Option<usize> {
+        self.retired.set(damage.is_some());
         damage
     }
 }

@@ -95,18 +95,18 @@ pub(crate) fn code_in_libc() -> usize {
 }
 
 /// Notices a `fork` without a system call, even one that ran no handlers.
-pub(crate) struct ForkWitness(&'static AtomicBool);
+pub(crate) struct ForkDetector(&'static AtomicBool);
 
-impl ForkWitness {
+impl ForkDetector {
     pub(crate) fn new(page: usize) -> Option<Self> {
         let pages = Pages::map(page, Access::ReadWrite)?;
         // SAFETY: the page is fresh and never unmapped, and a zero byte is a valid flag.
-        let witness = unsafe {
+        let fork_detector = unsafe {
             let _ = pages.advise(libc::MADV_WIPEONFORK);
             Self(&*(pages.start as *const AtomicBool))
         };
-        witness.reset();
-        Some(witness)
+        fork_detector.reset();
+        Some(fork_detector)
     }
 
     pub(crate) fn is_in_child(&self) -> bool {
