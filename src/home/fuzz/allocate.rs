@@ -12,7 +12,7 @@ use crate::block::{Block, Claim, Lookup, Request, Resize};
 use crate::home::{Caller, Home};
 use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
-use crate::space::{Entry, Owner, Space};
+use crate::space::{Entry, Space};
 use crate::stats::{Stats, Totals};
 use crate::sys::lock::Fork;
 
@@ -144,8 +144,7 @@ impl Fuzz {
     /// Judges a pointer from the metadata alone.
     #[inline(always)]
     fn find_live(space: &Space, address: usize, claim: Claim) -> Result<&'static Record, Violation> {
-        let entry = space.map.entry(address);
-        let slot = if entry.owner() == Owner::Fuzz { Chunk::slot_at(entry, address) } else { None };
+        let slot = Chunk::slot_at(space.map.entry(address), address);
         let Some(slot) = slot else { return Err(Violation::ForeignFree { pointer: address }) };
         let block = slot.header.block();
         match slot.header.kind() {

@@ -268,8 +268,8 @@ impl Home for Trap {
     }
 
     #[inline]
-    fn look_up(&self, entry: Entry, address: usize) -> Lookup {
-        Span::at(entry, address).look_up()
+    fn look_up(&self, _: Entry, address: usize) -> Lookup {
+        Span::find(self.space, address).map_or(Lookup::Foreign, Span::look_up)
     }
 
     fn history(&self, address: usize) -> Option<History> {

@@ -118,20 +118,14 @@ pub(super) struct Span {
 }
 
 impl Span {
-    /// The span at or nearest to `address`, which a view owns. Takes no lock.
+    /// The span at or nearest to `address`, if a view owns that. Takes no lock.
     #[inline]
-    pub(super) fn at(entry: Entry, address: usize) -> Self {
-        debug_assert!(entry.owner() == Owner::Trap);
+    pub(super) fn find(space: &Space, address: usize) -> Option<Self> {
+        let entry = Some(space.map.entry(address)).filter(|entry| entry.owner() == Owner::Trap)?;
         // SAFETY: only `View::entry` makes such entries, and views live for good.
         let view = unsafe { &*(entry.metadata() as *const View) };
         let index = address.saturating_sub(view.first()).checked_div(view.stride()).unwrap_or(0);
-        Self { view, index: index.min(view.count().saturating_sub(1)) }
-    }
-
-    #[inline]
-    pub(super) fn find(space: &Space, address: usize) -> Option<Self> {
-        let entry = space.map.entry(address);
-        (entry.owner() == Owner::Trap).then(|| Self::at(entry, address))
+        Some(Self { view, index: index.min(view.count().saturating_sub(1)) })
     }
 
     pub(super) fn record(self) -> &'static Record {

@@ -12,7 +12,6 @@
 //! | `link` | the options that the program has compiled in |
 //! | `module`, `fault` | the file that an address belongs to, and a handler for faults |
 //! | `stack` | a walk of the stack, if the system has one, and room for a report from that handler |
-//! | `log` | standard error, and the files that reports go to |
 //! | `log` | standard error, files and sockets for reports and heap profiles |
 //! | `worker` | the thread of `background=on` |
 //! | `substitute`, `library` | the system's allocator for `enabled=off`, and the configuration file |

@@ -126,10 +126,12 @@ impl Chunk {
         len
     }
 
-    /// The slot around `address`, whose `entry` is a chunk. Takes no lock.
+    /// The slot around `address`, if its `entry` is a chunk. Takes no lock.
     #[inline(always)]
     pub(super) fn slot_at(entry: Entry, address: usize) -> Option<&'static Record> {
-        debug_assert!(entry.owner() == Owner::Fuzz);
+        if entry.owner() != Owner::Fuzz {
+            return None;
+        }
         // SAFETY: only `map` makes such entries, and chunks live for good.
         let chunk = unsafe { &*(entry.metadata() as *const Self) };
         chunk.slots.get(address.checked_sub(chunk.first.load(Relaxed))?.checked_div(chunk.slot_len())?)
