@@ -315,6 +315,13 @@ impl Classes {
                     && (offsets * usize::from(class.candidates)) >> settings.entropy != 0
             });
         }
+        // A growing block leaves memory behind in every class that it passes, so it skips the fine ones.
+        let size = if request.is_growing() && size > SKEW {
+            let step = 1 << (size - SKEW).ilog2() >> COARSE_STEPS.ilog2();
+            ((size - SKEW).next_multiple_of(step.max(1)) + SKEW).min(settings.large_above)
+        } else {
+            size
+        };
         if let Some(&id) = self.by_size.get(units(size)) {
             return Some(self.get(self.in_bucket(id, request)));
         }

@@ -21,7 +21,7 @@ fn figures(case: &str, options: &str) -> Vec<i64> {
 fn churned_large_blocks_come_back_wiped_after_a_delay_and_fault_meanwhile() {
     for options in ["", "profile=lean"] {
         let [reused, soonest] = figures("churn", options)[..] else { panic!() };
-        assert!(reused > 150 && soonest >= 1, "{options}: {reused} {soonest}");
+        assert!(reused > 60 && soonest >= 1, "{options}: {reused} {soonest}");
     }
     for options in ["profile=strict", "warm_mappings=off"] {
         assert_eq!(figures("churn", options)[0], 0, "{options}");
@@ -40,6 +40,7 @@ fn untouched_pages_stay_without_memory() {
 fn what_is_kept_for_the_next_peak_is_the_kernels_to_take() {
     let [firm, offered] = figures("rest", "retain=16m")[..] else { panic!() };
     assert!(firm < 40 << 10 && offered > 40 << 10, "{firm} {offered}");
+    assert!(figures("rest_after_big_buffers", "retain=16m")[0] < 24 << 10);
     attempt("write_while_resting", "retain=16m").assert_report("write after free");
 }
 

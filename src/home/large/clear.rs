@@ -17,6 +17,10 @@ pub(super) fn release(config: &Config, bytes: Region) {
     }
 }
 
+/// After this many pages in use, one page is read for each few that are wiped.
+const TRUSTED_AFTER: usize = 32;
+const PAGES_A_SAMPLE: usize = 7;
+
 /// Zeroes `bytes`, which are whole pages, and returns how many of them keep their memory.
 ///
 /// Programs fill a buffer from one end. So this wipes from both, until most of the pages that it has seen were
@@ -24,16 +28,16 @@ pub(super) fn release(config: &Config, bytes: Region) {
 pub(super) fn wipe_used(config: &Config, bytes: Region) -> usize {
     let (page, count) = (config.page, bytes.len() / config.page);
     let wipe_while_used = |indices: &mut dyn Iterator<Item = usize>| {
-        let (mut used, mut clean) = (0, 0);
+        let (mut used, mut clean, mut run) = (0, 0, 0);
         while clean <= used
             && let Some(index) = indices.next()
         {
             let piece = bytes.from(index * page).before(page);
-            if config.is_touched(piece) {
+            if run > TRUSTED_AFTER && run % PAGES_A_SAMPLE != 0 || config.is_touched(piece) {
                 config.cpu.wipe(piece);
-                used += 1;
+                (used, run) = (used + 1, run + 1);
             } else {
-                clean += 1;
+                (clean, run) = (clean + 1, 0);
             }
         }
         (used, used + clean)

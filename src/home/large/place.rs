@@ -4,7 +4,7 @@ use super::Large;
 use super::mapping::Mapping;
 use super::record::Record;
 use crate::block::{Block, Context, Request};
-use crate::secret::{Canary, Random};
+use crate::secret::Canary;
 use crate::sys::pages::{HUGE_PAGE, Hint, Pages};
 
 /// Bounds on the address space that is spent on giving a strictly aligned block a random place.
@@ -52,7 +52,13 @@ impl Large {
         let expected = request.size.max(if has_history { stock.grown_to } else { 0 });
         let layout = Layout::new(request, shift, config.page);
         let len = layout.len + (expected - request.size);
-        let warm = self.draw(stock, len, align, context, &mut random);
+        let fits = |record: &Record| {
+            let all = record.mapping.get().all;
+            (len..=LOOSEST_FIT * len).contains(&all.len())
+                && all.start.is_multiple_of(align)
+                && record.context.get() == context.0
+        };
+        let warm = stock.draw(expected, fits, &mut random);
         let is_roomy = request.is_growing() || stock.is_churning();
         // Programs count on the untouched parts of zeroed blocks taking no memory.
         let may_be_huge = config.wants_huge_pages() && !request.is_zeroed() && expected >= HUGE_PAGE;
@@ -76,23 +82,6 @@ impl Large {
         record.describe(self.space, block);
         record.header.mark_live(request.kind());
         Some(block.start)
-    }
-
-    fn draw(
-        &self,
-        stock: &super::stock::Stock,
-        len: usize,
-        align: usize,
-        context: Context,
-        random: &mut Random,
-    ) -> Option<&'static Record> {
-        let fits = |record: &Record| {
-            let all = record.mapping.get().all;
-            (len..=LOOSEST_FIT * len).contains(&all.len())
-                && all.start.is_multiple_of(align)
-                && record.context.get() == context.0
-        };
-        stock.draw(fits, random)
     }
 
     /// Opens a mapping that has just been drawn, or else gives it up.

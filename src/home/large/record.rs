@@ -1,14 +1,15 @@
 //! One large block's metadata.
 
 use core::cell::Cell;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::mapping::Mapping;
 use crate::block::Block;
 use crate::home::edges::Edges;
 use crate::home::header::Header;
 use crate::space::{Entry, Owner, Space};
+use crate::sys::pages::Pages;
 use crate::sys::region::Region;
 
 /// The cells belong to the thread that marked the header unused, and at other times to whoever holds the
@@ -22,6 +23,8 @@ pub(super) struct Record {
     pub(super) warm_end: Cell<usize>,
     /// The bytes of such memory that no live block uses.
     pub(super) spare: AtomicUsize,
+    /// The system may take that memory.
+    pub(super) is_offered: AtomicBool,
     /// The block has grown by `realloc`.
     pub(super) has_grown: Cell<bool>,
     /// The last `realloc` asked for more, so a move means that the mapping is too short.
@@ -58,6 +61,13 @@ impl Record {
         self.nonce.set(space.random().below(1 << 32) as u32);
         self.spare.store(self.warm_end.get().saturating_sub(self.mapping.get().open.end), Relaxed);
         self.edges().write_canary(space.config);
+    }
+
+    /// The pages that may have memory, but no block.
+    pub(super) fn spare_pages(&self) -> Pages {
+        let mapping = self.mapping.get();
+        let start = if self.header.kind().is_some() { mapping.open.end } else { mapping.all.start };
+        Pages { start, end: mapping.reach }
     }
 
     /// For a block that is live, or that the caller has seized.

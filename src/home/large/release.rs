@@ -6,7 +6,7 @@ use super::record::Record;
 use super::{Large, clear};
 use crate::secret::Canary;
 use crate::sys::arch::Cpu;
-use crate::sys::pages::{HUGE_PAGE, Hint, Pages};
+use crate::sys::pages::{HUGE_PAGE, Hint};
 
 /// Freed blocks earn new ones at most this much in huge pages, or else their own size.
 const MOST_FILLED: usize = 64 << 20;
@@ -24,10 +24,9 @@ impl Large {
         stock.filled =
             if is_filled { (stock.filled + size).min(MOST_FILLED.max(size)) } else { stock.filled };
         let is_wanted = stock.note_free(record, is_outgrown) && settings.warm_mappings && settings.retain > 0;
-        let retained = stock.spare_bytes();
         drop(registry);
         let is_wanted = is_wanted && record.mapping.get().can_close();
-        if !(is_wanted && self.shelve(record, retained)) {
+        if !(is_wanted && self.shelve(record)) {
             self.quarantine(record, is_wanted);
         }
         self.shrink_stock(settings.retain);
@@ -39,8 +38,8 @@ impl Large {
         (1..=SAMPLES).all(|index| config.is_touched(sample(index)))
     }
 
-    /// Wipes and closes a mapping and adds it to the stock, which holds `retained` bytes. Returns whether it did.
-    fn shelve(&self, record: &'static Record, retained: usize) -> bool {
+    /// Wipes and closes a mapping and adds it to the stock. Returns whether it did.
+    fn shelve(&self, record: &'static Record) -> bool {
         let (config, mapping) = (self.space.config, record.mapping.get());
         // The canary is no sign that the program used the block's end.
         config.cpu.wipe(record.edges().after().before(Canary::LEN));
@@ -50,16 +49,11 @@ impl Large {
         } else if record.has_huge_pages.take() {
             mapping.all.hint(Hint::NotHuge);
         }
-        let spare = record.spare.fetch_add(kept, Relaxed) + kept;
-        // SAFETY: the block is freed, and its pages are zero.
-        unsafe {
-            // A program may now rest for good, and only `retain` may stay out of the kernel's reach.
-            if retained + spare > config.settings.retain {
-                let _ = mapping.open.offer();
-            }
-            if !mapping.close() {
-                return false;
-            }
+        record.spare.fetch_add(kept, Relaxed);
+        record.is_offered.store(false, Relaxed);
+        // SAFETY: the block is freed.
+        if !unsafe { mapping.close() } {
+            return false;
         }
         let mut registry = self.registry.lock();
         let is_listed = registry.stock.push(record);
@@ -73,8 +67,14 @@ impl Large {
     pub(super) fn shrink_stock(&self, retain: usize) {
         loop {
             let mut registry = self.lock_aged();
-            let limit = registry.stock.limit(retain);
+            let held = self.space.ledger.held();
+            let limit = registry.stock.limit(retain, held);
             let Some(record) = registry.stock.evict_above(limit) else {
+                // A program may now rest for good, so no more may stay out of the system's reach.
+                // SAFETY: the pages hold no block and are zero, and the lock keeps them so.
+                registry
+                    .stock
+                    .offer_above(retain.max(held), |record| _ = unsafe { record.spare_pages().offer() });
                 return self.stocked.store(registry.stock.spare_bytes(), Relaxed);
             };
             if record.header.kind().is_none() {
@@ -82,10 +82,9 @@ impl Large {
                 drop(registry);
                 self.quarantine(record, true);
             } else if record.spare.swap(0, Relaxed) > 0 {
-                let (mapping, warm_end) = (record.mapping.get(), record.warm_end.take());
                 // SAFETY: the pages lie beyond the live block, which the lock keeps as it is.
-                let _ =
-                    unsafe { Pages { start: mapping.open.end, end: warm_end.min(mapping.all.end) }.purge() };
+                let _ = unsafe { record.spare_pages().purge() };
+                record.warm_end.take();
             }
         }
     }

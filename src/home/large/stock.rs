@@ -17,6 +17,9 @@ const LARGEST: usize = 33 << 20;
 /// The stock may always hold this many blocks like the last one: enough for the delay and the draw.
 const FEWEST_BLOCKS: usize = 4;
 
+/// What the stock saves follows the bytes that are freed, so it holds at most one in this many of the recent ones.
+const TURNOVER_PER_BYTE: usize = 8;
+
 /// A mapping waits for as many further frees as make this many bytes of its memory, within these bounds.
 const DELAY_BYTES: usize = 512 << 10;
 const DELAYS: (usize, usize) = (1, 16);
@@ -38,6 +41,8 @@ pub(super) struct Stock {
     /// Frees that no allocation has followed yet.
     unmatched: usize,
     score: usize,
+    /// The bytes that were freed lately.
+    turnover: usize,
     aged_at_ms: u64,
     /// The most memory of a block that was stocked lately.
     biggest: usize,
@@ -50,7 +55,17 @@ pub(super) struct Stock {
 impl Default for Stock {
     fn default() -> Self {
         let listed = [None; CAPACITY + 1];
-        Self { listed, frees: 0, unmatched: 0, score: 0, aged_at_ms: 0, biggest: 0, grown_to: 0, filled: 0 }
+        Self {
+            listed,
+            frees: 0,
+            unmatched: 0,
+            score: 0,
+            turnover: 0,
+            aged_at_ms: 0,
+            biggest: 0,
+            grown_to: 0,
+            filled: 0,
+        }
     }
 }
 
@@ -71,7 +86,9 @@ impl Stock {
         let halvings = (now_ms.saturating_sub(self.aged_at_ms) / HALF_LIFE_MS).min(63);
         if halvings > 0 {
             self.aged_at_ms = now_ms;
-            for figure in [&mut self.score, &mut self.biggest, &mut self.grown_to, &mut self.filled] {
+            for figure in
+                [&mut self.score, &mut self.turnover, &mut self.biggest, &mut self.grown_to, &mut self.filled]
+            {
                 *figure >>= halvings;
             }
         }
@@ -91,11 +108,12 @@ impl Stock {
         self.frees += 1;
         if !is_outgrown {
             self.unmatched = (self.unmatched + 1).min(CAPACITY);
+            self.turnover = self.turnover.saturating_add(size.min(LARGEST));
             if record.has_grown.get() && size <= LARGEST {
                 self.grown_to = size.max(self.grown_to - self.grown_to / 16);
             }
         }
-        self.is_churning() && !is_outgrown && size <= LARGEST
+        self.is_churning() && !is_outgrown && size <= LARGEST.min(self.turnover / TURNOVER_PER_BYTE)
     }
 
     /// Lists a record that is not listed, and returns whether there was room.
@@ -113,19 +131,29 @@ impl Stock {
         }
     }
 
-    /// Draws one of the mappings that fit and whose delay is over, and seizes it.
+    /// Draws one of the mappings that fit, whose delay is over and whose memory is nearest to `size`, and seizes it.
     pub(super) fn draw(
         &self,
-        fits: impl Fn(&Record) -> bool + Copy,
+        size: usize,
+        fits: impl Fn(&Record) -> bool,
         random: &mut Random,
     ) -> Option<&'static Record> {
         let is_ready = |&(record, freed_at): &(&Record, usize)| {
             let delay = (DELAY_BYTES / record.spare.load(Relaxed).max(1)).clamp(DELAYS.0, DELAYS.1);
             is_waiting(record) && self.frees - freed_at >= delay && fits(record)
         };
-        let mut ready = self.records().filter(is_ready);
-        let count = Some(ready.clone().count()).filter(|&count| count >= CANDIDATES)?;
-        let (record, _) = ready.nth(random.below(count))?;
+        let distance = |record: Option<&Record>| {
+            record.map_or(usize::MAX, |record| record.spare.load(Relaxed).abs_diff(size))
+        };
+        let mut nearest = [None; CANDIDATES];
+        for (record, _) in self.records().filter(is_ready) {
+            let farthest = nearest.iter_mut().max_by_key(|other| distance(**other))?;
+            if distance(Some(record)) < distance(*farthest) {
+                *farthest = Some(record);
+            }
+        }
+        nearest.iter().all(Option::is_some).then_some(())?;
+        let record = (*nearest.get(random.below(CANDIDATES))?)?;
         record.header.mark_unused();
         Some(record)
     }
@@ -134,9 +162,29 @@ impl Stock {
         self.records().map(|(record, _)| record.spare.load(Relaxed)).sum()
     }
 
-    /// The memory that the stock may hold, given the option `retain`.
-    pub(super) fn limit(&self, retain: usize) -> usize {
-        if self.is_churning() && retain > 0 { retain.max(FEWEST_BLOCKS * self.biggest) } else { 0 }
+    /// Marks the oldest records that no thread has seized as offered, until at most `most` bytes are not.
+    pub(super) fn offer_above(&self, most: usize, offer: impl Fn(&Record)) {
+        let firm = self.records().map(|(record, _)| record).filter(|record| !record.is_offered.load(Relaxed));
+        let mut bytes: usize = firm.clone().map(|record| record.spare.load(Relaxed)).sum();
+        for record in firm.filter(|record| record.header.look_up() != Lookup::Unused) {
+            if bytes <= most {
+                break;
+            }
+            bytes = bytes.saturating_sub(record.spare.load(Relaxed));
+            record.is_offered.store(true, Relaxed);
+            offer(record);
+        }
+    }
+
+    /// The memory that the stock may hold, given the option `retain` and the bytes that the heap has in use.
+    ///
+    /// A program with many live blocks frees them in no order, and so needs more to choose from.
+    pub(super) fn limit(&self, retain: usize, held: usize) -> usize {
+        let fewest = FEWEST_BLOCKS * self.biggest;
+        let most = retain
+            .max(fewest + held.saturating_sub(2 * self.biggest).min(fewest) * 2)
+            .min(self.turnover / TURNOVER_PER_BYTE);
+        if self.is_churning() && retain > 0 { most } else { 0 }
     }
 
     /// Unlists the oldest record that no thread has seized, if the stock holds too much or it is not wanted.

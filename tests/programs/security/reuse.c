@@ -78,6 +78,11 @@ static void rest(void) {
     printf("%ld %ld\n", kib("\nRss:") - kib("\nLazyFree:"), kib("\nLazyFree:"));
 }
 
+static void rest_after_big_buffers(void) {
+    for (int round = 0; round < 60; round++) free(memset(malloc(20 * MIB), 1, 20 * MIB));
+    printf("%ld %ld\n", kib("\nRss:") - kib("\nLazyFree:"), kib("\nLazyFree:"));
+}
+
 static void write_while_resting(void) {
     peaks();
     peak[PEAK_BLOCKS / 4][9] = 1;
@@ -157,6 +162,7 @@ int main(int argc, char **argv) {
     CASE(churn);
     CASE(barely_touch);
     CASE(rest);
+    CASE(rest_after_big_buffers);
     CASE(write_while_resting);
     CASE(pool);
     CASE(spray);

@@ -116,7 +116,7 @@ impl Bags {
         let bag = self.bag(class);
         let (mut missing, mut cold, mut fresh) = (slots.len(), 0, Pages::default());
         let mut state = bag.state.lock();
-        let (page, ahead) = (self.space.config.page, (state.bytes_behind(lane) / 16).min(MOST_AHEAD));
+        let (page, ahead) = (self.space.config.page, (state.bytes_behind(lane) / 32).min(MOST_AHEAD));
         while missing > 0 {
             let found = bag.lanes.best_for(lane).or_else(|| self.grow(class, &mut state, lane));
             let Some(sub_bag) = found.or_else(|| bag.lanes.any()) else { break };

@@ -45,6 +45,8 @@ pub(super) struct Magazine {
     lookahead: i16,
     /// The low bits of the mean address of the batch that was flushed last.
     flushed_near: u32,
+    /// The number of spares that the last refill asked for.
+    batch: u8,
     /// The ring has been round once, so none of the slots that first filled it is left.
     lapped: bool,
     /// A quick check failed, and the slow path has yet to find out why.
@@ -267,6 +269,7 @@ impl Magazine {
         stripe: 0,
         lookahead: 0,
         flushed_near: 0,
+        batch: 0,
         lapped: false,
         suspect: false,
         uses: 0,

@@ -80,10 +80,11 @@ impl Magazine {
         }
     }
 
-    /// Gets a batch of spares, or as many as there are.
+    /// Gets a batch of spares, or as many as there are. Batches start small, for classes that see little use.
     fn refill(&mut self, supply: Supply<'_>) -> Result<(), Failure> {
-        let (ledger, slot, batch) =
-            (&supply.bags.space.ledger, supply.class.slot(), usize::from(supply.class.batch));
+        let (ledger, slot) = (&supply.bags.space.ledger, supply.class.slot());
+        self.batch = (self.batch + 1).min(supply.class.batch);
+        let batch = usize::from(self.batch);
         ledger.charge(batch * slot)?;
         let got = if self.is_empty() {
             self.fill(supply, batch).map_or(0, |()| batch)
