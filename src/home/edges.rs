@@ -29,10 +29,11 @@ impl Edges {
         self.bytes.from(self.block.end() - self.bytes.start())
     }
 
-    /// The same, with only the byte before the block and the rest of the canary's page as padding.
-    pub(super) fn near(self, page: usize) -> Self {
-        let (start, end) =
-            (self.block.start - self.bytes.start(), align_up(self.block.end() + Canary::LEN, page));
+    /// The same, with no padding but the byte before the block and the pages that `size` bytes of it would reach.
+    pub(super) fn near(self, size: usize, page: usize) -> Self {
+        let start = self.block.start - self.bytes.start();
+        let reach = size.min(self.bytes.len()).max(self.block.size);
+        let end = align_up(self.block.start + reach + Canary::LEN, page);
         Self { bytes: self.bytes.before(end - self.bytes.start()).from(start.saturating_sub(1)), ..self }
     }
 

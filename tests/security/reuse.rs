@@ -29,6 +29,16 @@ fn churned_large_blocks_come_back_wiped_after_a_delay_and_fault_meanwhile() {
 }
 
 #[test]
+fn a_large_block_may_be_freed_with_its_pages_protected() {
+    attempt("free_protected", "").assert_clean();
+}
+
+#[test]
+fn growing_over_a_damaged_padding_reports_it() {
+    attempt("overflow_then_grow", "").assert_report("heap overflow").assert_says("realloc()");
+}
+
+#[test]
 fn untouched_pages_stay_without_memory() {
     for options in ["", "profile=lean", "profile=strict", "profile=typed"] {
         let growth = figures("barely_touch", options)[0];

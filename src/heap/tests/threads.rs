@@ -90,6 +90,15 @@ fn a_thread_that_waits_loses_its_magazines_and_earns_them_again() {
     assert_eq!(caches.held(), held);
 
     assert!(threads[0].1.enter());
+    // SAFETY: the lease is entered, and is left after the last use.
+    unsafe {
+        caches.drain(Some(&mut *(threads[0].2 as *mut Cache)));
+        threads[0].1.leave();
+    }
+    threads[0].work(100);
+    assert_eq!(caches.held(), held, "a magazine that was emptied is not paid for twice");
+
+    assert!(threads[0].1.enter());
     (0..3).for_each(|_| caches.sweep());
     assert_eq!(caches.held(), held, "a call that is under way keeps its cache");
 }

@@ -6,7 +6,7 @@ use super::record::Record;
 use super::{Large, clear};
 use crate::secret::Canary;
 use crate::sys::arch::Cpu;
-use crate::sys::pages::{HUGE_PAGE, Hint};
+use crate::sys::pages::{Access, HUGE_PAGE, Hint};
 
 /// Freed blocks earn new ones at most this much in huge pages, or else their own size.
 const MOST_FILLED: usize = 64 << 20;
@@ -18,14 +18,19 @@ impl Large {
     /// Takes the mapping of a block that the caller has seized and checked.
     pub(super) fn release(&self, record: &'static Record, is_outgrown: bool) {
         let (settings, size) = (&self.space.config.settings, record.header.block().size);
-        let is_filled = size >= HUGE_PAGE && self.space.config.wants_huge_pages() && self.is_filled(record);
+        // A program may free a block whose pages it has protected, so they are opened before they are read.
+        // SAFETY: the pages only gain access.
+        let open = || unsafe { record.mapping.get().open.protect(Access::ReadWrite) }.is_ok();
+        let is_big = size >= HUGE_PAGE && self.space.config.wants_huge_pages();
+        let is_open = is_big && open();
+        let is_filled = is_open && self.is_filled(record);
         let mut registry = self.lock_aged();
         let stock = &mut registry.stock;
         stock.filled =
             if is_filled { (stock.filled + size).min(MOST_FILLED.max(size)) } else { stock.filled };
         let is_wanted = stock.note_free(record, is_outgrown) && settings.warm_mappings && settings.retain > 0;
         drop(registry);
-        let is_wanted = is_wanted && record.mapping.get().can_close();
+        let is_wanted = is_wanted && record.mapping.get().can_close() && (is_open || open());
         if !(is_wanted && self.shelve(record)) {
             self.quarantine(record, is_wanted);
         }

@@ -20,7 +20,7 @@ impl Large {
     /// Resizes a seized block where it is, if its mapping has room and would not be mostly waste.
     pub(super) fn resize(&self, record: &Record, request: Request) -> Result<Resize, Violation> {
         // The padding is checked in full at the free, so that small steps take linear time.
-        record.edges().near(self.space.config.page).check(self.space.config)?;
+        record.edges().near(request.size, self.space.config.page).check(self.space.config)?;
         let old_size = record.header.block().size;
         Ok(self.move_end(record, request).map_or(Resize::MustMove { old_size }, |()| Resize::Done))
     }

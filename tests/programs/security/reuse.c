@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { KIB = 1 << 10, MIB = 1 << 20, PAGE = 4096 };
@@ -48,6 +49,25 @@ static void churn(void) {
         }
     }
     printf("%d %d\n", reused, soonest);
+}
+
+static void free_protected(void) {
+    for (int round = 0; round < 120; round++) {
+        size_t size = round < 60 ? 4 * MIB : 300 * KIB;
+        char *block = memset(aligned_alloc(PAGE, size), 1, size);
+        assert(mprotect(block, size / 2 / PAGE * PAGE, round % 2 ? PROT_READ : PROT_NONE) == 0);
+        free(block);
+    }
+}
+
+/* Small steps leave padding that can be written. */
+static void overflow_then_grow(void) {
+    size_t size = 200 * KIB;
+    char *block = malloc(size);
+    do block = realloc(block, size += PAGE);
+    while (faults(block + size + 2 * PAGE) || size < 400 * KIB);
+    block[size + 2 * PAGE] = 1;
+    free(realloc(block, size + 4 * PAGE));
 }
 
 /* Prints the growth of resident memory in KiB. */
@@ -161,6 +181,8 @@ int main(int argc, char **argv) {
     assert(argc == 2);
     CASE(churn);
     CASE(barely_touch);
+    CASE(free_protected);
+    CASE(overflow_then_grow);
     CASE(rest);
     CASE(rest_after_big_buffers);
     CASE(write_while_resting);

@@ -37,7 +37,8 @@ pub(crate) struct Cache {
     pub(super) turns: u32,
     /// Its thread is among the few that keep their leases.
     pub(super) is_exclusive: bool,
-    /// The bytes that its magazines can hold.
+    /// A bit for each class whose magazine it has earned, and the bytes that those can hold.
+    pub(super) granted: [u64; ClassId::COUNT / 64],
     pub(super) held: usize,
     pub(super) next_idle: Option<&'static mut Cache>,
     magazines: [Line; ClassId::COUNT],
