@@ -34,6 +34,11 @@ fn a_forked_child_has_the_thread_too() {
 }
 
 #[test]
+fn a_child_of_a_bare_fork_does_not_wait_for_the_thread() {
+    kept("background=on", &["child_without_handlers_exits"]).assert_clean();
+}
+
+#[test]
 fn there_is_one_thread_and_only_on_request() {
     assert_eq!(kept("", &["threads"]).assert_clean().stdout, "1\n");
     assert_eq!(kept("background=on", &["threads"]).assert_clean().stdout, "2\n");

@@ -148,6 +148,12 @@ def check_setuid(work: Path) -> None:
     assert is_stopped() and is_stopped(work / "link")
     CONFIGURATION.write_text("[setuid]\nenabled = off")
     assert not is_stopped()
+    (work / "planted").symlink_to(work / "victim")
+    for log in [work / "planted", "victim"]:
+        CONFIGURATION.write_text(f"log = {log}")
+        outcome = run(program, user=NOBODY, cwd=work, check=False)
+        assert "heap overflow" in outcome.stderr and not (work / "victim").exists(), outcome
+    CONFIGURATION.write_text("[setuid]\nenabled = off")
     for owner, mode in [(0, 0o664), (0, 0o646), (NOBODY, 0o644)]:
         os.chown(CONFIGURATION, owner, 0)
         CONFIGURATION.chmod(mode)

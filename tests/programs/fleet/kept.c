@@ -37,6 +37,13 @@ static void child_sleeps(void) {
     exit(!WIFSIGNALED(status) || WTERMSIG(status) != SIGABRT);
 }
 
+/* A child that waited for its parent's thread would meet the alarm. */
+static void child_without_handlers_exits(void) {
+    int status;
+    if (_Fork() == 0) alarm(9), exit(0);
+    assert(wait(&status) > 0 && status == 0);
+}
+
 static void threads(void) {
     int count = 0;
     DIR *tasks = opendir("/proc/self/task");
@@ -106,6 +113,7 @@ int main(int count, char **arguments) {
     CASE(sleeps);
     CASE(allocates_other_sizes);
     CASE(child_sleeps);
+    CASE(child_without_handlers_exits);
     CASE(threads);
     CASE(blocks_signals);
     CASE(main_thread_exits);

@@ -82,7 +82,7 @@ pub fn write_stderr(bytes: &[u8]) {
 
 /// Puts the current folder and then a relative `path` in `whole`, and returns their length if they fit.
 pub(crate) fn absolute_path(path: &[u8], whole: &mut [u8]) -> Option<usize> {
-    if path.starts_with(b"/") {
+    if path.starts_with(b"/") || is_privileged() {
         return None;
     }
     // SAFETY: the buffer is as long as stated.

@@ -10,6 +10,8 @@ use super::futex;
 
 /// Zero, or the `pthread_t`.
 static THREAD: AtomicUsize = AtomicUsize::new(0);
+/// The process that has it. `_Fork` and `clone` make children without running any handler.
+static PROCESS: AtomicUsize = AtomicUsize::new(0);
 static MUST_END: AtomicU32 = AtomicU32::new(0);
 
 /// Starts the thread, with every signal blocked, and returns whether that worked. This allocates.
@@ -25,6 +27,7 @@ pub(crate) fn start(work: fn()) -> bool {
         core::ptr::null_mut()
     }
     MUST_END.store(0, Relaxed);
+    PROCESS.store(super::process::id() as usize, Relaxed);
     let (mut all, mut before, mut thread) =
         (MaybeUninit::zeroed(), MaybeUninit::zeroed(), MaybeUninit::zeroed());
     // SAFETY: each value is written before it is read. libc's functions leave unblocked the signal by which
@@ -81,7 +84,7 @@ pub(crate) fn stop() {
     /// `exit` may come from a signal handler, and the thread may wait for a lock that the handler interrupted.
     const PATIENCE_S: i64 = 10;
     let thread = THREAD.swap(0, Acquire);
-    if thread == 0 {
+    if thread == 0 || PROCESS.load(Relaxed) != super::process::id() as usize {
         return;
     }
     MUST_END.store(1, Release);

@@ -58,11 +58,8 @@ pub(crate) fn append(path: &CStr, text: &[u8]) -> Result<(), i32> {
 
 fn with_open(path: &CStr, work: &dyn Fn(Descriptor) -> Result<(), Errno>) -> Result<(), i32> {
     // Where no logger runs, `/dev/log` must not become a file.
-    let file = if path == SYSLOG {
-        Err(Errno(libc::ENXIO))
-    } else {
-        Descriptor::open(path, libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT)
-    };
+    let file =
+        if path == SYSLOG { Err(Errno(libc::ENXIO)) } else { Descriptor::create(path, libc::O_APPEND) };
     let opened = if file == Err(Errno(libc::ENXIO)) { connect(path) } else { file };
     let outcome = opened.and_then(|opened| {
         let outcome = work(opened);
@@ -96,7 +93,7 @@ pub(crate) struct NewFile(Descriptor, Option<Status>);
 
 impl NewFile {
     pub(crate) fn create(path: &CStr) -> Result<Self, i32> {
-        let file = Descriptor::open(path, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC);
+        let file = Descriptor::create(path, libc::O_TRUNC);
         file.map(|file| Self(file, file.status().ok())).map_err(|Errno(number)| number)
     }
 
