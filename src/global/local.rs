@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | below `NEWCOMER_CALLS` | no cache yet, after this many calls |
 //! | `EXITED` | no cache ever again: glibc still frees after the last destructor |
-//! | an address | the cache, with the flags `LEASED` and `NATIVE` |
+//! | an address | the cache, with the flags `LEASED`, `NATIVE` and `SAMPLED` |
 //! | the complement of one | the cache, which is the thread's for good and needs no detour |
 
 use core::ffi::c_void;
@@ -23,7 +23,9 @@ const EXITED: usize = NEWCOMER_CALLS + 1;
 const LEASED: usize = 1;
 /// The CPU has the instructions of the fast path, and the heap allows it.
 const NATIVE: usize = 2;
-const FLAGS: usize = LEASED | NATIVE;
+/// Only a heap profile keeps calls from going straight to the fast path. No count and no address has this bit.
+const SAMPLED: usize = 1 << 62;
+const FLAGS: usize = LEASED | NATIVE | SAMPLED;
 
 /// A thread's use of its cache, if it has one that no sweep or interrupted call is using.
 pub(super) struct Visit {
@@ -91,6 +93,17 @@ pub(super) fn has_fast_cache() -> bool {
     (thread::get() as isize) < 0
 }
 
+/// The cache that would be the fast one, were no heap profile taken.
+///
+/// # Safety
+/// As for [`fast_cache`].
+#[inline(always)]
+pub(super) unsafe fn sampled_cache() -> Option<&'static mut Cache> {
+    let word = thread::get();
+    // SAFETY: the word is that of a cache whose lease this thread never leaves.
+    ((word as isize) >= SAMPLED as isize).then(|| unsafe { &mut *((word & !FLAGS) as *mut Cache) })
+}
+
 /// The cache, if it is the thread's for good.
 ///
 /// # Safety
@@ -129,8 +142,11 @@ pub(super) unsafe fn visit(heap: &Heap, to_allocate: bool) -> Visit {
         && visit.cache().is_some_and(|cache| is_typed || heap.slab.caches.make_exclusive(cache))
     {
         visit.word &= !LEASED;
-        let is_direct = heap.config.has_direct_path() && heap.config.settings.heap_sample == 0;
-        thread::set(if is_direct { !(visit.word & !FLAGS) } else { visit.word });
+        thread::set(match (heap.config.has_direct_path(), heap.config.settings.heap_sample) {
+            (true, 0) => !(visit.word & !FLAGS),
+            (true, _) => visit.word | SAMPLED,
+            (false, _) => visit.word,
+        });
     }
     visit
 }

@@ -1,64 +1,75 @@
 //! The entrances while a heap profile is taken. Each does what the usual one would, and tells the samples.
+//!
+//! A cache from `local::sampled_cache` is used on the terms of a fast one.
 
 use super::{allocate_cached, free_cached, resize};
 use crate::block::{Claim, Context, Request, Resize};
-use crate::global::profile::{Samples, samples};
+use crate::global::profile::samples;
 #[cfg(not(ravelin_without = "typed"))]
 use crate::global::typed;
-use crate::global::{detour, local, slow};
+use crate::global::{detour, local};
 use crate::home::slab::Cache;
 use crate::sys::arch::frame::Frame;
 
-/// The cache that would be the thread's fast one, were sampling off.
-///
-/// # Safety
-/// The reference is not used again once the slow path starts.
 #[inline(always)]
-unsafe fn fast_cache(samples: &Samples) -> Option<&'static mut Cache> {
-    // SAFETY: passed on to the caller.
-    unsafe { local::exclusive_cache() }.filter(|_| samples.has_fast_path)
-}
-
-#[inline(never)]
 pub(super) fn allocate(request: Request) -> *mut u8 {
-    allocate_here(request, Context::UNKNOWN)
-}
-
-#[inline(never)]
-pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
-    allocate_here(request, context)
+    allocate_in(request, Context::UNKNOWN)
 }
 
 #[inline(always)]
-fn allocate_here(request: Request, context: Context) -> *mut u8 {
-    let Some(samples) = samples() else { return slow::allocate_in(request, context) };
-    // SAFETY: the cache is passed on.
-    let block = match unsafe { fast_cache(samples) } {
-        // SAFETY: see `fast_cache`.
-        Some(cache) => unsafe { allocate_cached(request, cache) },
+pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
+    // SAFETY: see the module's note.
+    unsafe {
+        match local::sampled_cache() {
+            Some(cache) => allocate_quickly(request, cache),
+            None => allocate_any(request, context),
+        }
+    }
+}
+
+/// Apart, so that most allocations save few registers.
+#[inline(never)]
+unsafe fn allocate_quickly(request: Request, cache: *mut Cache) -> *mut u8 {
+    // SAFETY: see the module's note.
+    offer(unsafe { allocate_cached(request, cache) }, request.size)
+}
+
+#[inline(never)]
+fn allocate_any(request: Request, context: Context) -> *mut u8 {
+    let block = match () {
         #[cfg(not(ravelin_without = "typed"))]
-        None if typed::may_be_in_force() && context == Context::UNKNOWN => {
+        () if typed::may_be_in_force() && context == Context::UNKNOWN => {
             typed::allocate_above(Frame::here(), request)
         }
         #[cfg(not(ravelin_without = "typed"))]
-        None if typed::may_be_in_force() => typed::allocate_in(request, context),
-        None => detour::allocate_above(Frame::here, request, context),
+        () if typed::may_be_in_force() => typed::allocate_in(request, context),
+        () => detour::allocate_above(Frame::here, request, context),
     };
-    if samples.is_chosen(block as usize, request.size) && !block.is_null() {
-        samples.add(block as usize, request.size, Frame::here());
+    offer(block, request.size)
+}
+
+/// Samples a new block if it is chosen, with the stack above the calling function.
+#[inline(always)]
+fn offer(block: *mut u8, size: usize) -> *mut u8 {
+    if let Some(samples) = samples()
+        && samples.is_chosen(block as usize, size)
+        && !block.is_null()
+    {
+        samples.add(block as usize, size, Frame::here());
     }
     block
 }
 
 /// # Safety
 /// As for [`super::free`].
-#[inline(never)]
+#[inline(always)]
 pub(super) unsafe fn free(address: usize, claim: Claim) {
-    // SAFETY: the cache is passed on; the caller answers for the block.
+    let is_unsampled = samples().is_some_and(|samples| !samples.may_hold(address));
+    // SAFETY: see the module's note; the caller answers for the block.
     unsafe {
-        match samples().filter(|samples| !samples.may_hold(address)).and_then(|samples| fast_cache(samples)) {
-            Some(cache) => free_cached(address, claim, cache),
-            None => free_any(address, claim),
+        match local::sampled_cache() {
+            Some(cache) if is_unsampled => free_cached(address, claim, cache),
+            _ => free_any(address, claim),
         }
     }
 }
@@ -66,34 +77,36 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
 /// Apart, so that most frees save no registers.
 #[inline(never)]
 unsafe fn free_any(address: usize, claim: Claim) {
+    forget(address);
     // SAFETY: as in `free`.
     unsafe {
-        match samples().and_then(|samples| forget(samples, address)) {
+        match local::sampled_cache() {
             Some(cache) => free_cached(address, claim, cache),
             None => without_sampling!(free(address, claim)),
         }
     }
 }
 
-/// Drops the block's sample if it has one, and gives what [`fast_cache`] does, on its terms.
+/// Drops the block's sample, if it has one.
 #[inline(always)]
-unsafe fn forget(samples: &Samples, address: usize) -> Option<&'static mut Cache> {
-    if samples.may_hold(address) && samples.was_chosen(address) {
+fn forget(address: usize) {
+    if let Some(samples) = samples()
+        && samples.may_hold(address)
+        && samples.was_chosen(address)
+    {
         samples.remove(address);
     }
-    // SAFETY: passed on to the caller.
-    unsafe { fast_cache(samples) }
 }
 
 /// A block that is resized where it is counts as a new one.
 #[inline(never)]
 pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Option<Resize> {
-    let samples = samples()?;
-    // SAFETY: the reference ends with the call.
-    let quick = unsafe { forget(samples, address).and_then(|cache| resize(address, claim, request, cache)) };
+    forget(address);
+    // SAFETY: see the module's note.
+    let quick = unsafe { local::sampled_cache().and_then(|cache| resize(address, claim, request, cache)) };
     let outcome = quick.or_else(|| without_sampling!(try_resize(address, claim, request)));
-    if outcome == Some(Resize::Done) && samples.is_chosen(address, request.size) {
-        samples.add(address, request.size, Frame::here());
+    if outcome == Some(Resize::Done) {
+        offer(address as *mut u8, request.size);
     }
     outcome
 }

@@ -63,10 +63,8 @@ impl Store {
 
 pub(in crate::global) struct Samples {
     pub(in crate::global) heap: &'static Heap,
-    /// Whether the fast path could serve, were sampling off.
-    pub(in crate::global) has_fast_path: bool,
-    /// The odds of one byte, out of 2^64.
-    odds: u64,
+    /// The mean bytes between samples.
+    period: u64,
     /// Each is written under the lock. A free reads one without it, and mostly finds it empty.
     buckets: &'static [AtomicU32; 1 << BUCKET_BITS],
     store: Mutex<Store>,
@@ -76,15 +74,9 @@ impl Samples {
     pub(super) fn new(heap: &'static Heap) -> Option<&'static Self> {
         // SAFETY: zeroes are empty buckets, and chunks that are `None`.
         let (buckets, chunks) = unsafe { (heap.space.zeroed()?, heap.space.zeroed()?) };
-        let odds = u64::MAX.checked_div(heap.config.settings.heap_sample as u64)?;
+        let period = heap.config.settings.heap_sample as u64;
         let store = Mutex::new(Store { chunks, made: 0, unused: 0, has_warned: false });
-        Some(heap.space.keep(Self {
-            heap,
-            has_fast_path: heap.config.has_direct_path(),
-            odds,
-            buckets,
-            store,
-        })?)
+        Some(heap.space.keep(Self { heap, period, buckets, store })?)
     }
 
     #[inline(always)]
@@ -94,7 +86,8 @@ impl Samples {
 
     #[inline(always)]
     pub(in crate::global) fn is_chosen(&self, address: usize, size: usize) -> bool {
-        (address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) < self.odds.saturating_mul(size as u64)
+        let hash = (address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (((u128::from(hash) * u128::from(self.period)) >> 64) as usize) < size
     }
 
     /// The quick test before [`Self::remove`].
