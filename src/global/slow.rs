@@ -2,11 +2,11 @@
 
 use core::ptr::null_mut;
 
-use super::{background, fault, heap, is_excused, local, operators, raise, started};
+use super::{background, fault, heap, is_excused, local, operators, raise, raise_as, started};
 use crate::block::Context;
 use crate::block::{Claim, Kind, Request, Resize};
 use crate::home::Caller;
-use crate::report::{Failure, Violation, operation};
+use crate::report::{Failure, Noticed, Violation, operation};
 use crate::sys::os::{process, substitute};
 
 #[cold]
@@ -35,8 +35,10 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
                 fault::watch(heap, address, false);
                 return address as *mut u8;
             }
-            // The damaged slot is retired, so a program that goes on gets another.
-            Err(Failure::Violation(violation)) => raise(&violation, operation::allocating(request)),
+            // The damage is not this call's doing, so a program that goes on gets a block after all.
+            Err(Failure::Violation(violation)) => {
+                raise_as(&violation, Noticed::InSweep(operation::allocating(request)));
+            }
             Err(Failure::OverLimit) if heap.config.settings.report_limit => {
                 let limit = heap.config.settings.memory_limit;
                 raise(&Violation::Oversized { size: request.size, limit }, operation::allocating(request));

@@ -9,6 +9,24 @@ fn kept(options: &str, arguments: &[&str]) -> Outcome {
 }
 
 #[test]
+fn the_patrol_finds_an_overflow_in_a_class_that_is_no_longer_used() {
+    for (options, size) in [("", "100"), ("", "5000"), ("profile=strict", "100"), ("profile=typed", "100")] {
+        let outcome = kept(options, &["allocates_other_sizes", size]);
+        outcome.assert_report(&format!("heap overflow: the {size}-byte")).assert_says("noticed in malloc()");
+    }
+    kept("neighbours=0", &["allocates_other_sizes"]).assert_clean();
+}
+
+#[test]
+fn the_patrol_and_the_thread_know_a_bug_by_one_fingerprint() {
+    let fingerprint = |options: &str, case| {
+        crate::json_lines(&kept(&format!("log_format=json,{options}"), &[case]).stderr)[0]["fingerprint"]
+            .to_string()
+    };
+    assert_eq!(fingerprint("", "allocates_other_sizes"), fingerprint("background", "sleeps"));
+}
+
+#[test]
 fn the_thread_finds_an_overflow_in_a_process_that_sleeps() {
     for size in ["100", "3000000"] {
         let outcome = kept("background=on", &["sleeps", size]);

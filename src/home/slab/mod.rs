@@ -8,7 +8,7 @@ mod retention;
 #[cfg(not(ravelin_without = "typed"))]
 pub(crate) mod typed;
 
-use bag::{Bags, SlotOps};
+use bag::{Bags, CanaryPatrol, SlotOps};
 pub(crate) use cache::{Cache, Caches, Lease};
 use retention::Retention;
 
@@ -32,6 +32,7 @@ pub(crate) struct Slab {
     space: &'static Space,
     pub(crate) caches: &'static Caches,
     retention: Retention,
+    canary_patrol: CanaryPatrol,
     #[cfg(not(ravelin_without = "typed"))]
     pub(crate) typed: Option<&'static typed::Typed>,
 }
@@ -43,6 +44,7 @@ impl Slab {
             space,
             caches,
             retention: Retention::default(),
+            canary_patrol: CanaryPatrol::default(),
             #[cfg(not(ravelin_without = "typed"))]
             typed: typed::Typed::if_wanted(&caches.bags)?,
         })
@@ -98,7 +100,9 @@ impl Slab {
         if let Some(typed) = self.typed {
             typed.tend(cache)?;
         }
-        self.retention.age(self.caches)
+        self.retention.age(self.caches)?;
+        // An overflow that a `free` reports must be that of its own block.
+        if class.is_some() { self.canary_patrol.advance(&self.caches.bags) } else { Ok(()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Slots, the sub-bags that hold them, and one locked bag of sub-bags for each class.
 
 mod bitmap;
+mod canary_patrol;
 mod diagnose;
 mod free_slot;
 mod lanes;
@@ -16,6 +17,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
+pub(crate) use canary_patrol::CanaryPatrol;
 use lanes::Lanes;
 pub(crate) use slot::{STRIPE, Slot, SlotOps};
 use sub_bag::{Idle, LEAD, SubBag};
