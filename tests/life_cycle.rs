@@ -117,7 +117,16 @@ fn fork_does_not_deadlock_with_stdio() {
 #[test]
 fn one_thread_can_fork_from_a_signal_handler() {
     let program = compile("tests/programs/compat/handler_forks.c", &[]);
-    let profiles = ["default", "lean", "strict", "typed", "trap", "fuzz", "default,trap_sample=3"];
+    let profiles = [
+        "default",
+        "lean",
+        "strict",
+        "typed",
+        "trap",
+        "fuzz",
+        "default,trap_sample=3",
+        "default,guard_sample=3",
+    ];
     for profile in profiles {
         run(on_ravelin(&program, &format!("profile={profile}")).arg("forks_in_a_handler")).assert_clean();
     }

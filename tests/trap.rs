@@ -22,13 +22,6 @@ fn case(name: &str, case: &str, amount: usize, options: &str) -> Outcome {
     run(on_ravelin(program(name), options).args([case, &amount.to_string()]))
 }
 
-/// The number that the program printed as `name=...`.
-#[track_caller]
-fn figure(outcome: &Outcome, name: &str) -> usize {
-    let value = outcome.stdout.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-    value.and_then(|value| value.parse().ok()).unwrap_or_else(|| panic!("no {name} in {outcome:#?}"))
-}
-
 #[test]
 fn a_use_after_free_faults_at_every_size() {
     for (size, options) in SIZES.into_iter().flat_map(|size| [(size, EAGER), (size, NO_MARKERS)]) {
@@ -127,7 +120,7 @@ fn churn_takes_bounded_mappings_and_page_tables() {
     let outcome = case("correct", "bounded", 500_000, EAGER);
     outcome.assert_clean();
     // Without reuse there would be a thousand views, each with a page table.
-    assert!(figure(&outcome, "mappings") < 250 && figure(&outcome, "tables_kib") < 1000, "{outcome:#?}");
+    assert!(outcome.figure("mappings") < 250 && outcome.figure("tables_kib") < 1000, "{outcome:#?}");
     case("correct", "small_address_space", 0, TRAP).assert_clean();
 }
 
@@ -164,7 +157,7 @@ fn past_a_budget_the_program_goes_on() {
     for options in ["trap_memory=512k", "trap_mappings=40", "trap_mappings=400,guard_markers=off"] {
         let outcome = case("correct", "many_live", 50_000, &format!("{TRAP},{options}"));
         assert_one_warning(&outcome);
-        assert!(figure(&outcome, "mappings_after") < 600, "{outcome:#?}");
+        assert!(outcome.figure("mappings_after") < 600, "{outcome:#?}");
     }
 }
 
@@ -198,10 +191,10 @@ fn sampling_keeps_its_rate_and_its_budget() {
         [(40, 1000, ""), (40, 1000, "portable"), (40_000, 20, ""), (8000, 20, "large_above=4k")]
     {
         let outcome = case("correct", "sample_rate", size, &format!("trap_sample={rate},{options}"));
-        assert!((850..1200).contains(&figure(outcome.assert_clean(), "trapped")), "{outcome:#?}");
+        assert!((850..1200).contains(&outcome.assert_clean().figure("trapped")), "{outcome:#?}");
     }
     let outcome = case("correct", "many_live", 10_000, "trap_sample=1,trap_memory=1m");
-    assert!((9750..10_000).contains(&figure(outcome.assert_clean(), "misses")), "{outcome:#?}");
+    assert!((9750..10_000).contains(&outcome.assert_clean().figure("misses")), "{outcome:#?}");
 }
 
 #[test]

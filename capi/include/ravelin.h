@@ -85,6 +85,8 @@ struct ravelin_stats {
     size_t typed_full_pools;
     size_t typed_merged_blocks;
     size_t given_up_bytes;
+    size_t guarded_blocks;
+    size_t guard_misses;
 };
 
 /* Takes no lock. Returns 0, or EINVAL if `stats` is NULL or its size is not set. */

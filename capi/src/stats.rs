@@ -37,6 +37,8 @@ struct Stats {
     typed_full_pools: usize,
     typed_merged_blocks: usize,
     given_up_bytes: usize,
+    guarded_blocks: usize,
+    guard_misses: usize,
 }
 
 /// The fields that the caller sets.
@@ -82,6 +84,8 @@ unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
         typed_full_pools: stats.typed_full_pools,
         typed_merged_blocks: stats.typed_merged_blocks,
         given_up_bytes: stats.given_up_bytes,
+        guarded_blocks: stats.guarded_blocks,
+        guard_misses: stats.guard_misses,
     };
     // SAFETY: both structs have `size` bytes.
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size) };

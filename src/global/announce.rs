@@ -1,7 +1,10 @@
 //! Gathers all that is known about a heap bug, and tells the log and the program's hook.
 
 use super::{hook, started};
-use crate::home::History;
+use crate::block::Block;
+use crate::heap::Heap;
+use crate::home::{History, guarded};
+use crate::options::Profile;
 use crate::report::{self, Noticed, Record, Stack, Violation, repeats};
 
 /// `is_fatal` says that the caller is about to abort. Otherwise most repeats of a bug are only counted.
@@ -9,9 +12,9 @@ use crate::report::{self, Noticed, Record, Stack, Violation, repeats};
 pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stack, is_fatal: bool) {
     let fingerprint = repeats::fingerprint(violation, noticed, stack);
     let count = repeats::count(fingerprint);
-    let (freed_at, allocated_at, suggests_trap, seed) = (None, None, false, None);
+    let (freed_at, allocated_at, next_step, seed) = (None, None, None, None);
     let mut record =
-        Record { violation, noticed, stack, freed_at, allocated_at, suggests_trap, seed, fingerprint, count };
+        Record { violation, noticed, stack, freed_at, allocated_at, next_step, seed, fingerprint, count };
     add_origin(&mut record);
     if is_fatal || repeats::is_worth_writing(count) {
         report::publish(&record, started().map(|heap| &heap.config.settings), is_fatal);
@@ -34,14 +37,28 @@ fn add_origin(record: &mut Record<'_>) {
     if let Some(History { made_at, freed_at }) = heap.history(block.start) {
         record.allocated_at = Some(Stack::of_trace(&made_at));
         record.freed_at = freed_at.as_ref().map(Stack::of_trace);
-    } else if cfg!(not(ravelin_without = "trap")) && !heap.config.settings.traps_all() {
-        record.suggests_trap = matches!(
-            record.violation,
-            Violation::WriteAfterFree { .. }
-                | Violation::Overflow { .. }
-                | Violation::Underflow { .. }
-                | Violation::DoubleFree { .. }
-                | Violation::Faulted(_)
-        );
+    } else {
+        record.next_step = next_step(heap, record.violation, block);
+    }
+}
+
+fn next_step(heap: &Heap, violation: &Violation, block: Block) -> Option<&'static str> {
+    let settings = &heap.config.settings;
+    let could_be_guarded =
+        settings.profile != Profile::Fuzz && block.size <= guarded::largest(heap.config.page);
+    match violation {
+        Violation::Overflow { .. } | Violation::Underflow { .. } if could_be_guarded => {
+            Some(match settings.guard_sample {
+                1 => "to stop at the access: raise guard_stock in RAVELIN_OPTIONS",
+                _ => "to stop at the access: RAVELIN_OPTIONS=guard_sample=1",
+            })
+        }
+        _ if cfg!(ravelin_without = "trap") || settings.traps_all() => None,
+        Violation::WriteAfterFree { .. }
+        | Violation::Overflow { .. }
+        | Violation::Underflow { .. }
+        | Violation::DoubleFree { .. }
+        | Violation::Faulted(_) => Some("to see where the block came from: RAVELIN_OPTIONS=profile=trap"),
+        _ => None,
     }
 }

@@ -8,7 +8,6 @@ use super::started;
 use crate::block::Lookup;
 use crate::heap::Heap;
 use crate::report::{Noticed, Stack, Target, Touch, Violation};
-use crate::secret::Canary;
 use crate::space::Owner;
 use crate::sys::arch::frame::Frame;
 use crate::sys::os::fault::{self, Fault, Handlers, Judge};
@@ -21,7 +20,8 @@ struct Explainer;
 /// Call after each slow allocation and before each slow free, with its block.
 #[inline(always)]
 pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
-    if heap.config.settings.explain_faults || heap.config.settings.traps() {
+    let settings = &heap.config.settings;
+    if settings.explain_faults || settings.traps() || settings.guards_samples() {
         keep_watch(heap, address, is_free);
     }
 }
@@ -32,7 +32,8 @@ pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
 fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
     let owner = heap.space.map.entry(address).owner();
     let is_due = if Handlers::<Explainer>::were_installed() {
-        owner == Owner::Large || is_free && is_trapped(heap, address) && is_worth_a_look(heap)
+        let starts_to_fault = owner == Owner::Guarded || is_free && owner.catches_by_faults();
+        owner == Owner::Large || starts_to_fault && is_worth_a_look(heap)
     } else {
         owner == Owner::Large || !is_too_early(is_free)
     };
@@ -42,12 +43,13 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
 }
 
 /// A look is a system call, and would add a sixth to the cost of a trapped block. Programs install their
-/// handlers early, so later frees share one.
+/// handlers early, so later calls share one.
 fn is_worth_a_look(heap: &Heap) -> bool {
-    static FREES: AtomicUsize = AtomicUsize::new(0);
-    let frees = FREES.fetch_add(1, Relaxed);
-    let (early, sharing) = if heap.config.settings.traps_all() { (1 << 15, 64) } else { (64, 16) };
-    frees < early || frees.is_multiple_of(sharing)
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let (calls, settings) = (CALLS.fetch_add(1, Relaxed), &heap.config.settings);
+    let (early, sharing) =
+        if settings.traps_all() || settings.guard_sample == 1 { (1 << 15, 64) } else { (64, 16) };
+    calls < early || calls.is_multiple_of(sharing)
 }
 
 /// Rust's runtime reports stack overflows only if it finds no handler at its start. Before it looks,
@@ -66,14 +68,6 @@ fn is_too_early(is_free: bool) -> bool {
 pub(crate) fn watch_faults() {
     if started().is_some_and(|heap| heap.config.settings.explain_faults) {
         Handlers::<Explainer>::step_in_front();
-    }
-}
-
-fn is_trapped(heap: &Heap, address: usize) -> bool {
-    match heap.space.map.entry(address).owner() {
-        #[cfg(not(ravelin_without = "trap"))]
-        Owner::Trap => true,
-        _ => false,
     }
 }
 
@@ -98,7 +92,7 @@ fn target_at(heap: &Heap, address: usize) -> Option<Target> {
         live_at(align_down(address, page) - 1).filter(|block| block.end() <= address && address % page < 64);
     match heap.look_up(address) {
         Lookup::Live(block) => {
-            let pages = Pages::around(block.start, block.end() + Canary::LEN, page);
+            let pages = Pages::around(block.start, block.end(), page);
             (address < pages.start || address >= pages.end).then_some(Target::Beside(block))
         }
         Lookup::Freed(block) => {
@@ -131,14 +125,15 @@ enum Verdict {
     PassOn,
 }
 
-/// A use of a trapped block is a heap bug like any other. Every other fault would have happened
+/// A fault on a trapped or guarded block is a heap bug like any other. Every other fault would have happened
 /// without this handler, and takes its course after the explanation.
 #[inline(never)]
 fn explain(heap: &Heap, fault: &Fault) -> Verdict {
     /// A program's handler may chain back to this one.
     static EXPLAINED: AtomicUsize = AtomicUsize::new(0);
     let Some(target) = target_at(heap, fault.address) else { return Verdict::PassOn };
-    let aborts = is_trapped(heap, fault.address) && heap.config.settings.abort;
+    let aborts =
+        heap.space.map.entry(fault.address).owner().catches_by_faults() && heap.config.settings.abort;
     if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
         let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
         announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);

@@ -17,6 +17,7 @@ use crate::block::{Claim, Lookup, Request, Resize};
 use crate::config::Config;
 #[cfg(not(ravelin_without = "fuzz"))]
 use crate::home::fuzz::Fuzz;
+use crate::home::guarded::Guarded;
 use crate::home::large::Large;
 use crate::home::slab::Slab;
 #[cfg(not(ravelin_without = "trap"))]
@@ -32,6 +33,8 @@ pub(crate) struct Heap {
     pub(crate) space: &'static Space,
     pub(crate) slab: Slab,
     large: Large,
+    /// With `guard_sample`.
+    guarded: Option<&'static Guarded>,
     /// Under `profile=trap`, or with `trap_sample`.
     #[cfg(not(ravelin_without = "trap"))]
     trap: Option<&'static Trap>,
@@ -49,6 +52,7 @@ macro_rules! route {
             Owner::Nobody | Owner::Guard => None,
             Owner::Slab => Some(&$heap.slab).map(|$home| $call),
             Owner::Large => Some(&$heap.large).map(|$home| $call),
+            Owner::Guarded => $heap.guarded.map(|$home| $call),
             #[cfg(not(ravelin_without = "trap"))]
             Owner::Trap => $heap.trap.map(|$home| $call),
             #[cfg(not(ravelin_without = "fuzz"))]
@@ -66,6 +70,7 @@ impl Heap {
             space,
             slab: Slab::new(space)?,
             large: Large::new(space),
+            guarded: Guarded::if_wanted(space)?,
             #[cfg(not(ravelin_without = "trap"))]
             trap: Trap::if_wanted(space)?,
             #[cfg(not(ravelin_without = "fuzz"))]
@@ -78,6 +83,7 @@ impl Heap {
         let homes = [
             #[cfg(not(ravelin_without = "fuzz"))]
             self.fuzz.map(|fuzz| fuzz as &dyn Home),
+            self.guarded.map(|guarded| guarded as &dyn Home),
             #[cfg(not(ravelin_without = "trap"))]
             self.trap.map(|trap| trap as &dyn Home),
             Some(&self.slab as &dyn Home),

@@ -4,6 +4,7 @@ mod edges;
 #[cfg(not(ravelin_without = "fuzz"))]
 #[macro_use]
 pub(crate) mod fuzz;
+pub(crate) mod guarded;
 mod header;
 pub(crate) mod large;
 pub(crate) mod slab;
@@ -12,7 +13,7 @@ pub(crate) mod trap;
 
 use crate::block::{Claim, Context, Lookup, Request, Resize};
 use crate::report::{Failure, Violation};
-use crate::space::Entry;
+use crate::space::{Entry, Space};
 use crate::stats::{Stats, Totals};
 use crate::sys::lock::Fork;
 use crate::unwind::Trace;
@@ -27,6 +28,16 @@ impl<'a> Caller<'a> {
     pub(crate) fn with(cache: Option<&'a mut slab::Cache>) -> Self {
         Self { cache, context: Context::UNKNOWN }
     }
+
+    /// Whether this allocation is a sample. The fast path counts down to one, and leaves it to the heap.
+    fn takes_sample(&mut self, space: &Space, request: Request) -> bool {
+        let (config, rate) = (space.config, space.config.settings.sample_rate());
+        let counted = config.has_fast_path() && request.size <= config.settings.large_above;
+        match self.cache.as_deref_mut() {
+            Some(cache) => cache.take_sample(rate, counted) || rate == 1,
+            None => space.random().below(rate) == 0,
+        }
+    }
 }
 
 /// Where a block was made, and where it was freed if it was.
@@ -37,7 +48,10 @@ pub(crate) struct History {
 
 /// One way to place and check blocks. A heap bug comes back as an error, with no lock held.
 ///
-/// Each `entry` is what the address map has for the `address` beside it, and names this home as its entry.
+/// Each `entry` is what the address map has for the `address` beside it, and names this home as its owner.
+///
+/// The heap sees a request only if the thread's cache has not served it. A home that needs more must be named
+/// in `Config::has_fast_path`, or take samples. Every free of its own blocks does reach it.
 pub(crate) trait Home {
     /// Places a block, or gives nothing to leave it to the next home. The request is possible.
     fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure>;

@@ -42,7 +42,8 @@ impl Options {
     fn obstacle(&self, option: Index, may_be_excused: bool) -> Option<&'static str> {
         use Index::*;
         let chosen = self.chosen_profile();
-        let traps = chosen == Profile::Trap || self.given[trap_sample as usize].is_some_and(|rate| rate != 0);
+        let is_on = |option: Index| self.given[option as usize].is_some_and(|value| value != 0);
+        let traps = chosen == Profile::Trap || is_on(trap_sample);
         let (is_in_the_way, reason) = match option {
             profile => match chosen {
                 Profile::Typed => (!HAS_TYPED, LEFT_OUT),
@@ -52,8 +53,14 @@ impl Options {
             },
             trap_sample if !HAS_TRAP => (true, LEFT_OUT),
             trap_sample if chosen == Profile::Trap => (true, "`profile=trap` traps every block"),
+            trap_sample if is_on(guard_sample) && chosen != Profile::Fuzz => {
+                (true, "`guard_sample` takes the samples")
+            }
+            guard_stock if !is_on(guard_sample) => (true, "it needs `guard_sample`"),
             trap_memory | trap_mappings => (!traps, "it needs `profile=trap` or `trap_sample`"),
-            explain_faults => (traps, "a fault is how a trapped block is caught"),
+            explain_faults => {
+                (traps || is_on(guard_sample), "a fault is how a trapped or guarded block is caught")
+            }
             context_depth | context_limit | small_pool_blocks => {
                 (chosen != Profile::Typed, "it needs `profile=typed`")
             }

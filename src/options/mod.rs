@@ -166,6 +166,20 @@ impl Settings {
         self.traps_all() || self.trap_sample != 0
     }
 
+    pub(crate) fn guards_samples(&self) -> bool {
+        self.guard_sample != 0 && self.profile != Profile::Fuzz
+    }
+
+    /// One allocation in this many is a sample, for whichever home takes them.
+    pub(crate) fn sample_rate(&self) -> usize {
+        if self.guards_samples() { self.guard_sample } else { self.trap_sample }
+    }
+
+    /// Each costs up to a page and two mappings.
+    pub(crate) fn guarded_at_once(&self) -> usize {
+        if self.guard_stock == 0 { (8192 / self.guard_sample.max(1)).max(256) } else { self.guard_stock }
+    }
+
     fn write_help(&self, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "ravelin: options in force (change them with RAVELIN_OPTIONS=name=value,name=value)")?;
         self.each(&mut |name, value, valid, help| writeln!(out, "  {name}={value}  ({valid})\n     {help}"))

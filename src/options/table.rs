@@ -132,8 +132,12 @@ options! {
     /// Abort after a report. If off, the program goes on and the damaged slot is never used again.
     abort: bool, Kind::Switch, Higher, true;
     /// Explain a fault on a guard page or a freed large block, before the program's own handler gets it.
-    /// Always on under `trap` and with `trap_sample`.
+    /// Always on under `trap`, and with `trap_sample` or `guard_sample`.
     explain_faults: bool, Kind::Switch, Higher, false;
+    /// Put about one allocation in this many against a guard page, so that stray reads fault too. Zero means none.
+    guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
+    /// Guarded samples that may be live at once. Zero means 8192 divided by `guard_sample`, and at least 256.
+    guard_stock: usize, Kind::Count(0, 1 << 20), Unchanged, 0;
     /// Trap about one allocation in this many, so that a use after its free faults. Zero means none.
     trap_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
     /// Memory that trapping may add: page tables, records, call stacks, and the pages of samples.

@@ -72,11 +72,11 @@ pub(crate) struct Record<'a> {
     pub(crate) violation: &'a Violation,
     pub(crate) noticed: Noticed<'a>,
     pub(crate) stack: &'a Stack,
-    /// Only a trapped block has these.
+    /// Only a trapped or guarded block has these.
     pub(crate) freed_at: Option<Stack>,
     pub(crate) allocated_at: Option<Stack>,
-    /// Whether `profile=trap` would tell more.
-    pub(crate) suggests_trap: bool,
+    /// A line that names the options which would tell more.
+    pub(crate) next_step: Option<&'static str>,
     /// Under `fuzz`: what a replay needs.
     pub(crate) seed: Option<u64>,
     pub(crate) fingerprint: u64,

@@ -21,8 +21,8 @@ pub(super) fn write(out: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
     if let Some(advice) = violation.advice() {
         writeln!(out, "  {advice}")?;
     }
-    if record.suggests_trap {
-        writeln!(out, "  to see where the block came from: RAVELIN_OPTIONS=profile=trap")?;
+    if let Some(next_step) = record.next_step {
+        writeln!(out, "  {next_step}")?;
     }
     if let Some(seed) = record.seed {
         writeln!(out, "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={seed}")?;

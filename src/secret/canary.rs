@@ -28,12 +28,15 @@ impl Canary {
         unsafe { (address as *mut u64).write_unaligned(self.0) }
     }
 
-    /// Writes the canary at the start of `bytes`, which have room for it.
+    /// Writes as much of the canary as fits at the start of `bytes`.
     pub(crate) fn write_in(self, bytes: Region) {
-        debug_assert!(bytes.len() >= Self::LEN);
         if bytes.len() >= Self::LEN {
             // SAFETY: the eight bytes lie in the region.
-            unsafe { self.write(bytes.start()) }
+            return unsafe { self.write(bytes.start()) };
+        }
+        for (address, byte) in (bytes.start()..bytes.start() + bytes.len()).zip(self.0.to_le_bytes()) {
+            // SAFETY: the byte lies in the region. A plain store might become a `memcpy` that checks bounds.
+            unsafe { (address as *mut u8).write_volatile(byte) };
         }
     }
 

@@ -27,10 +27,23 @@ pub(crate) enum Owner {
     /// A guard between sub-bags. Only the fault handler tells it from foreign memory.
     Guard = ClassId::END,
     Large,
+    Guarded,
     #[cfg(not(ravelin_without = "trap"))]
     Trap,
     #[cfg(not(ravelin_without = "fuzz"))]
     Fuzz,
+}
+
+impl Owner {
+    /// Whether this owner's pages fault in order to catch a bug, which then aborts like any other.
+    pub(crate) fn catches_by_faults(self) -> bool {
+        match self {
+            Self::Guarded => true,
+            #[cfg(not(ravelin_without = "trap"))]
+            Self::Trap => true,
+            _ => false,
+        }
+    }
 }
 
 /// From the low bits up: an owner or a size class, how far into its range the granule lies, and the

@@ -32,7 +32,7 @@ pub struct Stats {
     pub large_bytes: usize,
     /// What [`memory_limit`](crate::Options::memory_limit) bounds: large blocks, the whole slots of all
     /// other live blocks, and the spare slots that caches have fetched for their next allocations.
-    /// A trapped block counts with its requested size.
+    /// A trapped or guarded block counts with its requested size.
     pub held_bytes: usize,
     /// The most that `held_bytes` has been.
     pub peak_bytes: usize,
@@ -66,13 +66,17 @@ pub struct Stats {
     pub typed_merged_blocks: usize,
     /// Addresses that were unmapped early, at a limit on address space. They may have changed their size class.
     pub given_up_bytes: usize,
+    /// Blocks that [`guard_sample`](crate::Options::guard_sample) has put against a guard page since the start.
+    pub guarded_blocks: usize,
+    /// Samples that got the default protections, because their call site had its share of the stock or none was left.
+    pub guard_misses: usize,
     pub(crate) classes: Classes,
 }
 
 impl Stats {
     /// The live blocks that are not large, by rising slot size. Sizes without a live block are left out.
     ///
-    /// Trapped blocks, and those that [`Profile::Fuzz`](crate::Profile::Fuzz) places, are in no class.
+    /// Trapped and guarded blocks, and those that [`Profile::Fuzz`](crate::Profile::Fuzz) places, are in no class.
     ///
     /// ```
     /// #[global_allocator]

@@ -54,6 +54,8 @@ impl Model {
         let is_painted = settings.profile == crate::Profile::Fuzz;
         let has_own_pages =
             self.heap.space.map.entry(start).owner() != Owner::Slab && !is_painted || size + align > 500_000;
+        let meets_guard = self.heap.space.map.entry(start).owner() == Owner::Guarded
+            && block.end() + at % Canary::LEN >= (start + size.max(1)).next_multiple_of(page);
         let may_spoil = size + align <= SMALL || self.spoiled < MOST_SPOILED;
         let (pointer, lie, expected) = match misuse {
             Misuse::InteriorFree if size > 1 => {
@@ -72,7 +74,7 @@ impl Model {
                 (start, Claim::unsized_of(Kind::New), expected)
             }
             Misuse::DoubleFree => return self.free_twice(block, claim),
-            Misuse::Overflow if may_spoil => {
+            Misuse::Overflow if may_spoil && !meets_guard => {
                 return self.damage(block, claim, block.end() + at % Canary::LEN);
             }
             Misuse::Underflow if may_spoil && !(has_own_pages && start % page == 0) => {

@@ -16,6 +16,7 @@ fn variants() -> impl Iterator<Item = Options> + Clone {
         fallbacks.retain(0).quarantine(0).overprovision(30),
         fallbacks.profile(Profile::Trap).trap_memory(1 << 20),
         Options::new().trap_sample(5),
+        Options::new().guard_sample(5),
         Options::new().delay(0).entropy(0).candidates(1).large_above(4096).class_steps(16),
         Options::new().profile(Profile::Fuzz).quarantine(1 << 20),
     ])

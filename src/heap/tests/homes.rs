@@ -45,6 +45,7 @@ const HOMES: &[Row] = &[
     Row("slab, typed", profile(Profile::Typed), SMALL, Owner::Slab, Freed::Watched),
     Row("large", Options::new(), LARGE, Owner::Large, Freed::Faults),
     Row("large, strict", profile(Profile::Strict), MEDIUM, Owner::Large, Freed::Faults),
+    Row("guarded", Options::new().guard_sample(1), SMALL, Owner::Guarded, Freed::Faults),
     #[cfg(not(ravelin_without = "trap"))]
     Row("trap", profile(Profile::Trap), SMALL, Owner::Trap, Freed::Faults),
     #[cfg(not(ravelin_without = "trap"))]
@@ -122,6 +123,11 @@ impl Subject {
         }
     }
 
+    /// A guarded block may end right at its guard instead.
+    fn has_canary(self, block: Block) -> bool {
+        self.owner != Owner::Guarded || is_readable(block.end() & !7)
+    }
+
     fn findings(self) -> Vec<Violation> {
         let mut found = Vec::new();
         self.heap.verify(&mut |violation| found.push(violation));
@@ -179,6 +185,9 @@ fn a_resize_keeps_the_contents_and_moves_the_canary_or_says_to_move() {
                 assert_eq!(subject.heap.look_up(old.start), Lookup::Live(block));
                 assert!(is_filled(Block { size: block.size.min(old.size), ..block }, 7));
                 bytes(block).fill(8);
+                if !subject.has_canary(block) {
+                    continue;
+                }
                 flip(block.end());
                 assert_eq!(
                     subject.free_as(block.start, FREE),
@@ -244,7 +253,7 @@ fn verify_finds_damage_to_a_live_block_and_nothing_else() {
         subject.free(subject.blocks(7));
         let blocks = subject.blocks(7);
         assert_eq!(subject.findings(), []);
-        for block in blocks {
+        for block in blocks.into_iter().filter(|&block| subject.has_canary(block)) {
             flip(block.end());
             assert_eq!(subject.findings(), [Violation::Overflow { block, at: block.end() }]);
             flip(block.end());

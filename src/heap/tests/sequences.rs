@@ -103,6 +103,11 @@ fn the_fuzz_profile_follows_the_model() {
 }
 
 #[test]
+fn guarded_samples_follow_the_model() {
+    replay_and_empty(Options::new().guard_sample(20).guard_stock(32), 20);
+}
+
+#[test]
 fn the_fallbacks_follow_the_model() {
     let options = Options::new().portable(true).guard_markers(false).guard_mappings(50);
     replay_and_empty(options.retain(0).quarantine(0).overprovision(30), 60);

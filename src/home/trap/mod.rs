@@ -26,7 +26,6 @@ use record::{State, Status};
 use stacks::{Stacks, Store};
 use view::{Span, View};
 
-use super::slab::Cache;
 use super::{Caller, History, Home};
 use crate::block::{Claim, Lookup, Request, Resize};
 use crate::report::{Failure, Violation};
@@ -166,17 +165,6 @@ impl Trap {
         Locked { views, _signals: signals }
     }
 
-    /// Whether this allocation is to be trapped.
-    fn wants(&self, cache: Option<&mut Cache>, request: Request) -> bool {
-        let settings = &self.space.config.settings;
-        let counted = self.space.config.has_fast_path() && request.size <= settings.large_above;
-        settings.traps_all()
-            || cache.map_or_else(
-                || self.space.random().below(settings.trap_sample) == 0,
-                |cache| cache.take_sample(settings.trap_sample, counted),
-            )
-    }
-
     #[inline(never)]
     fn allocate_at(&self, request: Request, frame: Frame) -> Result<Option<usize>, Failure> {
         let (ledger, trace) = (&self.space.ledger, Trace::above(frame));
@@ -248,7 +236,7 @@ impl Home for Trap {
     /// A block that cannot be trapped gets the default protections.
     #[inline(always)]
     fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
-        if self.wants(caller.cache.as_deref_mut(), request) {
+        if self.space.config.settings.traps_all() || caller.takes_sample(self.space, request) {
             self.allocate_at(request, Frame::here())
         } else {
             Ok(None)

@@ -36,7 +36,7 @@ static void threads(void) {
     pthread_t workers[3];
     for (size_t i = 0; i < 3; i++) workers[i] = spawn(shuffle, (void *)i);
     for (size_t i = 0; i < 3; i++) pthread_join(workers[i], NULL);
-    CHECK(ravelin_verify() == 0 && stats().trap_reclaims > 0);
+    CHECK(ravelin_verify() == 0 && stats().trap_reclaims + stats().guarded_blocks > 0);
 }
 
 static void *fork_often(void *unused) {

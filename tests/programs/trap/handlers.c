@@ -78,7 +78,7 @@ static void own_protection(void) {
     char *page = valloc(getpagesize());
     CHECK(mprotect(page, getpagesize(), PROT_NONE) == 0);
     if (sigsetjmp(recovery, 1) == 0) *page = 1, _exit(1);
-    while (stats().trap_reclaims == 0) churn(100, 40);
+    while (stats().trap_reclaims + stats().guarded_blocks == 0) churn(100, 40);
 }
 
 static void use_alternate_stack(void) {

@@ -90,6 +90,14 @@ impl Outcome {
         self
     }
 
+    /// The number that the program printed as `name=...`.
+    #[track_caller]
+    pub fn figure(&self, name: &str) -> usize {
+        let value =
+            self.stdout.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        value.and_then(|value| value.parse().ok()).unwrap_or_else(|| panic!("no {name} in {self:#?}"))
+    }
+
     /// Standard error holds `text`.
     #[track_caller]
     pub fn assert_says(&self, text: &str) -> &Self {

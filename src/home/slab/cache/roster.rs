@@ -87,7 +87,7 @@ impl Caches {
         *threads += 1;
         (cache.lane, cache.turns) = (lane, turns);
         cache.end_turn();
-        cache.plan_sample(self.bags.space.config.settings.trap_sample);
+        cache.plan_sample(self.bags.space.config.settings.sample_rate());
         Some(cache)
     }
 
