@@ -9,3 +9,7 @@ if [ -f "$CUSTOM_LIBFUZZER_PATH" ]; then export CUSTOM_LIBFUZZER_PATH; else unse
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
 host=$(rustc --print host-tuple)
+
+# Makes the compiler announce each load and store to Ravelin.
+# shellcheck disable=SC2034
+trace_accesses="-Cllvm-args=-sanitizer-coverage-trace-loads -Cllvm-args=-sanitizer-coverage-trace-stores"

@@ -75,8 +75,8 @@ pub use api::malloc;
 #[doc(hidden)]
 pub use api::raw;
 pub use api::{
-    OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_input, object_size, stats, trim, usable_size,
-    verify, write_heap_profile,
+    OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_bytes, fuzz_input, object_size, stats, trim,
+    usable_size, verify, write_heap_profile,
 };
 pub use global::{Report, set_violation_hook};
 #[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]

@@ -76,3 +76,45 @@ fn what_cannot_be_blamed_or_swept_gets_one_note() {
         assert!(outcome.status.success() && outcome.stderr.matches(note).count() == 1, "{outcome:#?}");
     }
 }
+
+#[test]
+fn a_guarded_input_faults_at_a_stray_read_whatever_ran_before_it() {
+    for (culprit, bug) in [
+        ("read-past", "heap over-read: the 32-byte block"),
+        ("read-input", "heap over-read: the 10-byte block"),
+        ("copy-past", "heap over-read: the 32-byte block"),
+        ("read-before", "heap under-read: the 32-byte block"),
+        ("read-freed", "read after free: the 32-byte block"),
+    ] {
+        inputs("guard_sample=0", culprit).assert_clean();
+        let is_found =
+            |seed, list: &str| inputs(&format!("guard_sample=2,seed={seed}"), list).stderr.contains(bug);
+        let alone: Vec<bool> = (1..=24).map(|seed| is_found(seed, culprit)).collect();
+        let later: Vec<bool> =
+            (1..=24).map(|seed| is_found(seed, &format!("lazy replace {culprit}"))).collect();
+        assert!(
+            alone == later && alone.contains(&true) && alone.contains(&false),
+            "{culprit}: {alone:?} {later:?}"
+        );
+    }
+}
+
+#[test]
+fn guarded_inputs_keep_the_other_checks_and_correct_ones_pass() {
+    for seed in 1..=4 {
+        let options = format!("guard_sample=1,seed={seed},fuzz_leaks");
+        inputs(&options, "lazy replace churn threads-and-fork alarms").assert_clean();
+        inputs(&options, "overflow-short").assert_report("heap overflow: the 30-byte block");
+        inputs(&options, "leak").assert_report("memory leak");
+    }
+    inputs("guard_sample=1,guard_mappings=0", "churn").assert_clean();
+}
+
+#[test]
+fn a_traced_access_is_judged_to_the_byte_but_may_read_a_whole_aligned_word() {
+    for culprit in ["load-past", "load-astride", "load-next-word"] {
+        inputs("", culprit).assert_report("heap over-read").assert_says("noticed in a load");
+    }
+    inputs("", "store-last-word").assert_report("heap overflow");
+    inputs("", "load-last-word").assert_clean();
+}

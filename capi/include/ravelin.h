@@ -35,10 +35,13 @@ int ravelin_trim(void);
 int ravelin_write_heap_profile(const char *path);
 
 /* Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed. Returns what
- * `test` does. Needs `profile=fuzz`. With the option `fuzz_leaks`, `test` may run twice.
+ * `test` does. It gets a copy of `data`. Needs `profile=fuzz`. With the option `fuzz_leaks`, `test` may run twice.
  * No exception or `longjmp` may leave `test`. */
 int ravelin_fuzz_input(int (*test)(const unsigned char *data, size_t size), const unsigned char *data,
                        size_t size);
+
+/* Under `profile=fuzz`, reports a load or a store that is about to leave its block. */
+void ravelin_fuzz_access(const void *address, size_t size, int is_write);
 
 /* Makes such a function the target of libFuzzer, and compiles `profile=fuzz` in. */
 #ifdef __cplusplus
@@ -52,6 +55,17 @@ int ravelin_fuzz_input(int (*test)(const unsigned char *data, size_t size), cons
         return ravelin_fuzz_input(test, ravelin_data, ravelin_size);                               \
     }                                                                                              \
     const char *ravelin_options = "profile=fuzz"
+
+/* Write this once, as a line of its own, in a harness built with -fsanitize-coverage=trace-loads,trace-stores. */
+#define RAVELIN_FUZZ_TRACE_ACCESSES                                                                \
+    RAVELIN_FUZZ_HOOKS_(1) RAVELIN_FUZZ_HOOKS_(2) RAVELIN_FUZZ_HOOKS_(4)                           \
+    RAVELIN_FUZZ_HOOKS_(8) RAVELIN_FUZZ_HOOKS_(16)
+#define RAVELIN_FUZZ_HOOKS_(size) RAVELIN_FUZZ_HOOK_(load, size, 0) RAVELIN_FUZZ_HOOK_(store, size, 1)
+#define RAVELIN_FUZZ_HOOK_(name, size, is_write)                                                   \
+    RAVELIN_C_LINKAGE_ void __sanitizer_cov_##name##size(const void *);                            \
+    void __sanitizer_cov_##name##size(const void *ravelin_address) {                               \
+        ravelin_fuzz_access(ravelin_address, size, is_write);                                      \
+    }
 
 /* The live blocks in slots of one size. */
 struct ravelin_class_stats {

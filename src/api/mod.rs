@@ -17,7 +17,7 @@ mod pool;
 pub mod raw;
 
 pub use allocator::Ravelin;
-pub use harness::fuzz_input;
+pub use harness::{fuzz_bytes, fuzz_input};
 pub use heap_profile::write_heap_profile;
 pub use inspect::{object_size, stats, trim, usable_size, verify};
 pub use partition::Partition;

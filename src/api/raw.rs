@@ -3,7 +3,9 @@
 #[cfg(ravelin_without = "fuzz")]
 pub use super::Ravelin as FuzzAllocator;
 #[cfg(not(ravelin_without = "fuzz"))]
-pub use super::harness::FuzzAllocator;
+pub use super::harness::{FuzzAllocator, check_traced};
+#[cfg(not(ravelin_forwards))]
+pub use crate::report::Direction;
 #[cfg(not(ravelin_forwards))]
 pub use crate::sys::os::link::ANCHOR;
 #[cfg(not(ravelin_without = "malloc"))]
@@ -21,7 +23,6 @@ mod for_c {
         write_profile_file,
     };
     pub use crate::options::{Escaped, LibraryHook, Origin};
-    pub use crate::report::Direction;
     pub use crate::sys::os::process::{abort, write_stderr};
 
     pub mod library {

@@ -66,9 +66,7 @@ fn is_too_early(is_free: bool) -> bool {
 
 /// For a harness whose allocations never come through [`watch`].
 pub(crate) fn watch_faults() {
-    if started().is_some_and(|heap| heap.config.settings.explain_faults) {
-        Handlers::<Explainer>::step_in_front();
-    }
+    Handlers::<Explainer>::step_in_front();
 }
 
 pub(super) fn stop_watching() {

@@ -56,7 +56,9 @@ impl Options {
             trap_sample if is_on(guard_sample) && chosen != Profile::Fuzz => {
                 (true, "`guard_sample` takes the samples")
             }
-            guard_stock if !is_on(guard_sample) => (true, "it needs `guard_sample`"),
+            guard_stock if !is_on(guard_sample) && chosen != Profile::Fuzz => {
+                (true, "it needs `guard_sample`")
+            }
             trap_memory | trap_mappings => (!traps, "it needs `profile=trap` or `trap_sample`"),
             explain_faults => {
                 (traps || is_on(guard_sample), "a fault is how a trapped or guarded block is caught")
@@ -70,8 +72,9 @@ impl Options {
                 (true, "`profile=trap` must stop every thread by a signal, and that one takes none")
             }
             enabled => (!may_be_excused, "only the shared libraries can hand a program to glibc"),
-            quarantine | check_size | check_kind | abort | verify_at_exit | memory_limit | report_limit
-            | madvise | guard_markers | guard_mappings | portable | seed | locked | help | log_format => {
+            guard_sample | quarantine | check_size | check_kind | abort | verify_at_exit | memory_limit
+            | report_limit | madvise | guard_markers | guard_mappings | portable | seed | locked | help
+            | log_format => {
                 return None;
             }
             _ => (chosen == Profile::Fuzz, NOT_UNDER_FUZZ),

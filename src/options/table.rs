@@ -135,7 +135,8 @@ options! {
     /// Always on under `trap`, and with `trap_sample` or `guard_sample`.
     explain_faults: bool, Kind::Switch, Higher, false;
     /// Put about one allocation in this many against a guard page, so that stray reads fault too. Zero means none.
-    guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
+    /// Under `fuzz`: all blocks of one input in this many.
+    guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0, Fuzz => 64;
     /// Guarded samples that may be live at once. Zero means 8192 divided by `guard_sample`, and at least 256.
     guard_stock: usize, Kind::Count(0, 1 << 20), Unchanged, 0;
     /// Trap about one allocation in this many, so that a use after its free faults. Zero means none.

@@ -10,6 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A compiler that traces accesses would call these before each. */
+RAVELIN_FUZZ_TRACE_ACCESSES
+
 static char *kept;
 static volatile sig_atomic_t alarms;
 
@@ -73,6 +76,21 @@ static int test(const unsigned char *data, size_t size) {
         free(small), free(big);
         return gained < 50000 + (3 << 20) || gained > 4 << 20 || mallinfo2().uordblks != before;
     }
+    if (IS("read-past")) return ((volatile char *)malloc(32))[32];
+    if (IS("read-before")) return ((volatile char *)malloc(32))[-1];
+    if (IS("read-input")) return ((const volatile unsigned char *)data)[size];
+    if (IS("copy-past")) return memcpy(malloc(40), malloc(32), size + 24) == NULL;
+    if (IS("overflow-short")) ((char *)malloc(30))[30] = 0;
+    if (IS("read-freed")) {
+        volatile char *block = malloc(32);
+        free((void *)block);
+        return block[0];
+    }
+    if (IS("load-past")) __sanitizer_cov_load1((char *)malloc(13) + 13);
+    if (IS("load-astride")) __sanitizer_cov_load8((char *)malloc(13) + 6);
+    if (IS("load-last-word")) __sanitizer_cov_load8((char *)malloc(13) + 8);
+    if (IS("load-next-word")) __sanitizer_cov_load8((char *)malloc(16) + 16);
+    if (IS("store-last-word")) __sanitizer_cov_store8((char *)malloc(13) + 8);
     if (IS("churn")) churn(NULL);
     return 0;
 }

@@ -24,6 +24,7 @@ mkdir -p "$scratch"
 cargo build --quiet --release
 link=(-g -O1 -fsanitize=fuzzer -Icapi/include -Ltarget/release "-Wl,-rpath,$PWD/target/release" -lravelin)
 clang-19 fuzz/examples/names.c "${link[@]}" -o "$scratch/names"
+clang-19 tests/programs/fuzz_over_read.c -fsanitize-coverage=trace-loads,trace-stores "${link[@]}" -o "$scratch/traced"
 clang++-19 -std=c++17 fuzz/examples/nesting.cpp "${link[@]}" -o "$scratch/nesting"
 clang-19 tests/programs/fuzz_faults.c -g -fsanitize=fuzzer -o "$scratch/faults"
 library=$PWD/target/release/libravelin.so
@@ -59,6 +60,11 @@ passes 100000 "$targets/unwind_tables"
 passes 50000 "$targets/store"
 passes 50000 "$targets/store_commands"
 
+PLANTED=read-after-free finds "read after free" "$targets/store"
+PLANTED=under-read finds "heap under-read" "$targets/store"
+for bug in over-read copy-over-read input-over-read; do
+    PLANTED=$bug finds "heap over-read" "$targets/store"
+done
 PLANTED=overflow finds "heap overflow" "$targets/store"
 PLANTED=write-after-free finds "write after free" "$targets/store"
 PLANTED=double-free finds "double free" "$targets/store"
@@ -70,6 +76,7 @@ grep -q '^    "+' shown || die "the saved input is not shown as commands: $(cat 
 
 finds "heap overflow" ./names
 finds "write after free" ./nesting
+finds "heap over-read" ./traced
 
 # saves OPTIONS FAULT TEXT: the fuzzer keeps the input that faults, though Ravelin's handler was there before its own.
 saves() {

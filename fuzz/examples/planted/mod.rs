@@ -5,6 +5,9 @@
 //! | `+key=value` | set |
 //! | `-key` | delete |
 //! | `?key` | get, and select |
+//! | `<key` | get all bytes |
+//! | `$key` | get the last byte |
+//! | `\x` | reply with the byte x |
 //! | `!` | blank the selected value's first byte |
 //! | `.` | get the selected value's first byte |
 //! | `*count` | make room for more replies |
@@ -25,6 +28,9 @@ enum Bug {
     Oversized,
     ReadAfterFree,
     OverRead,
+    UnderRead,
+    CopyOverRead,
+    InputOverRead,
     StackOverflow,
 }
 
@@ -38,6 +44,9 @@ static PLANTED: LazyLock<Bug> = LazyLock::new(|| match std::env::var("PLANTED").
     Ok("oversized") => Bug::Oversized,
     Ok("read-after-free") => Bug::ReadAfterFree,
     Ok("over-read") => Bug::OverRead,
+    Ok("under-read") => Bug::UnderRead,
+    Ok("copy-over-read") => Bug::CopyOverRead,
+    Ok("input-over-read") => Bug::InputOverRead,
     Ok("stack-overflow") => Bug::StackOverflow,
     Ok(other) => panic!("no planted bug is called {other}"),
 });
@@ -66,11 +75,27 @@ impl Value {
     }
 
     fn checksum(self) -> u8 {
-        let len = self.len + if *PLANTED == Bug::OverRead { 2 } else { 1 };
+        let len = self.len + if *PLANTED == Bug::OverRead && self.len == 4 { 2 } else { 1 };
         // SAFETY: the value is live, and has this many bytes but for the planted bug.
         let bytes = unsafe { std::slice::from_raw_parts(self.start, len) };
         assert_eq!(bytes[self.len], 0, "the value has no terminator");
         bytes.iter().fold(0, |sum, byte| sum.rotate_left(1) ^ byte)
+    }
+
+    /// Zero for an empty value.
+    fn last_byte(self) -> u8 {
+        if self.len == 0 && *PLANTED != Bug::UnderRead {
+            return 0;
+        }
+        // SAFETY: the value is live, and has a last byte but for the planted bug.
+        unsafe { self.start.wrapping_add(self.len).wrapping_sub(1).read_volatile() }
+    }
+
+    /// Appends the bytes and their terminator.
+    fn copy_to(self, out: &mut Vec<u8>) {
+        let len = self.len + if *PLANTED == Bug::CopyOverRead && self.len == 4 { 2 } else { 1 };
+        // SAFETY: the value is live, and has this many bytes but for the planted bug.
+        out.extend_from_slice(unsafe { std::slice::from_raw_parts(self.start, black_box(len)) });
     }
 
     fn free(self) {
@@ -102,6 +127,16 @@ impl Store {
                 let value = self.values.get(key);
                 self.selected = value.map(|value| value.start);
                 self.replies.extend(value.map(|value| value.checksum()));
+            }
+            [b'<', key @ ..] => {
+                if let Some(value) = self.values.get(key) {
+                    value.copy_to(&mut self.replies);
+                }
+            }
+            [b'$', key @ ..] => self.replies.extend(self.values.get(key).map(|value| value.last_byte())),
+            [b'\\', rest @ ..] if !rest.is_empty() || *PLANTED == Bug::InputOverRead => {
+                // SAFETY: a byte follows, but for the planted bug.
+                self.replies.push(unsafe { rest.as_ptr().read_volatile() });
             }
             [b'!', ..] => {
                 // SAFETY: the selected value is live, but for the planted bug.

@@ -2,19 +2,22 @@
 
 use core::sync::atomic::AtomicBool;
 
-use super::note_once;
+use super::{note_once, shortcut};
+use crate::block::{Claim, Kind, Request};
 use crate::global;
 use crate::home::fuzz::{Fuzz, Leftovers};
 use crate::report::Violation;
 
 uninstrumented! {
-    /// Does nothing under another profile.
-    pub(super) fn run(test: &mut dyn FnMut()) {
+    /// Does nothing under another profile. Without an `input`, `test` gets no bytes and no guards.
+    pub(super) fn run(input: Option<&[u8]>, test: &mut dyn FnMut(&[u8])) {
         let Some(fuzz) = global::heap().and_then(|heap| heap.fuzz) else { return };
-        global::watch_faults();
-        if run_once(fuzz, test).survivor.is_some()
+        if fuzz.settings().explain_faults {
+            global::watch_faults();
+        }
+        if run_once(fuzz, input, test).survivor.is_some()
             && fuzz.settings().fuzz_leaks
-            && let Leftovers { survivor: Some(block), growth: growth @ 1.., .. } = run_once(fuzz, test)
+            && let Leftovers { survivor: Some(block), growth: growth @ 1.., .. } = run_once(fuzz, input, test)
         {
             global::raise(&Violation::Leak { block, growth }, "a second run of the input");
         }
@@ -22,7 +25,7 @@ uninstrumented! {
 }
 
 #[inline(always)]
-fn run_once(fuzz: &Fuzz, test: &mut dyn FnMut()) -> Leftovers {
+fn run_once(fuzz: &Fuzz, input: Option<&[u8]>, test: &mut dyn FnMut(&[u8])) -> Leftovers {
     static UNCLAIMED: AtomicBool = AtomicBool::new(false);
     struct EndOnPanic<'a>(&'a Fuzz);
     impl Drop for EndOnPanic<'_> {
@@ -33,7 +36,10 @@ fn run_once(fuzz: &Fuzz, test: &mut dyn FnMut()) -> Leftovers {
 
     fuzz.begin_input(&mut raise);
     let guard = EndOnPanic(fuzz);
-    test();
+    match input {
+        Some(input) => run_on_a_copy(fuzz, input, test),
+        None => test(&[]),
+    }
     core::mem::forget(guard);
     let leftovers = fuzz.end_input(&mut raise);
     // An abort would make the fuzzer save an input that does not reproduce it.
@@ -42,6 +48,29 @@ fn run_once(fuzz: &Fuzz, test: &mut dyn FnMut()) -> Leftovers {
         note_once(&UNCLAIMED, format_args!("{violation}\n  {WHY}"));
     }
     leftovers
+}
+
+/// The fuzzer's own buffer has no guards, and in Rust is not even on this heap.
+#[inline(always)]
+fn run_on_a_copy(fuzz: &Fuzz, input: &[u8], test: &mut dyn FnMut(&[u8])) {
+    struct Copied<'a>(&'a Fuzz, *mut u8);
+    impl Drop for Copied<'_> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            shortcut::free(self.0, self.1, Claim::unsized_of(Kind::Malloc));
+        }
+    }
+
+    if fuzz.guard_if_chosen(input) {
+        global::watch_faults();
+    }
+    let Some(start) = shortcut::allocate(Request::malloc(input.len()), 1) else { return test(input) };
+    let _copied = Copied(fuzz, start);
+    // SAFETY: the block is new and long enough, and outlives the call.
+    test(unsafe {
+        start.copy_from_nonoverlapping(input.as_ptr(), input.len());
+        core::slice::from_raw_parts(start, input.len())
+    });
 }
 
 fn raise(violation: Violation, operation: &'static str) {

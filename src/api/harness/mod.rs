@@ -5,6 +5,8 @@ mod input;
 #[cfg(not(ravelin_without = "fuzz"))]
 mod shortcut;
 mod target;
+#[cfg(not(ravelin_without = "fuzz"))]
+mod traced;
 
 use core::fmt::{self, Write};
 use core::sync::atomic::AtomicBool;
@@ -12,6 +14,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use shortcut::FuzzAllocator;
+#[cfg(not(ravelin_without = "fuzz"))]
+pub use traced::check_traced;
 
 #[cfg(ravelin_forwards)]
 use crate::global::Stderr;
@@ -20,8 +24,8 @@ use crate::report::Stderr;
 
 /// Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed.
 ///
-/// This needs [`Profile::Fuzz`](crate::Profile::Fuzz). [`fuzz_target!`](crate::fuzz_target) sets that and calls
-/// this for `cargo fuzz`; call it yourself under another fuzzer, or to replay an input in a test.
+/// This needs [`Profile::Fuzz`](crate::Profile::Fuzz). [`fuzz_target!`](crate::fuzz_target) does all this for
+/// `cargo fuzz`. Under another fuzzer, or to replay an input in a test, call this or [`fuzz_bytes`] yourself.
 ///
 /// With [`fuzz_leaks`](crate::Options::fuzz_leaks), a `test` that leaves a block behind runs a second time, to
 /// tell a leak from state that is made on first use. A block in its result counts as left behind.
@@ -40,14 +44,38 @@ use crate::report::Stderr;
 /// }
 /// ```
 pub fn fuzz_input<R>(mut test: impl FnMut() -> R) -> R {
+    run(None, |_| test())
+}
+
+/// Like [`fuzz_input`], and also finds stray reads. `test` gets a copy of `input` on the heap.
+///
+/// A hash of the bytes chooses one input in [`guard_sample`](crate::Options::guard_sample), whose blocks then
+/// lie against guard pages and fault once freed.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
+///
+/// ravelin::configure!(ravelin::Options::new().profile(ravelin::Profile::Fuzz).guard_sample(1));
+///
+/// fn main() {
+///     let size = ravelin::fuzz_bytes(b"a,b", |copy| ravelin::object_size(copy.as_ptr()));
+///     assert_eq!(size, Some(3));
+/// }
+/// ```
+pub fn fuzz_bytes<R>(input: &[u8], test: impl FnMut(&[u8]) -> R) -> R {
+    run(Some(input), test)
+}
+
+fn run<R>(input: Option<&[u8]>, mut test: impl FnMut(&[u8]) -> R) -> R {
     static WRONG_PROFILE: AtomicBool = AtomicBool::new(false);
     #[cfg_attr(ravelin_without = "fuzz", allow(unused_mut, reason = "only an input sets it"))]
     let mut result = None;
     #[cfg(not(ravelin_without = "fuzz"))]
-    input::run(&mut || {
+    input::run(input, &mut |bytes| {
         // The first run's result must not count as a leak of the second.
         drop(result.take());
-        result = Some(test());
+        result = Some(test(bytes));
     });
     result.unwrap_or_else(|| {
         const REASON: &str = if cfg!(ravelin_without = "fuzz") {
@@ -56,7 +84,7 @@ pub fn fuzz_input<R>(mut test: impl FnMut() -> R) -> R {
             "the profile is not `fuzz`"
         };
         note_once(&WRONG_PROFILE, format_args!("{REASON}, so inputs are not swept"));
-        test()
+        test(input.unwrap_or_default())
     })
 }
 

@@ -14,8 +14,8 @@ pub struct FuzzAllocator;
 
 /// Nothing if the usual way must decide.
 #[inline(always)]
-fn allocate(request: Request) -> Option<*mut u8> {
-    match global::started()?.fuzz?.place(request)? {
+pub(super) fn allocate(request: Request, least_align: usize) -> Option<*mut u8> {
+    match global::started()?.fuzz?.place(request, least_align)? {
         Ok(address) => return Some(address as *mut u8),
         Err(Failure::Violation(violation)) => global::raise(&violation, operation::allocating(request)),
         Err(_) => {}
@@ -30,7 +30,7 @@ fn home_of(pointer: *mut u8) -> Option<&'static Fuzz> {
 }
 
 #[inline(always)]
-fn free(fuzz: &Fuzz, pointer: *mut u8, claim: Claim) {
+pub(super) fn free(fuzz: &Fuzz, pointer: *mut u8, claim: Claim) {
     if let Err(violation) = fuzz.release(pointer as usize, claim) {
         global::raise(&violation, operation::freeing(claim));
     }
@@ -41,7 +41,7 @@ unsafe impl GlobalAlloc for FuzzAllocator {
     uninstrumented! {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
             // SAFETY: see above.
-            allocate(request(layout.size(), layout)).unwrap_or_else(|| unsafe { Ravelin.alloc(layout) })
+            allocate(request(layout.size(), layout), layout.align()).unwrap_or_else(|| unsafe { Ravelin.alloc(layout) })
         }
     }
 
@@ -49,7 +49,7 @@ unsafe impl GlobalAlloc for FuzzAllocator {
         unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
             let zeroed = request(layout.size(), layout).zeroed();
             // SAFETY: see above.
-            allocate(zeroed).unwrap_or_else(|| unsafe { Ravelin.alloc_zeroed(layout) })
+            allocate(zeroed, layout.align()).unwrap_or_else(|| unsafe { Ravelin.alloc_zeroed(layout) })
         }
     }
 
@@ -67,7 +67,7 @@ unsafe impl GlobalAlloc for FuzzAllocator {
         unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
             if let Some(fuzz) = home_of(pointer)
                 && let Ok(Resize::MustMove { old_size }) = fuzz.must_move(pointer as usize, claim(layout))
-                && let Some(moved) = allocate(request(new_size, layout).moving())
+                && let Some(moved) = allocate(request(new_size, layout).moving(), layout.align())
             {
                 // SAFETY: both blocks are the caller's, and have at least this many bytes.
                 unsafe { moved.copy_from_nonoverlapping(pointer, old_size.min(new_size)) };

@@ -3,7 +3,7 @@
 /// Stands in for `libfuzzer_sys::fuzz_target!`, and runs each input under [`Profile::Fuzz`](crate::Profile::Fuzz).
 ///
 /// It takes the same forms, and your crate still depends on `libfuzzer-sys`, from 0.4.9 on. It makes Ravelin the global
-/// allocator, compiles the profile in, and wraps the body in [`fuzz_input`](crate::fuzz_input). Run the target
+/// allocator, compiles the profile in, and wraps the body in [`fuzz_bytes`](crate::fuzz_bytes). Run the target
 /// with `cargo fuzz run --sanitizer none`.
 ///
 /// ```
@@ -27,6 +27,7 @@ macro_rules! fuzz_target {
         #[global_allocator]
         static RAVELIN_ALLOCATOR: $crate::raw::FuzzAllocator = $crate::raw::FuzzAllocator;
         $crate::configure!($options.profile($crate::Profile::Fuzz));
+        $crate::define_access_hooks!();
         $crate::wrap_fuzz_target!($($rest)+);
     };
     ($($rest:tt)+) => {
@@ -39,7 +40,7 @@ macro_rules! fuzz_target {
 macro_rules! wrap_fuzz_target {
     (init: $init:expr, |$data:ident: &[u8]| -> $result:ty $body:block) => {
         ::libfuzzer_sys::fuzz_target!(init: $init, |$data: &[u8]| -> $result {
-            $crate::fuzz_input(|| -> $result { $body })
+            $crate::fuzz_bytes($data, |$data: &[u8]| -> $result { $body })
         });
     };
     (init: $init:expr, |$data:ident $(: &[u8])?| $body:expr) => {
@@ -78,9 +79,9 @@ macro_rules! wrap_fuzz_target {
             }
 
             ::libfuzzer_sys::fuzz_target!(init: $init, |bytes: RavelinBytes<'_>| -> ::libfuzzer_sys::Corpus {
-                let test = |$data: $type| -> $result { $body };
-                $crate::fuzz_input(|| {
-                    bytes.decode().map_or(::libfuzzer_sys::Corpus::Reject, |value| test(value).into())
+                $crate::fuzz_bytes(bytes.0, |copy| {
+                    let test = |$data: $type| -> $result { $body };
+                    RavelinBytes(copy).decode().map_or(::libfuzzer_sys::Corpus::Reject, |value| test(value).into())
                 })
             });
         };
@@ -91,4 +92,34 @@ macro_rules! wrap_fuzz_target {
     (|$($rest:tt)+) => {
         $crate::wrap_fuzz_target!(init: (), |$($rest)+);
     };
+}
+
+/// Defines the functions that `-sanitizer-coverage-trace-loads` and `-stores` call.
+#[cfg(not(ravelin_without = "fuzz"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_access_hooks {
+    ($($direction:ident: $($name:ident $len:literal),+;)+) => {
+        const _: () = {$($(
+            #[unsafe(no_mangle)]
+            extern "C" fn $name(address: usize) {
+                $crate::raw::check_traced($crate::raw::Direction::$direction, address, $len);
+            }
+        )+)+};
+    };
+    () => {
+        $crate::define_access_hooks! {
+            Read: __sanitizer_cov_load1 1, __sanitizer_cov_load2 2, __sanitizer_cov_load4 4,
+                __sanitizer_cov_load8 8, __sanitizer_cov_load16 16;
+            Write: __sanitizer_cov_store1 1, __sanitizer_cov_store2 2, __sanitizer_cov_store4 4,
+                __sanitizer_cov_store8 8, __sanitizer_cov_store16 16;
+        }
+    };
+}
+
+#[cfg(ravelin_without = "fuzz")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_access_hooks {
+    () => {};
 }

@@ -6,13 +6,14 @@
 use super::chunk::Chunk;
 use super::chunk::Record;
 use super::free_slots::FreeSlots;
+use super::guard::Guarding;
 use super::list::List;
 use super::lock::Lock;
 use crate::block::{Block, Claim, Lookup, Request, Resize};
 use crate::home::{Caller, Home};
 use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
-use crate::space::{Entry, Space};
+use crate::space::{Entry, Owner, Space};
 use crate::stats::{Stats, Totals};
 use crate::sys::lock::Fork;
 
@@ -48,6 +49,7 @@ pub(super) struct State {
     pub(super) made: [u8; 256],
     /// Damage to a slot that was free, which no input can be blamed for.
     pub(super) unclaimed: Option<Violation>,
+    pub(super) guarding: Guarding,
     peak: usize,
 }
 
@@ -77,6 +79,7 @@ impl Fuzz {
             older_freed: 0,
             made: [0; 256],
             unclaimed: None,
+            guarding: Guarding::default(),
             peak: 0,
         };
         Some(Some(space.keep(Self { space, seed, state: Lock::new(state) })?))
@@ -104,23 +107,60 @@ impl Fuzz {
 
     uninstrumented! {
         /// Gives nothing to a signal handler that interrupted the home: the rest of the heap must serve it.
-        pub(crate) fn place(&self, request: Request) -> Option<Result<usize, Failure>> {
-            Some(self.occupy(&mut *self.state.enter()?, request))
+        ///
+        /// A guarded block gets only the alignment `least_align`, so that it can end right at its guard.
+        pub(crate) fn place(&self, request: Request, least_align: usize) -> Option<Result<usize, Failure>> {
+            Some(self.occupy(&mut *self.state.enter()?, request, least_align))
         }
     }
 
+    uninstrumented! {
+        /// Call when an input has begun. Returns whether its blocks are guarded.
+        pub(crate) fn guard_if_chosen(&self, input: &[u8]) -> bool {
+            let guarding = Guarding::of_input(input, self.seed, self.settings().guard_sample);
+            if let Some(guarding) = guarding && let Some(mut state) = self.state.enter() {
+                state.guarding = guarding;
+            }
+            guarding.is_some()
+        }
+    }
+
+    /// Whether this thread is inside the home, which may read and write paint.
     #[inline(always)]
-    fn occupy(&self, state: &mut State, request: Request) -> Result<usize, Failure> {
+    pub(crate) fn is_calling(&self) -> bool {
+        self.state.enter().is_none()
+    }
+
+    /// What lies at an address, if `entry` names this home.
+    #[inline(always)]
+    pub(crate) fn look_up_own(entry: Entry, address: usize) -> Option<Lookup> {
+        if entry.owner() != Owner::Fuzz {
+            return None;
+        }
+        Some(match Chunk::slot_at(entry, address) {
+            Some(slot) => slot.header.look_up(),
+            None => Lookup::Unused,
+        })
+    }
+
+    #[inline(always)]
+    fn occupy(&self, state: &mut State, request: Request, least_align: usize) -> Result<usize, Failure> {
         let for_input = is_input(state.period);
         let held = state.fresh.bytes + if for_input { 0 } else { state.older[0].bytes };
         if self.is_over_limit(held.saturating_add(request.size)) {
             return Err(Failure::OverLimit);
         }
-        let taken = if request.is_possible() { state.free_slots.take(request, for_input) } else { None };
+        let mut taken = None;
+        if state.guarding.blocks_left > 0 {
+            state.guarding.blocks_left -= 1;
+            taken = state.free_slots.take_guarded(request.size, least_align, state.guarding);
+        }
+        if taken.is_none() && request.is_possible() {
+            taken = state.free_slots.take(request, for_input);
+        }
         let (slot, start) = taken.ok_or(Failure::OutOfMemory)?;
-        let bytes = slot.bytes();
         if slot.is_freed()
-            && let Err(violation) = slot.check_freed(bytes)
+            && let Err(violation) = slot.check_freed(slot.bytes())
         {
             if slot.period.get() == state.period {
                 return Err(violation.into());
@@ -129,7 +169,7 @@ impl Fuzz {
             state.unclaimed = Some(violation);
         }
         let paint = self.next_paint(state, request.size);
-        slot.occupy(bytes, Block { start, size: request.size }, request.kind(), paint);
+        slot.occupy(Block { start, size: request.size }, request.kind(), paint);
         slot.period.set(state.period);
         state.fresh.push_last(slot);
         state.peak = state.peak.max(state.held());
@@ -190,7 +230,7 @@ impl Fuzz {
 
 impl Home for Fuzz {
     fn allocate(&self, _: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
-        self.place(request).transpose()
+        self.place(request, request.align()).transpose()
     }
 
     fn free(&self, _: &mut Caller<'_>, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
@@ -202,7 +242,7 @@ impl Home for Fuzz {
     }
 
     fn look_up(&self, entry: Entry, address: usize) -> Lookup {
-        Chunk::slot_at(entry, address).map_or(Lookup::Unused, |slot| slot.header.look_up())
+        Self::look_up_own(entry, address).unwrap_or(Lookup::Unused)
     }
 
     fn verify(&self, found: &mut dyn FnMut(Violation)) {

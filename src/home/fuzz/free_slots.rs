@@ -2,6 +2,7 @@
 
 use super::chunk::{Chunk, MOST_SLOTS};
 use super::chunk::{FENCE, Record};
+use super::guard::{self, Guarding};
 use crate::block::{C_ALIGN, Request};
 use crate::space::{GRANULE, Space};
 use crate::sys::pages::align_up;
@@ -11,6 +12,10 @@ const SMALLEST: usize = 2 * FENCE;
 const LARGEST: usize = 1 << 20;
 const STEPS_LOG2: u32 = 2;
 const CLASSES: usize = ((LARGEST / SMALLEST).ilog2() << STEPS_LOG2) as usize;
+
+/// Guarded slots have room for a power of two of pages, up to the largest size. Their lists come last.
+const GUARDED_CLASSES: usize = (LARGEST / 4096).ilog2() as usize + 1;
+const LISTS: usize = 2 * CLASSES + GUARDED_CLASSES;
 
 const CHUNK: usize = SMALLEST * MOST_SLOTS;
 const FEWEST_SLOTS: usize = 4;
@@ -28,7 +33,7 @@ struct ChunkList {
 pub(super) struct FreeSlots {
     space: &'static Space,
     /// Inputs have their own lists, so that what the fuzzer allocates does not move their blocks.
-    classes: [ChunkList; 2 * CLASSES],
+    classes: [ChunkList; LISTS],
     /// Metadata for lone blocks.
     spare: Option<&'static Chunk>,
     warmed: usize,
@@ -36,7 +41,7 @@ pub(super) struct FreeSlots {
 
 impl FreeSlots {
     pub(super) fn new(space: &'static Space) -> Self {
-        Self { space, classes: [ChunkList::default(); 2 * CLASSES], spare: None, warmed: 0 }
+        Self { space, classes: [ChunkList::default(); LISTS], spare: None, warmed: 0 }
     }
 
     /// A slot with room for the block and its fences, and where the block starts. The request is possible.
@@ -51,19 +56,40 @@ impl FreeSlots {
         let steps = ((needed - 1) >> step_log2) + 1;
         let doublings = (step_log2 + STEPS_LOG2 - SMALLEST.ilog2()) as usize;
         let class = (doublings << STEPS_LOG2) + steps - (1 << STEPS_LOG2) - 1;
-        let index = class + usize::from(for_input) * CLASSES;
+        let slot = self.take_from(class + usize::from(for_input) * CLASSES, steps << step_log2)?;
+        Some((slot, align_up(slot.start() + FENCE, request.align())))
+    }
+
+    uninstrumented! {
+        /// The same against a guard, at a multiple of `align`, unless the block is too big or the kernel refuses.
+        #[cold]
+        pub(super) fn take_guarded(&mut self, size: usize, align: usize, guarding: Guarding) -> Option<(&'static Record, usize)> {
+            let page = self.space.config.page;
+            (size <= LARGEST && align <= page).then_some(())?;
+            let pages = size.div_ceil(page).next_power_of_two();
+            let slot = self.take_from(2 * CLASSES + pages.ilog2() as usize, (pages + 2) * page)?;
+            let start = guarding.open(self.space, slot, size, align);
+            if start.is_none() {
+                self.put_back(slot);
+            }
+            Some((slot, start?))
+        }
+    }
+
+    #[inline(always)]
+    fn take_from(&mut self, index: usize, slot_len: usize) -> Option<&'static Record> {
         let chunk = match self.classes.get(index)?.first {
             Some(chunk) => chunk,
-            None => self.grow(index, steps << step_log2)?,
+            None => self.grow(index, slot_len)?,
         };
         let slot = chunk.take()?;
         if chunk.is_full() {
             self.classes.get_mut(index)?.first = chunk.next.take();
         }
         if slot.is_blank() {
-            self.warm(slot.weight());
+            self.warm(slot_len);
         }
-        Some((slot, align_up(slot.bytes().start() + FENCE, request.align())))
+        Some(slot)
     }
 
     uninstrumented! {
@@ -72,7 +98,7 @@ impl FreeSlots {
             let list = self.classes.get_mut(index)?;
             let count = CHUNK.checked_div(slot_len)?.max(FEWEST_SLOTS);
             let chunk = Chunk::new(self.space, count, Some(index), list.chunks)?;
-            chunk.map(self.space, slot_len, 1)?;
+            if index < 2 * CLASSES { chunk.map(self.space, slot_len, 1)? } else { chunk.map_closed(self.space, slot_len)? }
             *list = ChunkList { first: Some(chunk), chunks: list.chunks + 1 };
             list.first
         }
@@ -115,6 +141,8 @@ impl FreeSlots {
         match slot.chunk.get() {
             // SAFETY: its one block is freed, and `bytes` is empty from here on.
             Some(chunk) if chunk.class_index.is_none() => unsafe { chunk.revoke(self.space) },
+            // SAFETY: only `take_guarded` hands out the slots of such a chunk.
+            Some(chunk) if chunk.is_guarded() => unsafe { guard::close(self.space, slot.header.block()) },
             _ if slot.is_retired() => {}
             _ => slot.paint_over(bytes),
         }

@@ -10,6 +10,7 @@
 //! | offset | fixed |
 //! | paint around a block, and over it once freed | from the seed, the size, and the input's count of that size |
 //! | reuse | none until the input ends, or has itself freed more than `quarantine` |
+//! | guard pages | for the inputs that a hash of their bytes and the seed chooses |
 //! | memory cap | on what the input itself holds |
 
 /// Keeps a function, and all that is inlined into it, out of the fuzzer's coverage.
@@ -35,6 +36,7 @@ macro_rules! uninstrumented {
 mod allocate;
 mod chunk;
 mod free_slots;
+mod guard;
 mod list;
 mod lock;
 mod sweep;

@@ -92,6 +92,7 @@ impl Fuzz {
             older.push_first(slot);
         }
         state.made = [0; 256];
+        state.guarding.blocks_left = 0;
         state.period += 1;
         if for_input && !was_over_limit && self.is_over_limit(older.bytes) {
             return Err(sweep(Violation::Hoard { limit: self.settings().memory_limit }));

@@ -1,4 +1,6 @@
 //! A run of equal slots between guard pages, and its metadata, which lies elsewhere.
+//!
+//! In a guarded chunk, only the pages that hold a live block have access.
 
 mod record;
 
@@ -10,7 +12,7 @@ pub(super) use record::{FENCE, Record};
 
 use crate::space::{Entry, GRANULE, Owner, Space};
 use crate::sys::guard::Guard;
-use crate::sys::pages::{Pages, align_up};
+use crate::sys::pages::{Access, Pages, align_up};
 use crate::sys::region::Region;
 
 /// What two levels of 64-bit words can keep track of.
@@ -23,6 +25,8 @@ pub(super) struct Chunk {
     slot_len: AtomicUsize,
     /// The class that it belongs to, or none for a lone block, whose pages go when it is freed.
     pub(super) class_index: Option<usize>,
+    /// In a guarded chunk, the size of a page. Otherwise zero.
+    guard_len: Cell<usize>,
     /// Counts a class's chunks from its first.
     pub(super) rank: usize,
     pub(super) next: Cell<Option<&'static Chunk>>,
@@ -61,6 +65,7 @@ impl Chunk {
             first: AtomicUsize::new(0),
             slot_len: AtomicUsize::new(0),
             class_index,
+            guard_len: Cell::default(),
             rank,
             next: Cell::default(),
             mapping: Cell::default(),
@@ -82,11 +87,29 @@ impl Chunk {
         // SAFETY: both pages are in the new mapping, outside the slots.
         self.guards
             .set([first - page, first + len].map(|at| unsafe { space.guards.install(Pages::at(at, page)) }));
+        self.adopt(space, mapping, first, slot_len);
+        Some(())
+    }
+
+    /// Gives the slots addresses without access, which makes this a guarded chunk.
+    pub(super) fn map_closed(&'static self, space: &Space, slot_len: usize) -> Option<()> {
+        let len = align_up(self.slots.len() * slot_len, GRANULE);
+        let mapping = space.map_pages_with(len, GRANULE, Access::None, |_| true)?;
+        self.guard_len.set(space.config.page);
+        self.adopt(space, mapping, mapping.start, slot_len);
+        Some(())
+    }
+
+    fn adopt(&'static self, space: &Space, mapping: Pages, first: usize, slot_len: usize) {
         self.mapping.set(mapping);
         self.first.store(first, Relaxed);
         self.slot_len.store(slot_len, Relaxed);
         space.map.assign(mapping, Entry::new(Owner::Fuzz, core::ptr::from_ref(self) as usize));
-        Some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn is_guarded(&self) -> bool {
+        self.guard_len.get() != 0
     }
 
     /// Makes every access fault, if the kernel lets it.
@@ -180,16 +203,28 @@ impl Chunk {
 
 /// What a slot that has been taken knows through its chunk.
 impl Record {
-    /// Empty for a lone block that is freed, since its pages are gone.
+    #[inline(always)]
+    pub(super) fn start(&self) -> usize {
+        self.chunk
+            .get()
+            .map_or(0, |chunk| chunk.first.load(Relaxed) + chunk.index_of(self) * chunk.slot_len())
+    }
+
+    /// The bytes that have access. A lone or guarded block that is freed has none.
     #[inline(always)]
     pub(super) fn bytes(&self) -> Region {
         let (start, len) = match self.chunk.get() {
+            Some(chunk) if chunk.is_guarded() => {
+                let block = self.header.block();
+                let pages = Pages::around(block.start, block.end(), chunk.guard_len.get());
+                (pages.start, if self.header.kind().is_some() { pages.len() } else { 0 })
+            }
             Some(chunk) if chunk.class_index.is_some() || !self.is_freed() => {
-                (chunk.first.load(Relaxed) + chunk.index_of(self) * chunk.slot_len(), chunk.slot_len())
+                (self.start(), chunk.slot_len())
             }
             _ => (0, 0),
         };
-        // SAFETY: a class's chunks stay mapped for good, and a lone block's until it is freed.
+        // SAFETY: lone and guarded blocks have access until they are freed, and other chunks for good.
         unsafe { Region::new(start, len) }
     }
 
@@ -198,9 +233,13 @@ impl Record {
     pub(super) fn weight(&self) -> usize {
         /// Bounds the number of mappings in the quarantine.
         const GONE: usize = 256 << 10;
-        match self.bytes().len() {
-            0 => GONE,
-            len => len + size_of::<Self>(),
+        match self.chunk.get() {
+            // Guards must not bring an input nearer to the memory cap.
+            Some(chunk) if chunk.is_guarded() => self.header.block().size + 2 * FENCE + size_of::<Self>(),
+            Some(chunk) if chunk.class_index.is_some() || !self.is_freed() => {
+                chunk.slot_len() + size_of::<Self>()
+            }
+            _ => GONE,
         }
     }
 }

@@ -49,16 +49,16 @@ impl Record {
         self.retired.get()
     }
 
-    /// Puts a block in the slot's `bytes`, which leave at least a fence on each side.
+    /// Puts a block in the slot, which leaves at least a fence on each side unless it is guarded.
     #[inline(always)]
-    pub(in super::super) fn occupy(&self, bytes: Region, block: Block, kind: Kind, paint: u8) {
-        debug_assert!(
-            bytes.start() + FENCE <= block.start && block.end() + FENCE <= bytes.start() + bytes.len()
-        );
+    pub(in super::super) fn occupy(&self, block: Block, kind: Kind, paint: u8) {
         self.header.set_block(block);
         self.paint.set(paint);
         self.header.mark_live(kind);
-        let (front, back) = self.fences(bytes);
+        let (front, back) = self.fences(self.bytes());
+        debug_assert!(
+            front.len().min(back.len()) >= FENCE || self.chunk.get().is_some_and(Chunk::is_guarded)
+        );
         apply(front, paint);
         apply(back, paint);
     }
@@ -113,13 +113,19 @@ impl Record {
 
 type Stroke = [u64; FENCE / 8];
 
-/// The strokes that cover a region, which is empty or at least a fence long. The last overlaps the one before.
+/// The strokes that cover a region, unless it is shorter than a fence. The last overlaps the one before.
 #[inline(always)]
 fn strokes(bytes: Region) -> impl Iterator<Item = *mut Stroke> {
-    debug_assert!(bytes.len() == 0 || bytes.len() >= FENCE);
     let last = bytes.len().wrapping_sub(FENCE);
     let count = if bytes.len() < FENCE { 0 } else { bytes.len().div_ceil(FENCE) };
     (0..count).map(move |index| (bytes.start() + last.min(index * FENCE)) as *mut Stroke)
+}
+
+/// The bytes of a region that is too short for a stroke, as lie between a block and its guard.
+#[inline(always)]
+fn dots(bytes: Region) -> impl Iterator<Item = *mut u8> {
+    (0..if bytes.len() < FENCE { bytes.len() } else { 0 })
+        .map(move |index| (bytes.start() + index) as *mut u8)
 }
 
 #[inline(always)]
@@ -130,6 +136,10 @@ fn apply(bytes: Region, paint: u8) {
         // SAFETY: the stroke lies in the region.
         unsafe { stroke.write_unaligned([word; 4]) };
     }
+    for dot in dots(bytes) {
+        // SAFETY: the byte lies in the region.
+        unsafe { dot.write_volatile(paint) };
+    }
 }
 
 #[inline(always)]
@@ -139,6 +149,10 @@ fn is_painted(bytes: Region, paint: u8) -> bool {
         // SAFETY: the stroke lies in the region.
         let [a, b, c, d] = unsafe { stroke.read_unaligned() };
         changes = [changes[0] | (a ^ word) | (c ^ word), changes[1] | (b ^ word) | (d ^ word)];
+    }
+    for dot in dots(bytes) {
+        // SAFETY: the byte lies in the region.
+        changes[0] |= u64::from(unsafe { dot.read_volatile() } ^ paint);
     }
     changes[0] | changes[1] == 0
 }

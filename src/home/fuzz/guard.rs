@@ -1,0 +1,81 @@
+//! Reads leave no mark on paint. So some inputs get their blocks against pages without access.
+//!
+//! The input's bytes and the seed decide which inputs, and which end of their blocks. A replay decides alike.
+
+use super::chunk::Record;
+use crate::block::Block;
+use crate::space::Space;
+use crate::sys::guard::Guard;
+use crate::sys::pages::{Access, Pages, align_down, align_up};
+
+/// Each costs two system calls, so an input's later blocks are only painted.
+const MOST_BLOCKS: usize = 4096;
+
+/// How the current input's blocks are guarded.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Guarding {
+    pub(super) blocks_left: usize,
+    /// The guard follows the block. Otherwise it comes before.
+    at_end: bool,
+}
+
+impl Guarding {
+    /// For one input in `rate`, unless that is zero.
+    #[inline(always)]
+    pub(super) fn of_input(input: &[u8], seed: u64, rate: usize) -> Option<Self> {
+        let (high, low) = hash(input, seed);
+        // Far more bugs pass the end of a block than its start.
+        (rate != 0 && (high * rate) >> 32 == 0)
+            .then_some(Self { blocks_left: MOST_BLOCKS, at_end: low % 4 != 0 })
+    }
+
+    /// Opens the pages for a block in a free slot of a guarded chunk, and returns where the block starts.
+    ///
+    /// The slot has room for the block and two more pages. `align` is at most a page.
+    #[inline(always)]
+    pub(super) fn open(self, space: &Space, slot: &Record, size: usize, align: usize) -> Option<usize> {
+        let page = space.config.page;
+        let pages = Pages::at(slot.start() + page, align_up(size, page));
+        if !space.guards.claim_split() {
+            space.guards.count_skipped();
+            return None;
+        }
+        // SAFETY: the pages lie in the slot, and only gain access.
+        if unsafe { pages.protect(Access::ReadWrite) }.is_err() {
+            space.guards.forget(Guard::Protection);
+            space.guards.count_skipped();
+            return None;
+        }
+        Some(if self.at_end { align_down(pages.end - size, align) } else { pages.start })
+    }
+}
+
+/// Makes a guarded block fault. Its pages keep their memory for a later input.
+///
+/// # Safety
+/// The block came from [`Guarding::open`], and has been freed.
+#[inline(always)]
+pub(super) unsafe fn close(space: &Space, block: Block) {
+    // SAFETY: passed on to the caller.
+    match unsafe { Pages::around(block.start, block.end(), space.config.page).protect(Access::None) } {
+        Ok(()) => space.guards.forget(Guard::Protection),
+        Err(_) => space.guards.count_skipped(),
+    }
+}
+
+/// Two numbers of 32 bits.
+#[inline(always)]
+fn hash(bytes: &[u8], seed: u64) -> (usize, usize) {
+    const ODD: u128 = 0x9e37_79b9_7f4a_7c15;
+    let mix = |hash: u64, word: u64| {
+        let product = u128::from(hash ^ word) * ODD;
+        (product >> 64) as u64 ^ product as u64
+    };
+    let (words, rest) = bytes.as_chunks();
+    let mut hash = mix(mix(seed, 0), bytes.len() as u64);
+    for &word in words {
+        hash = mix(hash, u64::from_le_bytes(word));
+    }
+    hash = mix(mix(hash, rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))), 0);
+    ((hash >> 32) as usize, hash as u32 as usize)
+}
