@@ -11,7 +11,7 @@ use super::slot::Slot;
 use crate::secret::Random;
 use crate::space::Space;
 use crate::stats::Stats;
-use crate::sys::os::alias::address_limit;
+use crate::sys::os::process::address_limit;
 use crate::unwind::Trace;
 
 /// Freed slots take no memory, so many can wait while stale pointers to them fault.

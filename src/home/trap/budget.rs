@@ -1,7 +1,7 @@
 //! What trapping may take from the process: mappings, memory beyond the blocks' own, and addresses.
 
 use crate::options::Settings;
-use crate::sys::os::alias::address_limit;
+use crate::sys::os::process::address_limit;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cost {

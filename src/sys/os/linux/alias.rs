@@ -5,7 +5,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::call::call;
 use super::memory::protection;
-use super::process::auxiliary;
 use crate::sys::pages::{Access, Hint, Pages};
 
 /// Anonymous shared memory, at the address where it was first mapped.
@@ -76,17 +75,6 @@ pub(crate) unsafe fn replace_with_zeroes(pages: Pages) -> bool {
         call(libc::SYS_mmap, [pages.start, pages.len(), protection(Access::ReadWrite), flags, usize::MAX])
     }
     .is_ok()
-}
-
-/// The limit on this process's address space, in bytes: `RLIMIT_AS`, or the width of an address.
-pub(crate) fn address_limit() -> usize {
-    let mut limits = [usize::MAX; 2];
-    // SAFETY: the buffer has the layout of `rlimit64`. A refusal leaves it alone.
-    let _ =
-        unsafe { call(libc::SYS_prlimit64, [0, libc::RLIMIT_AS as usize, 0, limits.as_mut_ptr() as usize]) };
-    // This entry points into the first stack, near the top of the space.
-    let near_top = auxiliary(libc::AT_RANDOM);
-    limits[0].min(near_top.checked_next_power_of_two().unwrap_or(usize::MAX))
 }
 
 /// An address in the C library's code.

@@ -129,3 +129,14 @@ pub(crate) fn at_fork(before: extern "C" fn(), parent: extern "C" fn(), child: e
     // SAFETY: libc drops the handlers if their library is unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
 }
+
+/// The limit on this process's address space, in bytes: `RLIMIT_AS`, or the width of an address.
+pub(crate) fn address_limit() -> usize {
+    let mut limits = [usize::MAX; 2];
+    // SAFETY: the buffer has the layout of `rlimit64`. A refusal leaves it alone.
+    let _ =
+        unsafe { call(libc::SYS_prlimit64, [0, libc::RLIMIT_AS as usize, 0, limits.as_mut_ptr() as usize]) };
+    // This entry points into the first stack, near the top of the space.
+    let near_top = auxiliary(libc::AT_RANDOM);
+    limits[0].min(near_top.checked_next_power_of_two().unwrap_or(usize::MAX))
+}

@@ -117,3 +117,8 @@ pub(super) fn end_if_last_thread() {
 pub(crate) fn set_errno(_: i32) {}
 
 pub(crate) fn at_fork(_before: extern "C" fn(), _parent: extern "C" fn(), _child: extern "C" fn()) {}
+
+/// Windows has no limit on addresses that are only reserved.
+pub(crate) fn address_limit() -> usize {
+    usize::MAX
+}
