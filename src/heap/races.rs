@@ -5,6 +5,7 @@ use std::vec::Vec;
 
 use super::*;
 use crate::block::Kind;
+use crate::home::slab::Cache;
 use crate::options::Options;
 use crate::sys::sync::{explore, race};
 
