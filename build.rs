@@ -14,6 +14,9 @@ fn main() {
         && cfg("TARGET_VENDOR") != "win7"
         && env::var_os("CARGO_CFG_MIRI").is_none()
         && !cfg("SANITIZE").split(',').any(|sanitizer| HEAP_SANITIZERS.contains(&sanitizer));
+    if env::var("OPT_LEVEL").is_ok_and(|level| level == "0") {
+        println!("cargo::rustc-cfg=ravelin_unoptimised");
+    }
     if !is_protected {
         println!("cargo::rustc-cfg=ravelin_forwards");
     }

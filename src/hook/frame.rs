@@ -25,6 +25,8 @@ pub struct Frame {
 
 /// A place in the source, from [`Frame::symbols`]. What the program's files do not tell is `None`.
 ///
+/// Needs the feature `std`.
+///
 /// ```
 /// fn is_ours(symbol: &ravelin::Symbol) -> bool {
 ///     symbol.function.as_ref().is_some_and(|name| name.starts_with("server::"))
@@ -46,7 +48,7 @@ pub struct Symbol {
 impl Frame {
     /// The functions at this frame, innermost first: inlining puts several in one.
     ///
-    /// This reads the program's debug information, and so is slow and allocates.
+    /// This reads the program's debug information, and so is slow and allocates. Needs the feature `std`.
     ///
     /// ```
     /// ravelin::set_violation_hook(Some(|report| {

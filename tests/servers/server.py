@@ -100,6 +100,9 @@ class Server:
 
     def is_listening(self) -> bool:
         """Asks the kernel, so that nothing connects to another program that took the port."""
+        # Wine keeps a program's sockets in another process, so there the program's own word must do.
+        if f"listening on {HOST}:{self.port}\n" in self.log():
+            return True
         with contextlib.suppress(OSError):
             sockets = {os.readlink(file) for file in Path(f"/proc/{self.process.pid}/fd").iterdir()}
             rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]

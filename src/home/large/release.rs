@@ -76,10 +76,10 @@ impl Large {
             let limit = registry.stock.limit(retain, held);
             let Some(record) = registry.stock.evict_above(limit) else {
                 // A program may now rest for good, so no more may stay out of the system's reach.
-                // SAFETY: the pages hold no block and are zero, and the lock keeps them so.
-                registry
-                    .stock
-                    .offer_above(retain.max(held), |record| _ = unsafe { record.spare_pages().offer() });
+                registry.stock.offer_above(retain.max(held), |record| {
+                    // SAFETY: the pages hold no block and are zero, and the lock keeps them so.
+                    let _ = unsafe { record.spare_pages().offer() };
+                });
                 return self.stocked.store(registry.stock.spare_bytes(), Relaxed);
             };
             if record.header.kind().is_none() {

@@ -76,3 +76,6 @@ impl Vector for Wide {
         unsafe { vmaxvq_u32(vreinterpretq_u32_u8(vorrq_u8(self[0], self[1]))) == 0 }
     }
 }
+
+#[cfg(any(ravelin_unoptimised, test))]
+pub(super) use encrypt as encrypt_unoptimised;

@@ -12,6 +12,8 @@ pub(crate) mod load;
 pub(crate) mod region;
 #[cfg(test)]
 mod tests;
+#[cfg(any(ravelin_unoptimised, test))]
+mod unoptimised;
 mod vector;
 
 pub(crate) use cipher::Cipher;
@@ -70,6 +72,7 @@ impl Native {
     }
 }
 
+#[cfg(not(ravelin_unoptimised))]
 impl Cpu for Native {
     type Short = isa::Wide;
 

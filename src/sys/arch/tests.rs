@@ -68,3 +68,16 @@ fn native_routines_are_exact() {
         scans_and_wipes_exactly(native);
     }
 }
+
+#[test]
+#[cfg(not(ravelin_unoptimised))]
+fn unoptimised_routines_equal_the_native_ones() {
+    let cpu = Detected::new(false);
+    let Some(native) = cpu.native() else { return };
+    let twin = unoptimised::Unoptimised(native);
+    scans_and_wipes_exactly(twin);
+    let cipher = Cipher::new(cpu, [7; 16]);
+    for block in [[0, 0], [1, u64::MAX], [0x0123_4567_89ab_cdef, 42]] {
+        assert_eq!(twin.encrypt(&cipher, block), cpu.encrypt(&cipher, block));
+    }
+}

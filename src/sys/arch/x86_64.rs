@@ -28,6 +28,7 @@ pub(super) fn is_supported() -> bool {
 }
 
 #[inline(always)]
+#[cfg(not(ravelin_unoptimised))]
 pub(super) unsafe fn encrypt(keys: &RoundKeys, block: [u64; 2]) -> [u64; 2] {
     // SAFETY: the caller vouches for AES-NI. The types are all sixteen plain bytes, equally aligned.
     unsafe {
@@ -37,6 +38,24 @@ pub(super) unsafe fn encrypt(keys: &RoundKeys, block: [u64; 2]) -> [u64; 2] {
             state = _mm_aesenc_si128(state, key);
         }
         transmute(_mm_aesenclast_si128(state, keys[10]))
+    }
+}
+
+/// The same in one piece of assembly, since without optimisation each intrinsic is a call.
+#[cfg(any(ravelin_unoptimised, test))]
+pub(super) unsafe fn encrypt_unoptimised(keys: &RoundKeys, block: [u64; 2]) -> [u64; 2] {
+    // SAFETY: the caller vouches for AES-NI, and the eleven keys are aligned.
+    unsafe {
+        let mut state = transmute::<[u64; 2], __m128i>(block);
+        core::arch::asm!(
+            "pxor {state}, [{keys}]",
+            ".irp round, 1, 2, 3, 4, 5, 6, 7, 8, 9",
+            "aesenc {state}, [{keys} + 16 * \\round]",
+            ".endr",
+            "aesenclast {state}, [{keys} + 160]",
+            state = inout(xmm_reg) state, keys = in(reg) keys, options(pure, readonly, nostack, preserves_flags),
+        );
+        transmute(state)
     }
 }
 

@@ -12,5 +12,9 @@ fn main() {
     let block = black_box(vec![1u8; 24]);
     // SAFETY: none with an argument. That is the bug.
     black_box(unsafe { block.as_ptr().add(22 + std::env::args().len()).read_volatile() });
-    println!("protected: {}, own block: {}", ravelin::PROTECTED, ravelin::usable_size(block.as_ptr()).is_some());
+    println!(
+        "protected: {}, own block: {}",
+        ravelin::PROTECTED,
+        ravelin::usable_size(block.as_ptr()).is_some()
+    );
 }

@@ -40,7 +40,10 @@ pub extern "C" fn run() -> u32 {
     let mut numbers = Vec::new();
     (0..1 << 19).for_each(|number| numbers.push(number));
     assert!(numbers.iter().copied().eq(0..1 << 19));
-    assert_eq!((ravelin::usable_size(numbers.as_ptr()), ravelin::object_size(numbers.as_ptr())), (None, None));
+    assert_eq!(
+        (ravelin::usable_size(numbers.as_ptr()), ravelin::object_size(numbers.as_ptr())),
+        (None, None)
+    );
     assert_eq!((ravelin::verify(), ravelin::trim(), ravelin::stats().live_blocks), (0, false, 0));
     assert_eq!(ravelin::write_heap_profile(&mut String::new()), Ok(false));
     assert_eq!(ravelin::fuzz_input(|| 7), 7);

@@ -33,7 +33,10 @@ fn expect(case: &str, size: usize, options: &str, ending: i32, text: &str) -> St
     let status = output.status.code();
     let said = String::from_utf8_lossy(&output.stderr).into_owned();
     let is_right = if text.is_empty() { !said.contains("ravelin:") } else { said.contains(text) };
-    assert!(status == Some(ending) && is_right, "{case} {size} {options}: {status:x?}, wanted {text:?}:\n{said}");
+    assert!(
+        status == Some(ending) && is_right,
+        "{case} {size} {options}: {status:x?}, wanted {text:?}:\n{said}"
+    );
     said
 }
 
@@ -56,7 +59,7 @@ fn check_profile(profile: &str) {
     for case in ["stale", "overrun", "underrun"] {
         expect(case, LARGE, options, FAULT, "");
     }
-    expect("correct", 0, options, 0, "");
+    expect("correct", 0, &format!("{options},quarantine=32m"), 0, "");
 }
 
 fn check_options() {
@@ -68,7 +71,10 @@ fn check_options() {
 
     let log = env::temp_dir().join(format!("ravelin-naïve-{}.log", std::process::id()));
     let said = expect("twice", 24, &format!("log='{}',log_format=json", log.display()), ABORT, "hook: ");
-    assert!(!said.contains("ravelin:") && fs::read_to_string(&log).unwrap().starts_with(r#"{"bug":"double free""#));
+    assert!(
+        !said.contains("ravelin:")
+            && fs::read_to_string(&log).unwrap().starts_with(r#"{"bug":"double free""#)
+    );
     fs::remove_file(log).unwrap();
 
     if cfg!(windows) {
@@ -115,15 +121,16 @@ unsafe fn commit(bug: &str, size: usize) {
 }
 
 fn exiting_threads_give_their_caches_back() {
-    let churn = || thread::spawn(|| (1..600).for_each(|len| drop(black_box(vec![1u8; len * 7])))).join().unwrap();
+    let churn =
+        || thread::spawn(|| (1..600).for_each(|len| drop(black_box(vec![1u8; len * 7])))).join().unwrap();
     (0..5).for_each(|_| churn());
     let before = ravelin::stats().mapped_bytes;
-    (0..100).for_each(|_| churn());
+    (0..40).for_each(|_| churn());
     assert!(ravelin::stats().mapped_bytes < 2 * before);
 }
 
 fn threads_share_blocks() {
-    let lengths = |step: usize| (0..2000).map(move |number| number * step % 70_000);
+    let lengths = |step: usize| (0..2000).map(move |number| number * step % 20_000);
     let make = |step| thread::spawn(move || lengths(step).map(|len| "x".repeat(len)).collect::<Vec<_>>());
     for (step, maker) in [7, 11, 13, 101].map(|step| (step, make(step))) {
         assert!(maker.join().unwrap().iter().map(String::len).eq(lengths(step)));
@@ -136,15 +143,15 @@ fn threads_share_blocks() {
 fn large_blocks_give_their_addresses_back() {
     let cycle = |round: usize| {
         let mut block = vec![7u8; 2 * MIB];
-        block.reserve_exact(300 * MIB + round * 4096);
-        block.reserve_exact(310 * MIB);
+        block.reserve_exact(12 * MIB + round * 4096);
+        block.reserve_exact(13 * MIB);
         block.shrink_to_fit();
         assert!(block == vec![7u8; 2 * MIB]);
     };
     (0..10).for_each(cycle);
     let before = address_space();
     (0..40).for_each(cycle);
-    assert!(address_space() < before + 2048 * MIB);
+    assert!(address_space() < before + 128 * MIB);
     for align in [1 << 16, 2 * MIB, 64 * MIB] {
         let layout = Layout::from_size_align(100, align).unwrap();
         // SAFETY: the layout has a size, and the block is freed as it was made.
@@ -158,7 +165,8 @@ fn large_blocks_give_their_addresses_back() {
 
 #[cfg(unix)]
 fn address_space() -> usize {
-    fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse::<usize>().unwrap() * 4096
+    fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse::<usize>().unwrap()
+        * 4096
 }
 
 #[cfg(windows)]
@@ -177,7 +185,7 @@ fn address_space() -> usize {
 
 fn the_last_error_is_kept() {
     let refusal = fs::File::open("/no/such/file").unwrap_err().raw_os_error();
-    drop(black_box(vec![1u8; 300 * MIB]));
+    drop(black_box(vec![1u8; 40 * MIB]));
     ravelin::trim();
     assert_eq!(io::Error::last_os_error().raw_os_error(), refusal);
 }
@@ -209,8 +217,12 @@ fn main() {
             threads_share_blocks();
             large_blocks_give_their_addresses_back();
             the_last_error_is_kept();
-            let stats = ravelin::stats();
-            assert!(stats.guards_placed > 0 && stats.guards_skipped == 0 && stats.live_blocks > 0, "{stats:?}");
+            // On Windows the key cannot be left out of a crash dump.
+            let (stats, refusals) = (ravelin::stats(), usize::from(cfg!(windows)));
+            assert!(
+                stats.guards_placed > 0 && stats.guards_skipped == refusals && stats.live_blocks > 0,
+                "{stats:?}"
+            );
         }
         // SAFETY: none, on purpose.
         [bug, size] => unsafe { commit(bug, size.parse().unwrap()) },

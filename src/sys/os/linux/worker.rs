@@ -27,7 +27,7 @@ pub(crate) fn start(work: fn()) -> bool {
         core::ptr::null_mut()
     }
     MUST_END.store(0, Relaxed);
-    PROCESS.store(super::process::id() as usize, Relaxed);
+    PROCESS.store(super::process::id(), Relaxed);
     let (mut all, mut before, mut thread) =
         (MaybeUninit::zeroed(), MaybeUninit::zeroed(), MaybeUninit::zeroed());
     // SAFETY: each value is written before it is read. libc's functions leave unblocked the signal by which
@@ -84,7 +84,7 @@ pub(crate) fn stop() {
     /// `exit` may come from a signal handler, and the thread may wait for a lock that the handler interrupted.
     const PATIENCE_S: i64 = 10;
     let thread = THREAD.swap(0, Acquire);
-    if thread == 0 || PROCESS.load(Relaxed) != super::process::id() as usize {
+    if thread == 0 || PROCESS.load(Relaxed) != super::process::id() {
         return;
     }
     MUST_END.store(1, Release);

@@ -37,6 +37,14 @@ macro_rules! define_rust_options {
             #[used]
             #[unsafe(link_section = ".ravelin$m")]
             static ENTRY: Entry = Entry(&$crate::raw::ANCHOR, &$options);
+
+            // GNU's linker drops a section that nothing names, but keeps constructors.
+            extern "C" fn keep() {
+                ::core::hint::black_box(&ENTRY);
+            }
+            #[used]
+            #[unsafe(link_section = ".CRT$XCU")]
+            static KEEP: extern "C" fn() = keep;
         };
         ::core::arch::global_asm!(
             ".globl {anchor}.configure_may_be_used_only_once",
@@ -75,9 +83,35 @@ macro_rules! on_detach {
 pub(crate) use on_detach;
 
 /// Runs a function when the program exits, or when the library that holds this crate is unloaded.
+///
+/// A return from `main` goes through `atexit`, while the other threads still live. `process::exit` does not.
 macro_rules! on_unload {
     ($function:path) => {
-        $crate::sys::os::link::on_detach!($crate::sys::os::link::PROCESS_DETACH, $function);
+        const _: () = {
+            use core::sync::atomic::{AtomicBool, Ordering};
+
+            use $crate::sys::os::link::{PROCESS_DETACH, on_detach};
+
+            unsafe extern "C" {
+                safe fn atexit(function: extern "C" fn()) -> core::ffi::c_int;
+            }
+
+            extern "C" fn run_once() {
+                static HAS_RUN: AtomicBool = AtomicBool::new(false);
+                if !HAS_RUN.swap(true, Ordering::Relaxed) {
+                    $function();
+                }
+            }
+
+            extern "C" fn register() {
+                atexit(run_once);
+            }
+
+            #[used]
+            #[unsafe(link_section = ".CRT$XCU")]
+            static REGISTER: extern "C" fn() = register;
+            on_detach!(PROCESS_DETACH, run_once);
+        };
     };
 }
 pub(crate) use on_unload;

@@ -7,7 +7,8 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use windows_sys::Win32::System::Memory::*;
 
 use super::last_error::Kept;
-use crate::sys::arch::load::load_word;
+use crate::sys::arch::region::Region;
+use crate::sys::arch::{Cpu, Detected};
 use crate::sys::os::change::Change;
 use crate::sys::pages::{Access, Pages, Refused, align_up};
 
@@ -145,7 +146,7 @@ unsafe fn purge(pages: Pages) -> Result<(), Refused> {
     // SAFETY: passed on to the caller. Pages that are zero read the same whether the system takes them or not.
     unsafe {
         for page in (pages.start..pages.end).step_by(PAGE) {
-            if (page..page + PAGE).step_by(size_of::<usize>()).any(|word| load_word(word) != 0) {
+            if !Detected::new(true).is_zero(Region::new(page, PAGE)) {
                 (page as *mut u8).write_bytes(0, PAGE);
             }
         }

@@ -1,4 +1,4 @@
-//! Windows on x86-64. Nothing here uses the C runtime or the process's heap.
+//! Windows on x86-64. Nothing here uses the process's heap.
 
 mod absent;
 pub(crate) mod fault;
