@@ -111,6 +111,12 @@ impl Request {
         if FORM == form::ANY { self } else { Self { size: self.size, form: Form(FORM) } }
     }
 
+    /// The same request, aligned to at least `align`.
+    pub(crate) const fn aligned_to(self, align: usize) -> Self {
+        let more = align.trailing_zeros().saturating_sub(self.align_log2());
+        Self { size: self.size, form: Form(self.form.0 + (more << 8)) }
+    }
+
     /// For a block that has outgrown its place, and may well do so again.
     pub(crate) const fn growing(self) -> Self {
         Self { size: self.size, form: Form(self.form.0 | Form::GROWING) }

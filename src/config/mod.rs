@@ -6,7 +6,7 @@ mod tests;
 
 pub(crate) use class::{Class, ClassId, Classes, SLOT_BITS, SlotSize};
 
-use crate::options::{Profile, Settings};
+use crate::options::{Profile, Settings, Tagging};
 use crate::secret::{Dice, Mac};
 use crate::sys::arch::{Cpu, Detected};
 use crate::sys::guard::Guards;
@@ -62,7 +62,7 @@ impl Config {
     /// Whether threads may try their caches before they come to the heap.
     pub(crate) fn has_fast_path(&self) -> bool {
         let has_mode = matches!(self.settings.profile, Profile::Typed | Profile::Trap | Profile::Fuzz);
-        !has_mode && self.cpu.native().is_some()
+        !has_mode && self.settings.tagging == Tagging::Off && self.cpu.native().is_some()
     }
 
     /// Whether they may do so without first finding their call site.

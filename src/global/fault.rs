@@ -10,8 +10,9 @@ use crate::heap::Heap;
 use crate::report::{Noticed, Stack, Target, Touch, Violation};
 use crate::space::Owner;
 use crate::sys::arch::frame::Frame;
+use crate::sys::arch::tags;
 use crate::sys::os::fault::{self, Fault, Handlers, Judge};
-use crate::sys::os::{module, process, stack};
+use crate::sys::os::{module, process, stack, tagging};
 use crate::sys::pages::{Pages, align_down};
 use crate::unwind::Trace;
 
@@ -21,7 +22,7 @@ struct Explainer;
 #[inline(always)]
 pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
     let settings = &heap.config.settings;
-    if settings.explain_faults || settings.traps() || settings.guards_samples() {
+    if settings.explain_faults || tagging::is_on() || settings.traps() || settings.guards_samples() {
         keep_watch(heap, address, is_free);
     }
 }
@@ -32,7 +33,8 @@ pub(super) fn watch(heap: &Heap, address: usize, is_free: bool) {
 fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
     let owner = heap.space.map.entry(address).owner();
     let is_due = if Handlers::<Explainer>::were_installed() {
-        let starts_to_fault = owner == Owner::Guarded || is_free && owner.catches_by_faults();
+        let starts_to_fault =
+            owner == Owner::Guarded || tagging::is_on() || is_free && owner.catches_by_faults();
         owner == Owner::Large || starts_to_fault && is_worth_a_look(heap)
     } else {
         owner == Owner::Large || !is_too_early(is_free)
@@ -47,8 +49,11 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
 fn is_worth_a_look(heap: &Heap) -> bool {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     let (calls, settings) = (CALLS.fetch_add(1, Relaxed), &heap.config.settings);
-    let (early, sharing) =
-        if settings.traps_all() || settings.guard_sample == 1 { (1 << 15, 64) } else { (64, 16) };
+    let (early, sharing) = if settings.traps_all() || settings.guard_sample == 1 || tagging::is_on() {
+        (1 << 15, 64)
+    } else {
+        (64, 16)
+    };
     calls < early || calls.is_multiple_of(sharing)
 }
 
@@ -104,7 +109,8 @@ impl Judge for Explainer {
     /// A signal stack may have a few pages only, so all but a look at the map happens on another.
     fn resolves(fault: &Fault) -> bool {
         let is_concerned = |heap: &&Heap| {
-            !matches!(heap.space.map.entry(fault.address).owner(), Owner::Nobody | Owner::Slab)
+            fault.is_wrong_tag
+                || !matches!(heap.space.map.entry(address_of(fault)).owner(), Owner::Nobody | Owner::Slab)
         };
         let Some(heap) = started().filter(is_concerned) else { return false };
         let mut verdict = Verdict::PassOn;
@@ -115,6 +121,10 @@ impl Judge for Explainer {
             Verdict::PassOn => false,
         }
     }
+}
+
+fn address_of(fault: &Fault) -> usize {
+    if tagging::is_on() { tags::split(fault.address).0 } else { fault.address }
 }
 
 enum Verdict {
@@ -129,16 +139,22 @@ enum Verdict {
 fn explain(heap: &Heap, fault: &Fault) -> Verdict {
     /// A program's handler may chain back to this one.
     static EXPLAINED: AtomicUsize = AtomicUsize::new(0);
-    let Some(target) = target_at(heap, fault.address) else { return Verdict::PassOn };
-    let aborts =
-        heap.space.map.entry(fault.address).owner().catches_by_faults() && heap.config.settings.abort;
-    if EXPLAINED.swap(fault.address, Relaxed) != fault.address || aborts {
-        let violation = Violation::Faulted(Touch { at: fault.address, is_write: fault.is_write, target });
+    let address = address_of(fault);
+    let target = match fault.is_wrong_tag {
+        true if address == 0 => Some(Target::Unknown),
+        true => heap.target_of_wrong_tag(fault.address),
+        false => target_at(heap, address),
+    };
+    let Some(target) = target else { return Verdict::PassOn };
+    let is_caught = fault.is_wrong_tag || heap.space.map.entry(address).owner().catches_by_faults();
+    let aborts = is_caught && heap.config.settings.abort;
+    if EXPLAINED.swap(address, Relaxed) != address || aborts || target == Target::Unknown {
+        let violation = Violation::Faulted(Touch { at: address, is_write: fault.is_write, target });
         announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);
     }
     if aborts {
         Verdict::Abort
-    } else if heap.forgive(fault.address) {
+    } else if target == Target::Unknown || !fault.is_wrong_tag && heap.forgive(address) {
         Verdict::Resume
     } else {
         Verdict::PassOn

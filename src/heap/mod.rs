@@ -10,6 +10,7 @@ pub(crate) mod model;
 #[cfg(all(test, loom))]
 mod races;
 mod stats;
+mod tagging;
 #[cfg(test)]
 mod tests;
 
@@ -27,6 +28,7 @@ use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
+use crate::sys::os::tagging::is_on as has_tags;
 
 pub(crate) struct Heap {
     pub(crate) config: &'static Config,
@@ -93,6 +95,11 @@ impl Heap {
     }
 
     pub(crate) fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<usize, Failure> {
+        if has_tags() { self.allocate_tagged(caller, request) } else { self.allocate_plain(caller, request) }
+    }
+
+    #[inline(always)]
+    fn allocate_plain(&self, caller: &mut Caller<'_>, request: Request) -> Result<usize, Failure> {
         if !request.is_possible() {
             let is_capped =
                 self.config.settings.profile == Profile::Fuzz && self.config.settings.memory_limit != 0;
@@ -120,6 +127,15 @@ impl Heap {
         address: usize,
         claim: Claim,
     ) -> Result<(), Violation> {
+        if has_tags() {
+            self.free_tagged(caller, address, claim)
+        } else {
+            self.free_plain(caller, address, claim)
+        }
+    }
+
+    #[inline(always)]
+    fn free_plain(&self, caller: &mut Caller<'_>, address: usize, claim: Claim) -> Result<(), Violation> {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.free(caller, entry, address, claim))
             .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
@@ -132,6 +148,15 @@ impl Heap {
         claim: Claim,
         request: Request,
     ) -> Result<Resize, Violation> {
+        if has_tags() {
+            self.try_resize_tagged(address, claim, request)
+        } else {
+            self.try_resize_plain(address, claim, request)
+        }
+    }
+
+    #[inline(always)]
+    fn try_resize_plain(&self, address: usize, claim: Claim, request: Request) -> Result<Resize, Violation> {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.try_resize(entry, address, claim, request))
             .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
@@ -140,6 +165,11 @@ impl Heap {
     /// What lies at any address. Takes no lock, and reads metadata only.
     #[inline(always)]
     pub(crate) fn look_up(&self, address: usize) -> Lookup {
+        if has_tags() { self.look_up_tagged(address) } else { self.look_up_plain(address) }
+    }
+
+    #[inline(always)]
+    fn look_up_plain(&self, address: usize) -> Lookup {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.look_up(entry, address)).unwrap_or(Lookup::Foreign)
     }
@@ -157,6 +187,7 @@ impl Heap {
     /// # Safety
     /// Both blocks are the caller's, and have `len` bytes.
     pub(crate) unsafe fn transfer(&self, from: usize, to: usize, len: usize) {
+        let _unchecked = self.suspend_tag_checks();
         let is_large = |address| self.space.map.entry(address).owner() == Owner::Large;
         // SAFETY: passed on to the caller. New large blocks are zero.
         unsafe {
@@ -170,11 +201,13 @@ impl Heap {
 
     /// Gives free memory back now, and returns whether there was any.
     pub(crate) fn trim(&self, caller: &mut Caller<'_>) -> Result<bool, Violation> {
+        let _unchecked = self.suspend_tag_checks();
         self.homes().try_fold(false, |any, home| Ok(home.trim(caller)? | any))
     }
 
     /// Checks every canary, all padding and every freed slot, while other threads go on.
     pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
+        let _unchecked = self.suspend_tag_checks();
         for home in self.homes() {
             home.verify(found);
         }

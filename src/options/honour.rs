@@ -51,6 +51,17 @@ impl Options {
                 Profile::Fuzz => (!HAS_FUZZ, LEFT_OUT),
                 _ => return None,
             },
+            tagging if matches!(chosen, Profile::Typed | Profile::Trap | Profile::Fuzz) => {
+                (true, "it needs the profile `default`, `lean` or `strict`")
+            }
+            // Only the attempt tells whether the system allows it.
+            #[cfg(not(ravelin_forwards))]
+            tagging => {
+                return crate::sys::os::tagging::turn_on(
+                    self.given[tagging as usize] == Some(super::Tagging::Sync as u64),
+                )
+                .err();
+            }
             trap_sample if !HAS_TRAP => (true, LEFT_OUT),
             trap_sample if chosen == Profile::Trap => (true, "`profile=trap` traps every block"),
             trap_sample if is_on(guard_sample) && chosen != Profile::Fuzz => {

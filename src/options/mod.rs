@@ -44,6 +44,23 @@ pub enum LogFormat {
     Json,
 }
 
+/// Whether Arm's memory tags are used, and when a wrong one faults.
+///
+/// ```
+/// ravelin::configure!(ravelin::Options::new().tagging(ravelin::Tagging::Sync));
+/// # fn main() {}
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tagging {
+    /// Memory has no tags.
+    Off,
+    /// The thread faults when it next enters the kernel, and the report names no block.
+    Async,
+    /// The access itself faults.
+    Sync,
+}
+
 /// A named row of option values.
 ///
 /// ```
@@ -121,6 +138,14 @@ impl Options {
         let mut values = self.values();
         if values[Index::heap_sample as usize] == 0 && !self.paths[path::HEAP_PROFILE].is("none") {
             values[Index::heap_sample as usize] = USUAL_HEAP_SAMPLE;
+        }
+        if values[Index::tagging as usize] != Tagging::Off as u64 {
+            // No pointer has the tag of a free slot, so these would look for writes that cannot happen.
+            for (option, value) in
+                [(Index::neighbours, 0), (Index::scan_limit, 0), (Index::free_canary_from, 2 << 20)]
+            {
+                values[option as usize] = self.given[option as usize].unwrap_or(value);
+            }
         }
         Settings::from_values(&values, self.paths)
     }

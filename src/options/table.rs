@@ -1,7 +1,7 @@
 //! The one table of options. It feeds the parser, the Rust builder, the help text and the manual.
 
 use super::value::{FromRaw, Kind, Row, Safer};
-use super::{LogFormat, Options, Path, Profile};
+use super::{LogFormat, Options, Path, Profile, Tagging};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -80,6 +80,9 @@ macro_rules! example {
     (log_format, $default:expr) => {
         "ravelin::LogFormat::Json"
     };
+    (tagging, $default:expr) => {
+        "ravelin::Tagging::Sync"
+    };
     ($name:ident, $default:expr) => {
         stringify!($default)
     };
@@ -134,6 +137,8 @@ options! {
     /// Explain a fault on a guard page or a freed large block, before the program's own handler gets it.
     /// Always on under `trap`, and with `trap_sample` or `guard_sample`.
     explain_faults: bool, Kind::Switch, Higher, false;
+    /// Use Arm's memory tags where the CPU has them, so that an access outside a live block faults.
+    tagging: Tagging, Kind::Tagging, Unchanged, Tagging::Off;
     /// Put about one allocation in this many against a guard page, so that stray reads fault too. Zero means none.
     /// Under `fuzz`: all blocks of one input in this many.
     guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0, Fuzz => 64;

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{LogFormat, Profile};
+use super::{LogFormat, Profile, Tagging};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -17,6 +17,7 @@ pub(super) enum Kind {
     Switch,
     Profile,
     Format,
+    Tagging,
     Count(usize, usize),
     Percent(usize, usize),
     Size(usize, usize),
@@ -45,12 +46,14 @@ impl Safer {
 /// Pairs of an off and an on.
 const SWITCH_WORDS: [&str; 10] = ["off", "on", "false", "true", "no", "yes", "0", "1", "disabled", "enabled"];
 const FORMATS: [&str; 2] = ["text", "json"];
+const TAGGINGS: [&str; 3] = ["off", "async", "sync"];
 const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
 
 impl Kind {
     pub(super) const fn bounds(self) -> (u64, u64) {
         match self {
             Self::Switch | Self::Format => (0, 1),
+            Self::Tagging => (0, 2),
             Self::Profile => (0, Profile::NAMES.len() as u64 - 1),
             Self::Count(least, most) | Self::Percent(least, most) | Self::Size(least, most) => {
                 (least as u64, most as u64)
@@ -70,6 +73,7 @@ impl Kind {
         };
         match self {
             Self::Switch => word(&SWITCH_WORDS, 2),
+            Self::Tagging => word(&TAGGINGS, u64::MAX),
             Self::Format => word(&FORMATS, u64::MAX),
             Self::Profile => word(&Profile::NAMES, u64::MAX),
             _ => {
@@ -150,6 +154,7 @@ impl fmt::Display for Shown {
         let word = |words: &[&'static str]| words.get(value as usize).copied().unwrap_or_default();
         match kind {
             Kind::Switch => out.write_str(word(&SWITCH_WORDS)),
+            Kind::Tagging => out.write_str(word(&TAGGINGS)),
             Kind::Format => out.write_str(word(&FORMATS)),
             Kind::Profile => out.write_str(word(&Profile::NAMES)),
             Kind::Size(..) if value > 0 => {
@@ -168,6 +173,7 @@ impl fmt::Display for Kind {
         let (least, most) = self.bounds();
         match self {
             Self::Switch => out.write_str("on or off"),
+            Self::Tagging => out.write_str("off, async, or sync"),
             Self::Format => out.write_str("text or json"),
             Self::Profile => {
                 (least..most).try_for_each(|value| write!(out, "{}, ", Shown(*self, value)))?;
@@ -209,5 +215,11 @@ impl FromRaw for Profile {
 impl FromRaw for LogFormat {
     fn from_raw(raw: u64) -> Self {
         if raw == 0 { Self::Text } else { Self::Json }
+    }
+}
+
+impl FromRaw for Tagging {
+    fn from_raw(raw: u64) -> Self {
+        [Self::Off, Self::Async, Self::Sync].get(raw as usize).copied().unwrap_or(Self::Off)
     }
 }

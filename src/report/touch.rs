@@ -19,13 +19,17 @@ pub(crate) enum Target {
     Beside(Block),
     /// A page that faults, between blocks.
     Guard,
+    /// Memory whose tag is not the pointer's. The pointer's own block is gone, or far away.
+    Another,
+    /// A pointer had the wrong tag, and the CPU has not said which.
+    Unknown,
 }
 
 impl Touch {
     pub(crate) fn block(&self) -> Option<Block> {
         match self.target {
             Target::Freed(block) | Target::Beside(block) => Some(block),
-            Target::Guard => None,
+            Target::Guard | Target::Another | Target::Unknown => None,
         }
     }
 }
@@ -40,6 +44,18 @@ impl fmt::Display for Touch {
         let (bug, block, when) = match (self.target, self.is_write == Some(false)) {
             (Target::Guard, _) => {
                 return write!(out, "stray {noun}: the guard page at {:#x} was {verb}", self.at);
+            }
+            (Target::Another, _) => {
+                return write!(
+                    out,
+                    "stray {noun}: {:#x} was {verb} through a pointer to another block, which may have been freed",
+                    self.at
+                );
+            }
+            (Target::Unknown, _) => {
+                return out.write_str(
+                    "stray use: a little earlier, a pointer was used outside its block or after its free",
+                );
             }
             (Target::Freed(block), _) => ([noun, " after free"], block, "after it was freed"),
             (Target::Beside(block), is_read) if self.at < block.start => {

@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::Access;
-use super::Touch;
+use super::{Target, Touch};
 use crate::block::{Block, Claim, Kind, Lookup};
 use crate::options::Settings;
 
@@ -126,6 +126,9 @@ impl Violation {
             Self::WrongKind { .. } => Some("to allow this: RAVELIN_OPTIONS=check_kind=off"),
             Self::Oversized { .. } => {
                 Some("to make such an allocation fail instead: RAVELIN_OPTIONS=report_limit=off")
+            }
+            Self::Faulted(Touch { target: Target::Unknown, .. }) => {
+                Some("to stop at the access: RAVELIN_OPTIONS=tagging=sync")
             }
             Self::Hoard { .. } => Some("to find an input that leaks: RAVELIN_OPTIONS=fuzz_leaks=on"),
             _ => None,

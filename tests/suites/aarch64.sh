@@ -19,6 +19,7 @@ unit_tests=$(cargo test --quiet --target $target --package ravelin --lib --no-ru
 aarch64-linux-gnu-gcc "${c_flags[@]}" "$programs/program.c" -o "$release/c"
 aarch64-linux-gnu-gcc "${c_flags[@]}" "$programs/program.c" "$release/libravelin.a" -static -o "$release/c-static"
 aarch64-linux-gnu-g++ "${c_flags[@]}" "$programs/program.cpp" -o "$release/cpp"
+aarch64-linux-gnu-gcc "${c_flags[@]}" "$programs/tagged.c" -o "$release/tagged"
 preload=(-E "LD_PRELOAD=$release/libravelin.so")
 
 # The emulator accepts ranges that a kernel with big pages would refuse, so read them from its log.
@@ -53,6 +54,43 @@ echo "a plug-in that is opened with RTLD_DEEPBIND"
 aarch64-linux-gnu-g++ -shared -fPIC tests/programs/compat/deep_plugin.cpp -o "$release/plugin.so"
 aarch64-linux-gnu-g++ -rdynamic tests/programs/compat/deep_host.cpp -Wl,-rpath,"$release" -o "$release/host"
 expect 0 "" qemu-aarch64 "${preload[@]}" "$release/host" dlopen plugin.so
+
+echo "memory tags"
+mte=(qemu-aarch64 -cpu max "${preload[@]}")
+# Some emulators do not say whether an access reads or writes, so the reports differ in those words.
+at_the_access() {
+    expect_report "$1" "${@:2}"
+    expect $((128 + 6)) "  noticed at the access" "${@:2}"
+}
+# qemu 7.2 faults when `dc zva` gets a tagged pointer. For this CPU, glibc's memset does without it.
+export GLIBC_TUNABLES=glibc.cpu.name=kunpeng920 RAVELIN_OPTIONS=tagging=sync
+for size in 1 24 32 1000 5000 100000; do
+    at_the_access "heap over.*: the $size-byte" "${mte[@]}" "$release/tagged" read-past $size
+    at_the_access "heap over.*: the $size-byte" "${mte[@]}" "$release/tagged" write-past $size
+    at_the_access "heap under.*: the $size-byte" "${mte[@]}" "$release/tagged" read-before $size
+    at_the_access ".* after free: the $size-byte" "${mte[@]}" "$release/tagged" read-freed $size
+    at_the_access ".* after free: the $size-byte" "${mte[@]}" "$release/tagged" write-freed $size
+    expect_report "heap overflow" "${mte[@]}" "$release/tagged" write-tail $size
+    expect_report "double free" "${mte[@]}" "$release/tagged" twice $size
+done
+at_the_access "stray" "${mte[@]}" "$release/tagged" read-reused 1000
+expect_report "invalid free" "${mte[@]}" "$release/tagged" free-reused 1000
+# A large block may end or start at a page's edge, so a fixed seed places it.
+for bug in "read-past:heap over" "read-before:heap under"; do
+    RAVELIN_OPTIONS+=,seed=1 at_the_access "${bug#*:}" "${mte[@]}" "$release/tagged" "${bug%:*}" 3000000
+done
+for size in 8 24 1000; do
+    expect 0 "tags are sound" "${mte[@]}" "$release/tagged" tags $size
+done
+for options in profile=default profile=lean profile=strict,verify_at_exit tagging=async,guard_sample=10; do
+    RAVELIN_OPTIONS+=,$options expect 0 correct "${mte[@]}" "$release/c" correct
+done
+check_cpp "${mte[@]}" "$release/cpp"
+check_rust qemu-aarch64 -cpu max "$release/program"
+at_the_access ".* after free" qemu-aarch64 -cpu max "$release/c-static" stale 24
+RAVELIN_OPTIONS=tagging=async expect_report "stray use" "${mte[@]}" "$release/tagged" read-freed 24
+expect 0 "ravelin: warning: .tagging=sync. has no effect" qemu-aarch64 -cpu cortex-a72 "$release/c-static" correct
+unset GLIBC_TUNABLES RAVELIN_OPTIONS
 
 echo "static linking, and the choice of instructions"
 check_c 4096 qemu-aarch64 "$release/c-static"

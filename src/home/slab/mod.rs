@@ -13,7 +13,7 @@ pub(crate) use cache::{Cache, Caches, Lease};
 use retention::Retention;
 
 use super::{Caller, Home};
-use crate::block::{Claim, Lookup, Request, Resize};
+use crate::block::{Block, Claim, Lookup, Request, Resize};
 use crate::config::Class;
 use crate::options::Profile;
 use crate::report::{Failure, Violation};
@@ -79,6 +79,13 @@ impl Slab {
             && self.space.ledger.given_up() != 0;
         (would_thrash || would_move_often && self.space.guards.has_budget())
             && self.space.config.settings.profile != Profile::Typed
+    }
+
+    /// The bytes of the slot around `address`, and how many blocks it has held.
+    pub(crate) fn slot_and_uses(&self, entry: Entry, address: usize) -> Option<(Block, usize)> {
+        let ops = self.ops(entry);
+        let slot = ops.locate(entry, address)?;
+        Some((Block { start: slot.start(), size: ops.class.slot() }, ops.cell(slot).load().uses()))
     }
 
     fn after_free(&self, caller: &mut Caller<'_>) -> Result<(), Violation> {

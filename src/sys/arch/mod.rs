@@ -10,6 +10,7 @@ pub(crate) mod frame;
 mod isa;
 pub(crate) mod load;
 pub(crate) mod region;
+pub(crate) mod tags;
 #[cfg(test)]
 mod tests;
 #[cfg(any(ravelin_unoptimised, test))]

@@ -13,6 +13,7 @@
 //! | `module`, `fault` | the file that an address belongs to, and a handler for faults |
 //! | `stack` | a walk of the stack, if the system has one, and room for a report from that handler |
 //! | `log` | standard error, files and sockets for reports and heap profiles |
+//! | `tagging` | the switch for Arm's memory tags |
 //! | `worker` | the thread of `background=on` |
 //! | `substitute`, `library` | the system's allocator for `enabled=off`, and the configuration file |
 //!

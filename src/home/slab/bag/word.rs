@@ -83,6 +83,11 @@ impl Word {
         (self.bits >> self.offset_shift()) as usize & ((1 << self.field_bits()) - (1 << OFFSET_ZEROES))
     }
 
+    /// How many blocks the slot has held, wrapping at a power of two.
+    pub(crate) const fn uses(self) -> usize {
+        (self.bits >> (self.offset_shift() + self.field_bits())) as usize
+    }
+
     /// Whether the slot holds a block of this kind at this offset, which lies in the slot.
     #[inline(always)]
     pub(crate) const fn is_live_at(self, kind: Kind, offset: usize) -> bool {

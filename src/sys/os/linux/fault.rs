@@ -14,6 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use libc::{SIGABRT, SIGSEGV};
 
 use super::signal::{Action, Displaced, Handler, send_to_self};
+use super::tagging::{self, SEGV_MTEAERR, SEGV_MTESERR};
 use crate::sys::arch::frame::Frame;
 
 const LEVELS: usize = 8;
@@ -27,6 +28,8 @@ pub(crate) struct Fault {
     pub(crate) address: usize,
     /// Nothing, where the CPU's own word was not passed on.
     pub(crate) is_write: Option<bool>,
+    /// The pointer had the wrong memory tag. If the CPU says so only later, `address` is zero.
+    pub(crate) is_wrong_tag: bool,
     pub(crate) frame: Frame,
 }
 
@@ -118,6 +121,7 @@ impl<J: Judge> Handlers<J> {
         let fault = unsafe {
             info.as_ref().filter(|info| info.si_code > 0 && !context.is_null()).map(|info| Fault {
                 address: info.si_addr() as usize,
+                is_wrong_tag: tagging::is_on() && matches!(info.si_code, SEGV_MTESERR | SEGV_MTEAERR),
                 is_write: is_write(&*context.cast()),
                 frame: interrupted_frame(&*context.cast()),
             })

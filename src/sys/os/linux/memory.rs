@@ -4,6 +4,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::call::call;
+use super::tagging;
 use crate::sys::os::change::Change;
 use crate::sys::pages::{Access, Hint, Pages, Refused, align_up};
 
@@ -26,6 +27,7 @@ pub(super) fn protection(access: Access) -> usize {
     (match access {
         Access::None => libc::PROT_NONE,
         Access::Read => libc::PROT_READ,
+        Access::ReadWrite if tagging::is_on() => libc::PROT_READ | libc::PROT_WRITE | tagging::PROT_MTE,
         Access::ReadWrite => libc::PROT_READ | libc::PROT_WRITE,
     }) as usize
 }

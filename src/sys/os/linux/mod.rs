@@ -20,6 +20,7 @@ pub(crate) mod signal;
 pub(crate) mod stack;
 pub(crate) mod stdio;
 pub(crate) mod substitute;
+pub(crate) mod tagging;
 pub(crate) mod thread;
 pub(crate) mod tool;
 pub(crate) mod worker;

@@ -5,6 +5,7 @@ use core::ffi::{c_int, c_void};
 use core::mem::{transmute, zeroed};
 
 use super::call::call;
+use super::tagging;
 
 pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -50,6 +51,9 @@ impl Action {
             self.0.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
         }
         self.0.sa_flags = self.0.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO;
+        if tagging::is_on() {
+            self.0.sa_flags |= tagging::SA_EXPOSE_TAGBITS;
+        }
         self.0.sa_sigaction = handler as usize;
         self
     }

@@ -36,6 +36,16 @@ pub(crate) mod substitute {
     pub(crate) unsafe fn free(_block: usize) {}
 }
 
+pub(crate) mod tagging {
+    pub(crate) fn turn_on(_is_precise: bool) -> Result<(), &'static str> {
+        Err("this system has no memory tags")
+    }
+
+    pub(crate) fn is_on() -> bool {
+        false
+    }
+}
+
 pub(crate) mod tool {
     pub(crate) fn take_over() -> Option<(&'static str, bool)> {
         None

@@ -22,6 +22,7 @@ static HANDLE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 pub(crate) struct Fault {
     pub(crate) address: usize,
     pub(crate) is_write: Option<bool>,
+    pub(crate) is_wrong_tag: bool,
     pub(crate) frame: Frame,
 }
 
@@ -61,7 +62,7 @@ impl<J: Judge> Handlers<J> {
         let [access, address, ..] = record.ExceptionInformation;
         let frame =
             Frame { pc: registers.Rip as usize, sp: registers.Rsp as usize, fp: registers.Rbp as usize };
-        let fault = Fault { address, is_write: Some(access == WRITE), frame };
+        let fault = Fault { address, is_write: Some(access == WRITE), is_wrong_tag: false, frame };
         let is_resolved = record.ExceptionCode == EXCEPTION_ACCESS_VIOLATION && J::resolves(&fault);
         if is_resolved { EXCEPTION_CONTINUE_EXECUTION } else { EXCEPTION_CONTINUE_SEARCH }
     }

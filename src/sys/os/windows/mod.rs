@@ -13,7 +13,7 @@ pub(crate) mod stack;
 mod text;
 pub(crate) mod thread;
 
-pub(crate) use absent::{relay, stdio, substitute, tool, worker};
+pub(crate) use absent::{relay, stdio, substitute, tagging, tool, worker};
 
 pub(crate) mod clock {
     use windows_sys::Win32::System::SystemInformation::GetTickCount64;

@@ -1,0 +1,202 @@
+//! `tagging`: Arm's memory tags, put on a block once its home has placed it, and taken off before it is freed.
+//!
+//! The homes know nothing of tags. They see plain addresses, and run with the checks suspended.
+//!
+//! | memory | its tag | the tag of pointers to it |
+//! | --- | --- | --- |
+//! | a block in a slot | 1 to 14 | the same |
+//! | padding and free slots | 0 | there are none |
+//! | a large block, whose pages must stay untouched | 0 | 0 |
+//! | the rest of its first and its last page | 15 | there are none |
+
+use super::Heap;
+use crate::block::{Block, Claim, Lookup, Request, Resize};
+use crate::home::Caller;
+use crate::report::{Failure, Target, Violation};
+use crate::secret::Dice;
+use crate::space::Owner;
+use crate::sys::arch::tags::{self, SPAN, Tag, Unchecked};
+use crate::sys::os::tagging;
+use crate::sys::pages::{align_down, align_up};
+
+/// Even slots share this many tags and odd ones as many others, so that neighbours differ without a lock.
+const CHOICES: usize = 7;
+const BESIDE_LARGE: Tag = 15;
+
+/// Every slot's count of uses has at least this period.
+const USES: usize = 1 << 14;
+
+/// A choice for one use of a slot that differs from those for the uses before and after, with nothing stored.
+///
+/// Even uses choose freely. Odd ones choose among what their two neighbours in time have left.
+fn choose(uses: usize, dice: impl Fn(usize) -> Dice) -> usize {
+    let among = |uses: usize, count| dice(uses % USES).below(count);
+    if uses.is_multiple_of(2) {
+        return among(uses, CHOICES);
+    }
+    let taken = [among(uses - 1, CHOICES), among(uses + 1, CHOICES)];
+    let mut left = (0..CHOICES).filter(|choice| !taken.contains(choice));
+    left.nth(among(uses, left.clone().count())).unwrap_or_default()
+}
+
+impl Heap {
+    /// Lets the allocator reach canaries, which share their tag with a block. Nothing while tags are off.
+    #[inline(always)]
+    pub(super) fn suspend_tag_checks(&self) -> Option<Unchecked> {
+        // SAFETY: the kernel has turned tags on, so the CPU has them.
+        tagging::is_on().then(|| unsafe { Unchecked::begin() })
+    }
+
+    /// The tag of pointers to the block that lies at `address`, or that lay there last.
+    fn tag_at(&self, address: usize) -> Tag {
+        let entry = self.space.map.entry(address);
+        let slot = if entry.owner() == Owner::Slab { self.slab.slot_and_uses(entry, address) } else { None };
+        let Some((slot, uses)) = slot else { return 0 };
+        // No block starts at an odd address, so no canary comes from the same input.
+        let mac = |uses| self.config.mac.tag(self.config.cpu, [slot.start as u64 | 1, uses as u64]);
+        (1 + slot.start / slot.size % 2 + 2 * choose(uses, |uses| Dice::pair(mac(uses)[0]).0)) as Tag
+    }
+
+    /// Gives a live block's memory its tags, or else zeroes.
+    ///
+    /// # Safety
+    /// Tags are on, and the block is the caller's.
+    unsafe fn set_tags(&self, block: Block, is_in_use: bool) {
+        let (page, end) = (self.config.page, align_up(block.end(), SPAN));
+        // SAFETY: a slot consists of whole spans. A page that holds a byte of a large block is that block's.
+        unsafe {
+            match self.space.map.entry(block.start).owner() {
+                Owner::Slab => {
+                    tags::set(block.start, end, if is_in_use { self.tag_at(block.start) } else { 0 })
+                }
+                Owner::Large => {
+                    let tag = if is_in_use { BESIDE_LARGE } else { 0 };
+                    tags::set(align_down(block.start, page), block.start, tag);
+                    tags::set(end, align_up(end, page), tag);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn allocate_tagged(
+        &self,
+        caller: &mut Caller<'_>,
+        request: Request,
+    ) -> Result<usize, Failure> {
+        let _unchecked = self.suspend_tag_checks();
+        let start = self.allocate_plain(caller, request.aligned_to(SPAN))?;
+        // SAFETY: the block is new.
+        unsafe { self.set_tags(Block { start, size: request.size }, true) };
+        Ok(tags::join(start, self.tag_at(start)))
+    }
+
+    /// The live block that `pointer` starts, if it has that block's tag.
+    fn block_of(&self, pointer: usize) -> Result<Block, Violation> {
+        let (address, tag) = tags::split(pointer);
+        match self.look_up_plain(address) {
+            Lookup::Live(_) if tag != self.tag_at(address) => Err(Violation::ForeignFree { pointer }),
+            Lookup::Live(block) if block.start == address => Ok(block),
+            there => Err(Violation::of_bad_pointer(address, there)),
+        }
+    }
+
+    /// Runs `change` on a block without its tags, and tags the block again if it is still live.
+    fn without_tags<R>(&self, block: Block, change: impl FnOnce() -> R, stays: fn(&R) -> bool) -> R {
+        let _unchecked = self.suspend_tag_checks();
+        // SAFETY: the caller is freeing or resizing the block.
+        unsafe { self.set_tags(block, false) };
+        let outcome = change();
+        if stays(&outcome)
+            && let Lookup::Live(block) = self.look_up_plain(block.start)
+        {
+            // SAFETY: the block is still the caller's.
+            unsafe { self.set_tags(block, true) };
+        }
+        outcome
+    }
+
+    /// The tags go first: once the home has the slot, another thread may get it.
+    pub(super) fn free_tagged(
+        &self,
+        caller: &mut Caller<'_>,
+        pointer: usize,
+        claim: Claim,
+    ) -> Result<(), Violation> {
+        let block = self.block_of(pointer)?;
+        let is_refused =
+            |outcome: &Result<(), Violation>| outcome.is_err_and(|error| error.live_block().is_some());
+        self.without_tags(block, || self.free_plain(caller, block.start, claim), is_refused)
+    }
+
+    /// A block in a slot always moves, since a resize would count as a new use and change its tag.
+    pub(super) fn try_resize_tagged(
+        &self,
+        pointer: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Result<Resize, Violation> {
+        let block = self.block_of(pointer)?;
+        if block.start != pointer {
+            return Ok(Resize::MustMove { old_size: block.size });
+        }
+        self.without_tags(block, || self.try_resize_plain(pointer, claim, request), |_| true)
+    }
+
+    /// A block's start has the tag of `pointer`. A live block with another tag is none of its business.
+    pub(super) fn look_up_tagged(&self, pointer: usize) -> Lookup {
+        let (address, tag) = tags::split(pointer);
+        let tagged = |block: Block| Block { start: tags::join(block.start, tag), ..block };
+        match self.look_up_plain(address) {
+            Lookup::Live(block) if tag == self.tag_at(address) => Lookup::Live(tagged(block)),
+            Lookup::Live(_) => Lookup::Unused,
+            Lookup::Freed(block) => Lookup::Freed(tagged(block)),
+            other => other,
+        }
+    }
+
+    /// What a pointer with the wrong tag was meant for. Nothing if it points outside the heap. Takes no lock.
+    pub(crate) fn target_of_wrong_tag(&self, pointer: usize) -> Option<Target> {
+        let (address, tag) = tags::split(pointer);
+        let entry = self.space.map.entry(address);
+        let step = match entry.owner() {
+            Owner::Nobody => return None,
+            Owner::Slab => self.config.classes.get(entry.class()).slot(),
+            _ => 0,
+        };
+        let owner_at = |near| match self.look_up_plain(near) {
+            _ if self.tag_at(near) != tag => None,
+            Lookup::Live(block) => Some(Target::Beside(block)),
+            Lookup::Freed(block) => Some(Target::Freed(block)),
+            _ => None,
+        };
+        // The two neighbours may have the same tag, and then the nearer block is the likelier.
+        let distance = |target: &Target| match *target {
+            Target::Beside(block) => address.abs_diff(block.start).min(address.abs_diff(block.end())),
+            _ => usize::MAX,
+        };
+        let neighbour =
+            || [address - step, address + step].into_iter().filter_map(owner_at).min_by_key(distance);
+        Some(owner_at(address).or_else(neighbour).unwrap_or(Target::Another))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::{CHOICES, Dice, USES, choose};
+
+    #[test]
+    fn no_use_repeats_the_last_choice_and_all_choices_occur() {
+        let dice =
+            |uses: usize| Dice::pair((uses as u64 + 1).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32).0;
+        for uses in 0..2 * USES {
+            assert_ne!(choose(uses, dice), choose((uses + 1) % USES, dice), "{uses}");
+        }
+        for parity in 0..2 {
+            let seen: BTreeSet<_> = (0..200).map(|half| choose(2 * half + parity, dice)).collect();
+            assert_eq!(seen, (0..CHOICES).collect());
+        }
+    }
+}

@@ -1,0 +1,71 @@
+// For `tagging`: `tagged CASE SIZE` commits one heap bug, or checks the tags themselves.
+#include <malloc.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
+#define IS(name) (strcmp(arguments[1], name) == 0)
+
+enum { COUNT = 2000 };
+
+static unsigned tag_of(const volatile void *pointer) { return (uintptr_t)pointer >> 56; }
+
+static uintptr_t address_of(const volatile void *pointer) { return (uintptr_t)pointer << 8 >> 8; }
+
+static unsigned memory_tag(uintptr_t address) {
+    __asm__ volatile(".arch armv8.5-a+memtag\nldg %0, [%0]" : "+r"(address));
+    return address >> 56;
+}
+
+// No block has the tag of the memory on either side of it, and freed memory has none, also after a purge.
+static void check_tags(size_t size) {
+    static char *blocks[COUNT];
+    unsigned seen = 0;
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < COUNT; i++) blocks[i] = memset(malloc(size), 1, size);
+        for (int i = 0; i < COUNT; i++) {
+            uintptr_t start = address_of(blocks[i]), end = (start + size + 15) & ~15;
+            unsigned tag = tag_of(blocks[i]);
+            CHECK(tag != 0 && memory_tag(start) == tag && memory_tag(end - 1) == tag);
+            CHECK(memory_tag(start - 1) != tag && (end % 4096 == 0 || memory_tag(end) != tag));
+            seen |= 1 << tag;
+        }
+        for (int i = 0; i < COUNT; i++) {
+            free(blocks[i]);
+            CHECK(memory_tag(address_of(blocks[i])) == 0);
+        }
+        malloc_trim(0);
+    }
+    CHECK(seen == 0x7ffe);
+    puts("tags are sound");
+}
+
+// Returns once the memory of a freed block belongs to the very next one in its slot.
+static void reuse(volatile char *freed, size_t size) {
+    for (;;) {
+        char *other = malloc(size);
+        if (labs((long)(address_of(other) - address_of(freed))) < (long)size) return;
+        free(other);
+    }
+}
+
+int main(int count, char **arguments) {
+    size_t size = strtoul(arguments[2], NULL, 0), rounded = (size + 15) & ~15;
+    if (IS("tags")) return check_tags(size), 0;
+    volatile char *block = malloc(size);
+    if (IS("read-past")) (void)block[rounded];
+    if (IS("write-past")) block[rounded] = 1;
+    if (IS("read-before")) (void)block[-1];
+    if (IS("write-tail")) block[size] = 1;
+    free((void *)block);
+    if (IS("read-freed")) (void)block[0];
+    if (IS("write-freed")) block[0] = 1;
+    if (IS("read-reused")) reuse(block, size), (void)block[size / 2];
+    if (IS("free-reused")) reuse(block, size), free((void *)block);
+    if (IS("twice")) free((void *)block);
+    // A late fault arrives with the next system call.
+    getppid();
+}
