@@ -24,13 +24,21 @@ impl Magazine {
         }
     }
 
-    /// Takes the patrol of allocations `steps` further.
-    pub(in crate::home::slab::cache) fn patrol_on(
+    /// Checks the next `count` slots of the ring in full, passing over those that never held a block.
+    pub(in crate::home::slab::cache) fn patrol_ring(
         &mut self,
         supply: Supply<'_>,
-        steps: usize,
+        count: usize,
     ) -> Result<(), Violation> {
-        let is_clean = self.is_empty() || (0..steps).all(|_| self.patrol_step(supply.ops()));
+        let ring = self.held().get(self.candidates.into()..self.floor.into()).unwrap_or_default();
+        let from = usize::from(self.ring_patrolled).min(ring.len());
+        let in_turn = (from..ring.len()).chain(0..from).zip(ring.iter().skip(from).chain(ring));
+        let (ops, mut next, mut is_clean) = (supply.ops(), from, true);
+        for (index, &slot) in in_turn.filter(|&(_, &slot)| ops.is_vacated(slot)).take(count) {
+            is_clean &= (0..supply.class.slot()).step_by(STRIPE).all(|from| ops.stripe_is_clean(slot, from));
+            next = index + 1;
+        }
+        self.ring_patrolled = next as u16;
         if is_clean { Ok(()) } else { self.investigate(supply) }
     }
 

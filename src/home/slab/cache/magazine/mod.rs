@@ -41,6 +41,8 @@ pub(super) struct Magazine {
     /// Where the patrol stands, and the stripe that it checks on this lap.
     patrolled: u16,
     stripe: u16,
+    /// Where in the ring the patrol of other buckets stands.
+    ring_patrolled: u16,
     /// How far ahead of a free, in 16-byte units, the next frees are likely to fall.
     lookahead: i16,
     /// The low bits of the mean address of the batch that was flushed last.
@@ -108,6 +110,12 @@ impl Magazine {
             if !self.patrol_step(ops) {
                 return false;
             }
+            let soon = (self.patrolled + u16::from(ops.class.neighbours)).min(self.floor - 1);
+            // SAFETY: the index is below `floor`.
+            ops.prefetch_at(
+                unsafe { *self.slots.add(soon.into()) },
+                (usize::from(self.stripe) * STRIPE) as isize,
+            );
         }
         true
     }
@@ -267,6 +275,7 @@ impl Magazine {
         oldest: 0,
         patrolled: 0,
         stripe: 0,
+        ring_patrolled: 0,
         lookahead: 0,
         flushed_near: 0,
         batch: 0,
