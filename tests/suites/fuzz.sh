@@ -101,7 +101,7 @@ is_instrumented() {
     grep -qE '__sancov|__sanitizer_cov' code
 }
 is_instrumented rust_fuzzer_test_input || die "instrumentation cannot be recognised"
-for function in alloc dealloc allocate free turn; do
+for function in alloc dealloc place release turn take_guarded guard_if_chosen; do
     symbol=$(nm "$targets/store" | grep -o "__sanitizer_ravelin_.*_$function\$") || die "no symbol for $function"
     ! is_instrumented "$symbol" || die "$symbol is instrumented"
 done
