@@ -8,8 +8,67 @@
 //! assert_eq!(ravelin::usable_size(words[0].as_ptr()), Some(7));
 //! ```
 //!
-//! A heap bug gives a report on standard error, and then aborts the process. [`Options`] changes the
-//! defences, in code or through the environment variable `RAVELIN_OPTIONS`.
+//! A heap bug gives a report on standard error, and then aborts the process:
+//!
+//! ```text
+//! ravelin: heap overflow: the 12-byte block at 0x7fe400ff12d0 was written past its end
+//!   first changed byte: offset 12
+//! ```
+//!
+//! Every double or invalid free is reported. Overflows and writes after free are noticed later, at a free or a
+//! reuse. Ravelin does not stop an overflow within a struct, nor most reads past a block's end.
+//!
+//! Keep debug builds quick with two lines in `Cargo.toml`:
+//!
+//! ```toml
+//! [profile.dev.package.ravelin]
+//! opt-level = 3
+//! ```
+//!
+//! # Profiles
+//!
+//! Compile a [`Profile`] and other [`Options`] in with [`configure!`], or set `RAVELIN_OPTIONS=profile=NAME`.
+//!
+//! | profile | choose it for | what changes |
+//! | --- | --- | --- |
+//! | `default` | production | |
+//! | `lean` | tight memory, many threads | less entropy, smaller caches |
+//! | `strict` | exposed parsers, staging | more entropy, guards and canaries, for more time and memory |
+//! | `typed` | stopping type confusion | freed memory goes back only to the code or the [`Partition`] that had it |
+//! | `trap` | finding a use after free | reads and writes after free fault at the instruction |
+//! | `fuzz` | [`fuzz_target!`] | each input is checked alone, and gives the same verdict when replayed |
+//!
+//! # In a service
+//!
+//! [`stats()`] and [`write_heap_profile`] show what the heap holds, [`verify`] checks all of it, and [`trim`] gives
+//! memory back. [`set_violation_hook`] passes each [`Report`] to your logger. A [`Pool`] is an arena whose objects
+//! are protected from each other.
+//!
+//! # Targets
+//!
+//! | target | heap |
+//! | --- | --- |
+//! | Linux on x86-64 and aarch64 | protected |
+//! | Windows on x86-64, tested under Wine only | protected, by `default`, `lean` or `strict` |
+//! | any other; Miri; sanitizers | **not protected**: the system's allocator serves, and options have no effect |
+//!
+//! The API is the same on all, and [`PROTECTED`] tells them apart. Under Valgrind's Memcheck, that tool's allocator
+//! serves.
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | feature | effect |
+//! | --- | --- |
+//! | `require-protection` | fails the build where [`PROTECTED`] would be false |
+//! | `allocator-api2` | version 0.2 of that crate's `Allocator`, which `hashbrown` takes, for `Ravelin`, `Partition` and `&Pool` |
+//! | `allocator-api2-04` | the same for version 0.4 |
+//! | `serde` | `Serialize` for `Stats` and `Report` |
+//! | `std` | function names and lines for a report's frames, from the `backtrace` crate |
+//! | `replace-malloc` | on Linux, also defines `malloc` and its kin. For executables only |
+//! | `pthread-tls` | a slower way to the thread's cache, which a Rust `dylib` needs. A `cdylib` does not |
+//! | `static-tls` | a quicker way for a `cdylib` that is loaded at start-up. `dlopen` may then refuse it |
 #![no_std]
 #![warn(missing_docs)]
 #![cfg_attr(
