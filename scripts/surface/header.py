@@ -6,6 +6,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
+# For each size-tagged struct, the first member that each release has added.
+GROWN_AT = {"struct ravelin_stats": ["given_up_bytes"]}
+
 
 def own_lines(header: str) -> Iterator[str]:
     """The header without comments and without what it includes."""
@@ -38,6 +41,9 @@ def measurements(declaration: str) -> Iterator[str]:
         for constant in re.findall(r"(?:^|,)\s*(\w+)", body):
             yield f'printf("{constant} = %lld\\n", (long long){constant});'
         return
+    # The library goes by the caller's `size`, so each size that was ever released stays part of the interface.
+    for first_new in GROWN_AT.get(name, []):
+        yield f'printf("{name}: size %zu, alignment %zu\\n", offsetof({name}, {first_new}), _Alignof({name}));'
     yield f'printf("{name}: size %zu, alignment %zu\\n", sizeof({name}), _Alignof({name}));'
     # Reduces a function pointer to its name, and drops the lengths of arrays.
     body = re.sub(r"\(\*(\w+)\) ?\([^)]*\)|\[[^]]*\]", lambda part: f" {part[1] or ''}", body)

@@ -134,7 +134,7 @@ impl Caches {
     }
 
     /// The bytes that all threads' magazines can hold.
-    #[cfg(test)]
+    #[cfg(all(test, not(loom)))]
     pub(crate) fn held(&self) -> usize {
         self.roster.held.load(Relaxed)
     }

@@ -27,19 +27,6 @@ impl Status {
 }
 
 impl Descriptor {
-    /// Opens a file for writing, and creates it if need be.
-    ///
-    /// Whoever starts a privileged program chooses its folder and may plant links, so neither is followed.
-    pub(super) fn create(path: &CStr, flags: c_int) -> Result<Self, Errno> {
-        let flags = flags | libc::O_WRONLY | libc::O_CREAT;
-        match super::process::is_privileged() {
-            false => Self::open(path, flags),
-            true if !path.to_bytes().starts_with(b"/") => Err(Errno(libc::EPERM)),
-            true if flags & libc::O_TRUNC != 0 => Self::open(path, flags | libc::O_EXCL),
-            true => Self::open(path, flags | libc::O_NOFOLLOW),
-        }
-    }
-
     /// Never waits. A file that this creates is private, since reports and profiles hold addresses.
     pub(super) fn open(path: &CStr, flags: c_int) -> Result<Self, Errno> {
         let flags = (flags | libc::O_CLOEXEC | libc::O_NOCTTY | libc::O_NONBLOCK) as usize;

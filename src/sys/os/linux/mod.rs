@@ -1,6 +1,7 @@
 //! Linux, by raw system calls wherever a preloaded library could wrap libc's functions.
 
 pub(crate) mod alias;
+mod auxiliary;
 mod call;
 pub(crate) mod clock;
 mod descriptor;

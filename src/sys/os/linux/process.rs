@@ -3,13 +3,8 @@
 use core::ffi::{CStr, c_char};
 use core::fmt;
 
+pub(super) use super::auxiliary::{auxiliary, is_privileged};
 use super::call::call;
-
-/// An entry of the auxiliary vector, which exists before any code runs. A missing one is zero.
-pub(super) fn auxiliary(key: libc::c_ulong) -> usize {
-    // SAFETY: the call only reads the vector.
-    unsafe { libc::getauxval(key) as usize }
-}
 
 pub(crate) fn page_size() -> usize {
     auxiliary(libc::AT_PAGESZ)
@@ -18,11 +13,6 @@ pub(crate) fn page_size() -> usize {
 pub(crate) fn id() -> usize {
     // SAFETY: the call has no arguments.
     unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0)
-}
-
-/// Whether the program has gained rights over whoever started it, as a setuid one does.
-pub(super) fn is_privileged() -> bool {
-    auxiliary(libc::AT_SECURE) != 0
 }
 
 /// The value of an environment variable, or nothing in a privileged process.

@@ -1,10 +1,11 @@
 //! The file or the datagram socket that a path names. Each failure is an `errno`.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::write::write_all;
+use crate::sys::os::linux::auxiliary::is_privileged;
 use crate::sys::os::linux::call::{Errno, call};
 use crate::sys::os::linux::descriptor::{Descriptor, Status};
 
@@ -58,8 +59,7 @@ pub(crate) fn append(path: &CStr, text: &[u8]) -> Result<(), i32> {
 
 fn with_open(path: &CStr, work: &dyn Fn(Descriptor) -> Result<(), Errno>) -> Result<(), i32> {
     // Where no logger runs, `/dev/log` must not become a file.
-    let file =
-        if path == SYSLOG { Err(Errno(libc::ENXIO)) } else { Descriptor::create(path, libc::O_APPEND) };
+    let file = if path == SYSLOG { Err(Errno(libc::ENXIO)) } else { create(path, libc::O_APPEND) };
     let opened = if file == Err(Errno(libc::ENXIO)) { connect(path) } else { file };
     let outcome = opened.and_then(|opened| {
         let outcome = work(opened);
@@ -67,6 +67,19 @@ fn with_open(path: &CStr, work: &dyn Fn(Descriptor) -> Result<(), Errno>) -> Res
         outcome
     });
     outcome.map_err(|Errno(number)| number)
+}
+
+/// Opens a file for writing, and creates it if need be.
+///
+/// Whoever starts a privileged program chooses its folder and may plant links, so neither is followed.
+fn create(path: &CStr, flags: c_int) -> Result<Descriptor, Errno> {
+    let flags = flags | libc::O_WRONLY | libc::O_CREAT;
+    match is_privileged() {
+        false => Descriptor::open(path, flags),
+        true if !path.to_bytes().starts_with(b"/") => Err(Errno(libc::EPERM)),
+        true if flags & libc::O_TRUNC != 0 => Descriptor::open(path, flags | libc::O_EXCL),
+        true => Descriptor::open(path, flags | libc::O_NOFOLLOW),
+    }
 }
 
 fn connect(path: &CStr) -> Result<Descriptor, Errno> {
@@ -93,7 +106,7 @@ pub(crate) struct NewFile(Descriptor, Option<Status>);
 
 impl NewFile {
     pub(crate) fn create(path: &CStr) -> Result<Self, i32> {
-        let file = Descriptor::create(path, libc::O_TRUNC);
+        let file = create(path, libc::O_TRUNC);
         file.map(|file| Self(file, file.status().ok())).map_err(|Errno(number)| number)
     }
 
