@@ -66,6 +66,7 @@ fn check_options() {
     expect("underflow", 1000, "profile=strict,seed=1", ABORT, "ravelin: heap underflow");
     let said = expect("stale", LARGE, "explain_faults", FAULT, "ravelin: write after free");
     assert!(said.contains("\n    #2 "), "{said}");
+    expect("stale", 24, "guard_sample=1", ABORT, "noticed at the access");
     expect("unfreed_overflow", 24, "verify_at_exit", ABORT, "noticed in the check at exit");
     expect("overflow", 24, "abort=off", 0, "hook: heap overflow, Some(24) bytes, offset Some(24), from main");
 
@@ -149,9 +150,13 @@ fn large_blocks_give_their_addresses_back() {
         assert!(block == vec![7u8; 2 * MIB]);
     };
     (0..10).for_each(cycle);
+    // Warm mappings are kept on purpose, and their number varies.
+    ravelin::trim();
     let before = address_space();
     (0..40).for_each(cycle);
-    assert!(address_space() < before + 128 * MIB);
+    ravelin::trim();
+    let after = address_space();
+    assert!(after < before + 128 * MIB, "from {before} to {after}");
     for align in [1 << 16, 2 * MIB, 64 * MIB] {
         let layout = Layout::from_size_align(100, align).unwrap();
         // SAFETY: the layout has a size, and the block is freed as it was made.
