@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ravelin_test_support::{Outcome, compile, on_ravelin, run};
+use ravelin_test_support::{Outcome, compile, on_ravelin, release_file, run};
 
 const ALL: &str = "guard_sample=1";
 const SIZES: [usize; 9] = [1, 15, 16, 17, 1000, 4095, 4096, 4097, 56 << 10];
@@ -130,4 +130,11 @@ fn many_sites_that_never_free_leave_room_for_one_that_does() {
     let runs = (0..5).map(|_| case("hoard", 64, "guard_sample=1,guard_stock=32"));
     let best = runs.max_by_key(|outcome| outcome.assert_clean().figure("known")).unwrap();
     assert!((24..=30).contains(&best.figure("held")) && best.figure("known") == 1000, "{best:#?}");
+}
+
+#[test]
+fn two_copies_in_one_process_both_pass_a_fault_on() {
+    let mut program = Command::new(compile("tests/programs/guarded/two_copies.c", &[]));
+    let copies = ["libravelin.so", "libravelin_checked.so"].map(release_file);
+    run(program.args(copies).env("RAVELIN_OPTIONS", "guard_sample=5000")).assert_clean();
 }

@@ -29,7 +29,8 @@ fn churned_large_blocks_come_back_wiped_after_a_delay_and_fault_meanwhile() {
 }
 
 #[test]
-fn a_large_block_may_be_freed_with_its_pages_protected() {
+fn a_program_may_protect_its_blocks_and_free_a_large_one_so() {
+    attempt("keep_protected", "").assert_clean();
     attempt("free_protected", "").assert_clean();
 }
 

@@ -57,7 +57,8 @@ fn run_on_a_copy(fuzz: &Fuzz, input: &[u8], test: &mut dyn FnMut(&[u8])) {
     impl Drop for Copied<'_> {
         #[inline(always)]
         fn drop(&mut self) {
-            shortcut::free(self.0, self.1, Claim::unsized_of(Kind::Malloc));
+            // SAFETY: the copy is this value's, and the test that borrowed it has ended.
+            unsafe { shortcut::free(self.0, self.1, Claim::unsized_of(Kind::Malloc)) };
         }
     }
 

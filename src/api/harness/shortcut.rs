@@ -29,8 +29,10 @@ fn home_of(pointer: *mut u8) -> Option<&'static Fuzz> {
     heap.fuzz.filter(|_| heap.space.map.entry(pointer as usize).owner() == Owner::Fuzz)
 }
 
+/// # Safety
+/// If `pointer` is a live block, nothing uses that block again.
 #[inline(always)]
-pub(super) fn free(fuzz: &Fuzz, pointer: *mut u8, claim: Claim) {
+pub(super) unsafe fn free(fuzz: &Fuzz, pointer: *mut u8, claim: Claim) {
     if let Err(violation) = fuzz.release(pointer as usize, claim) {
         global::raise(&violation, operation::freeing(claim));
     }
@@ -56,7 +58,8 @@ unsafe impl GlobalAlloc for FuzzAllocator {
     uninstrumented! {
         unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
             match home_of(pointer) {
-                Some(fuzz) => free(fuzz, pointer, claim(layout)),
+                // SAFETY: see above.
+                Some(fuzz) => unsafe { free(fuzz, pointer, claim(layout)) },
                 // SAFETY: see above.
                 None => unsafe { Ravelin.dealloc(pointer, layout) },
             }
@@ -71,7 +74,8 @@ unsafe impl GlobalAlloc for FuzzAllocator {
             {
                 // SAFETY: both blocks are the caller's, and have at least this many bytes.
                 unsafe { moved.copy_from_nonoverlapping(pointer, old_size.min(new_size)) };
-                free(fuzz, pointer, claim(layout).moving());
+                // SAFETY: see above.
+                unsafe { free(fuzz, pointer, claim(layout).moving()) };
                 return moved;
             }
             // SAFETY: see above.

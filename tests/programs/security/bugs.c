@@ -59,6 +59,16 @@ static void churn(long bytes, long rounds) {
 // Long enough that every candidate is drawn, bar a chance of 2^-100.
 static void reuse(void) { churn(size, size > 10000 ? 1000 : 25000); }
 
+// Nor is a page that is shared with a slot which the magazine kept, or gave out so late that it has it again.
+static int is_flanked(char **blocks, long count, long index) {
+    int below = 0, above = 0;
+    for (long i = 0; i < count * 3 / 4; i++) {
+        long distance = blocks[i] - blocks[index];
+        below |= distance < 0 && distance > -3 * size, above |= distance > 0 && distance < 3 * size;
+    }
+    return size < SMALLEST_PAGE || (below && above);
+}
+
 // A freed block that so many frees have followed that it has left the cache for its bag.
 static char *in_bag(long bytes) {
     static char *blocks[MOST];
@@ -67,7 +77,8 @@ static char *in_bag(long bytes) {
     for (long i = 0; i < count; i++) free(blocks[i]);
     // The first and the last page of a sub-bag are never purged.
     long chosen = count / 8;
-    while (size < 10000 && labs((long)blocks[chosen] % 65536 - 25000) > 15000) chosen++;
+    while (size < 10000 && (labs((long)blocks[chosen] % 65536 - 25000) > 15000 || !is_flanked(blocks, count, chosen)))
+        chosen++;
     return blocks[chosen];
 }
 

@@ -60,6 +60,12 @@ static void free_protected(void) {
     }
 }
 
+static void keep_protected(void) {
+    char *block = aligned_alloc(PAGE, 5000);
+    assert(mprotect(block, 5000, PROT_NONE) == 0);
+    for (int round = 0; round < 3000000; round++) free(malloc(32));
+}
+
 /* Small steps leave padding that can be written. */
 static void overflow_then_grow(void) {
     size_t size = 200 * KIB;
@@ -182,6 +188,7 @@ int main(int argc, char **argv) {
     CASE(churn);
     CASE(barely_touch);
     CASE(free_protected);
+    CASE(keep_protected);
     CASE(overflow_then_grow);
     CASE(rest);
     CASE(rest_after_big_buffers);

@@ -62,7 +62,9 @@ fn sub_bag_after(current: Option<&SubBag>, bags: &Bags) -> Option<&'static SubBa
 fn damage_at_canary(ops: SlotOps, slot: Slot) -> Option<Violation> {
     let word = ops.cell(slot).load();
     word.state().kind()?;
+    // A program may protect a block that starts a page, and the kernel rounds that up over the canary.
+    (!slot.block(word).start.is_multiple_of(ops.config.page)).then_some(())?;
     ops.canary(slot, word).first_change_in(ops.bytes(slot).from(word.offset() + word.size()))?;
-    // The owner may have freed or resized the block meanwhile.
-    ops.settled_damage(slot)
+    // The owner may have freed or resized the block meanwhile, even so often that its word is the same again.
+    ops.settled_damage(slot).and_then(|_| ops.settled_damage(slot))
 }

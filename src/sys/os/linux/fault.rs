@@ -21,6 +21,8 @@ const LEVELS: usize = 8;
 
 static DISPLACED: [Displaced; LEVELS] = [const { Displaced::new() }; LEVELS];
 static USED: AtomicUsize = AtomicUsize::new(0);
+/// This code is about to be unloaded, but later destructors may still call it.
+static IS_LEAVING: AtomicBool = AtomicBool::new(false);
 static CHANGING: AtomicBool = AtomicBool::new(false);
 
 /// A load or a store that the kernel refused.
@@ -62,7 +64,7 @@ impl<J: Judge> Handlers<J> {
 
     /// Makes sure that a fault comes here first. Usually one system call.
     pub(crate) fn step_in_front() {
-        let Some(found) = Action::current(SIGSEGV) else { return };
+        let Some(found) = Action::current(SIGSEGV).filter(|_| !IS_LEAVING.load(Relaxed)) else { return };
         let own_level = Self::level_of(&found);
         // A program that saves and restores handlers with `signal` loses their flags.
         if own_level.is_some() && found.takes_info() || CHANGING.swap(true, Acquire) {
@@ -91,6 +93,7 @@ impl<J: Judge> Handlers<J> {
 
     /// Gives the signal back, before this code is unloaded.
     pub(crate) fn step_aside() {
+        IS_LEAVING.store(true, Relaxed);
         if Self::were_installed()
             && let Some(level) = Action::current(SIGSEGV).as_ref().and_then(Self::level_of)
         {
@@ -132,10 +135,13 @@ impl<J: Judge> Handlers<J> {
         // SAFETY: passed on to the caller.
         let passed = unsafe { levels_passed(info, context) };
         let before = passed.map_or(0, |passed| passed.load(Relaxed));
-        let level = (0..=level).rev().find(|level| before >> level & 1 == 0);
-        let action = level.and_then(|level| DISPLACED.get(level)).map_or(Action::DEFAULT, Displaced::get);
-        if let Some((passed, level)) = passed.zip(level) {
-            passed.store(before | 1 << level, Relaxed);
+        // SAFETY: the word is zero, or was stored below by a handler that is still running.
+        let has_passed = |displaced| unsafe { Passage::includes(before, displaced) };
+        let displaced = DISPLACED.iter().take(level + 1).rev().find(|displaced| !has_passed(displaced));
+        let action = displaced.map_or(Action::DEFAULT, Displaced::get);
+        let passage = displaced.map(|displaced| Passage { displaced, before });
+        if let Some((passed, passage)) = passed.zip(passage.as_ref()) {
+            passed.store(core::ptr::from_ref(passage) as usize, Relaxed);
         }
         // SAFETY: passed on to the caller.
         let was_handled = unsafe { action.forward(SIGSEGV, info, context) };
@@ -145,7 +151,7 @@ impl<J: Judge> Handlers<J> {
         if was_handled || fault.is_none() && action.ignores() {
             return;
         }
-        if fault.is_some() && Self::would_lose_crash_handler(before != 0) {
+        if fault.is_some() && Self::would_lose_crash_handler(DISPLACED.iter().any(has_passed)) {
             super::process::abort();
         }
         // A real fault repeats by itself, and the core dump then shows its instruction.
@@ -156,7 +162,26 @@ impl<J: Judge> Handlers<J> {
     }
 }
 
-/// A bit for each level that this signal has been through. They are kept in `uc_link`, which the kernel
+/// One level that a signal has been through, on that handler's stack. Every copy of Ravelin in a process
+/// adds to the same list, and knows its own levels by their addresses.
+#[repr(C)]
+struct Passage {
+    displaced: *const Displaced,
+    before: usize,
+}
+
+impl Passage {
+    /// # Safety
+    /// `newest` is the address of a live passage, or lies in the first page, as an older release's flags do.
+    unsafe fn includes(newest: usize, displaced: &Displaced) -> bool {
+        // SAFETY: passed on to the caller, and each passage outlives those after it.
+        let at = |address: usize| (address >= 4096).then(|| unsafe { &*(address as *const Self) });
+        core::iter::successors(at(newest), |passage| at(passage.before))
+            .any(|passage| core::ptr::eq(passage.displaced, displaced))
+    }
+}
+
+/// The newest of this signal's passages. It is kept in `uc_link`, which the kernel
 /// clears for each signal and never reads, so a handler that leaves by `siglongjmp` leaves none behind.
 ///
 /// # Safety
