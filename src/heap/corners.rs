@@ -37,7 +37,11 @@ fn grown_and_aligned_blocks_take_address_space_in_proportion() {
         for _ in 0..2000 {
             heap.allocate(&mut Caller::with(None), request).unwrap();
         }
-        assert!(heap.space.mapped() < 2000 * 7 * SIZE, "{request:?}: {}", heap.space.mapped());
+        assert!(
+            heap.space.mapped() < 2000 * (6 * SIZE + 4 * heap.config.page),
+            "{request:?}: {}",
+            heap.space.mapped()
+        );
     }
 }
 

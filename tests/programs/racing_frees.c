@@ -1,10 +1,13 @@
 // racing_frees SIZE ROUNDS: in each round, two threads free one block at the same moment.
-// Run it with abort=off. It prints each block's address on stderr, ahead of the report.
+// Run it with abort=off. It prints the first block's address. Repeats of a report are counted, not written.
 #include <malloc.h>
 #include <pthread.h>
+#include <ravelin.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#pragma weak ravelin_get_stats
 
 static size_t size;
 static int rounds;
@@ -26,7 +29,8 @@ static void *racer(void *is_first) {
     for (int round = 0; round < rounds; round++) {
         if (is_first) {
             block = malloc(size);
-            fprintf(stderr, "round %p\n", block);
+            if (round == 0)
+                printf("%p", block);
         }
         line_up(round);
         // Sweeps the head start across the window in which the two calls overlap.
@@ -35,6 +39,11 @@ static void *racer(void *is_first) {
         pthread_barrier_wait(&barrier);
         if (is_first && malloc_usable_size(block) != 0) {
             fprintf(stderr, "neither call freed %p\n", block);
+            exit(1);
+        }
+        struct ravelin_stats stats = {.size = sizeof stats};
+        if (is_first && (ravelin_get_stats(&stats) != 0 || stats.violations != round + 1u)) {
+            fprintf(stderr, "%zu reports after round %d\n", stats.violations, round);
             exit(1);
         }
     }

@@ -149,7 +149,10 @@ impl SlotOps {
         if word.state() != State::FREED {
             return true;
         }
-        self.is_clean_between(slot, word, 0, 0)
+        // The patrol passes over a released slot, so its ends, which keep their pages, are checked now.
+        let (len, page) = (self.class.slot(), self.config.page);
+        self.is_clean_between(slot, word, 0, page)
+            && self.is_clean_between(slot, word, len.saturating_sub(page), len)
             && self.mark_released(slot).is_ok()
             && self.release_if_zero(
                 Pages::within(slot.start, slot.start + self.class.slot(), self.config.page),
