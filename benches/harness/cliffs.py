@@ -93,12 +93,12 @@ def _square(x: float, y: float, ratio: float) -> list[str]:
 
 def draw(cells: list[Cell]) -> str:
     lefts, y = (LABELS, LABELS + PANEL + GAP), TOP
-    titles = ("Time", "Peak memory")
-    parts = [text(left, 28, title, 'font-size="15" font-weight="600"') for left, title in zip(lefts, titles, strict=True)]
+    bold, small = 'font-size="15" font-weight="600"', 'text-anchor="middle" font-size="11"'
+    parts = [text(lefts[0], 28, "Time", bold), text(lefts[1], 28, "Peak memory", bold)]
     for habits, headings in ((BY_SIZE, [_short(size) for size in SIZES]), (BY_THREADS, list(map(str, THREADS)))):
         for left in lefts:
             for column, heading in enumerate(headings):
-                parts.append(text(left + (column + 0.5) * CELL, y + 15, heading, 'text-anchor="middle" font-size="11"', MUTED))
+                parts.append(text(left + (column + 0.5) * CELL, y + 15, heading, small, MUTED))
         for habit, label in habits.items():
             y += ROW
             parts.append(text(LABELS - 8, y + 15, label, 'text-anchor="end" font-size="12"'))

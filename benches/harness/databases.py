@@ -60,7 +60,7 @@ def postgresql(allocator: Allocator) -> Sample:
             copy = Path(folder, allocator.library.name)
             copy.write_bytes(allocator.library.read_bytes())
             allocator = Allocator(allocator.name, copy, allocator.options)
-        create = [programs / "initdb", "--no-sync", "--locale=C", "--auth=trust", "--username=bench", "data"]
+        create = [str(programs / "initdb"), "--no-sync", "--locale=C", "--auth=trust", "--username=bench", "data"]
         subprocess.run(create, user=user, cwd=folder, check=True, capture_output=True)
         command = (str(programs / "postgres"), "-F", "-D", "data", "-k", folder, "-h", "")
         with _serving(allocator.wrap(command), Path(folder, ".s.PGSQL.5432"), user) as pid:

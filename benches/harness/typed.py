@@ -8,8 +8,8 @@ from pathlib import Path
 from .allocators import DEFAULT, RAVELIN, Allocator
 from .build import OUTPUT, SOURCES
 from .measure import Estimate, memory_of, rounds, time_of
-from .process import BenchError, output_of
-from .workloads import WORKLOADS, Sample, _batch
+from .process import BenchError, Sample, output_of
+from .workloads import WORKLOADS, _batch
 
 TYPED = Allocator("typed", RAVELIN, "profile=typed")
 LINK = ["-Ltarget/release", "-lravelin", f"-Wl,-rpath,{RAVELIN.parent.resolve()}", "-Wl,--allow-shlib-undefined"]

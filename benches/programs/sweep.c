@@ -52,7 +52,9 @@ static void grown(size_t size, size_t step) {
     char *block = NULL;
     for (size_t now = 0, next; now < size; now = next) {
         next = step ? now + step : now ? 2 * now : 8;
-        if (!(block = realloc(block, next))) abort();
+        char *bigger = realloc(block, next);
+        if (!bigger) abort();
+        block = bigger;
         fill(block + now, 1, next - now);
     }
     free(block);

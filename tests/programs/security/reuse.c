@@ -22,7 +22,8 @@ static int faults(const void *address) {
 static long kib(const char *field) {
     static char report[4096];
     FILE *file = fopen("/proc/self/smaps_rollup", "r");
-    assert(file && fread(report, 1, sizeof report - 1, file) > 0 && fclose(file) == 0);
+    assert(file && fread(report, 1, sizeof report - 1, file) > 0);
+    fclose(file);
     return atol(strstr(report, field) + strlen(field));
 }
 
@@ -178,7 +179,7 @@ static void guard_distance(void) {
         for (long known = count - 1; known >= 0 && is_new; known--) is_new = granules[known] != granule;
         if (is_new) granules[count++] = granule, guards += faults((void *)((granule + 1) * GRANULE));
     }
-    printf("%ld\n", count * 64 / guards);
+    printf("%ld\n", guards ? count * 64 / guards : -1);
 }
 
 #define CASE(name) if (strcmp(argv[1], #name) == 0) return name(), 0
