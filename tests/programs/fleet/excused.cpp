@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-struct alignas(256) Aligned {
+struct alignas(256) OverAligned {
     char bytes[300];
 };
 
@@ -34,7 +34,7 @@ int main() {
     }
     assert(!malloc(SIZE_MAX / 4) && errno == ENOMEM && !realloc(malloc(1), 0));
 
-    Aligned *object = new Aligned;
+    OverAligned *object = new OverAligned;
     check(object, sizeof *object, 256);
     delete object;
     std::thread([] { check(std::string(500, 'x').data(), 500, 16); }).join();
