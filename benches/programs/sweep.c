@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { KIB = 1 << 10, MIB = 1 << 20, MOST_LIVE = 1 << 16, MOST_THREADS = 2000, WARM_UP = 16 };
+enum { KIB = 1 << 10, MIB = 1 << 20, MOST_LIVE = 1 << 16, MOST_THREADS = 2000, WARM_UP = 48 };
 
 /* The compiler must not see that a block is never read. */
 static void *(*volatile allocate)(size_t) = malloc;
@@ -113,7 +113,7 @@ static void waiting(size_t count) { in_threads(count, work_then_wait); }
 /* Doubles the repetitions until they fill 30 ms. */
 static double steady_seconds(void (*habit)(size_t), size_t amount) {
     double start = seconds();
-    for (int round = 0; round < WARM_UP && seconds() < start + 0.15; round++) habit(amount);
+    for (int round = 0; round < WARM_UP && seconds() < start + 0.6; round++) habit(amount);
     for (long repetitions = 1;; repetitions *= 2) {
         start = seconds();
         for (long round = 0; round < repetitions; round++) habit(amount);
