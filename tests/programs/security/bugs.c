@@ -66,7 +66,8 @@ static int is_flanked(char **blocks, long count, long index) {
         long distance = blocks[i] - blocks[index];
         below |= distance < 0 && distance > -3 * size, above |= distance > 0 && distance < 3 * size;
     }
-    return size < SMALLEST_PAGE || (below && above);
+    // A short burst is too sparse to have such a block, and is not purged.
+    return size < SMALLEST_PAGE || count < 400 || (below && above);
 }
 
 // A freed block that so many frees have followed that it has left the cache for its bag.
