@@ -16,6 +16,8 @@ static size_t size = 100;
 static void overflow_one_of_many(void) {
     for (int i = 0; i < 200; i++) {
         char *block = malloc(size);
+        /* The patrol passes over a block that starts a page. */
+        while ((size_t)block % 4096 == 0) block = malloc(size);
         if (i == 77) block[size] ^= 1;
     }
 }
