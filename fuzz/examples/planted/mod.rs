@@ -108,6 +108,8 @@ impl Value {
 pub struct Store {
     values: BTreeMap<Vec<u8>, Value>,
     selected: Option<*mut u8>,
+    /// Freed again with the store. No command reaches it, so that bug cannot show as a use after free first.
+    deleted: Option<Value>,
     replies: Vec<u8>,
 }
 
@@ -157,10 +159,10 @@ impl Store {
     }
 
     fn delete(&mut self, key: &[u8]) {
-        let Some(value) = self.values.get(key).copied() else { return };
+        let Some(value) = self.values.remove(key) else { return };
         value.free();
-        if *PLANTED != Bug::DoubleFree || value.len != 5 {
-            self.values.remove(key);
+        if *PLANTED == Bug::DoubleFree && value.len == 5 {
+            self.deleted = Some(value);
         }
     }
 
@@ -173,7 +175,7 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        self.values.values().for_each(|value| value.free());
+        self.values.values().chain(&self.deleted).for_each(|value| value.free());
         black_box(&self.replies);
     }
 }
