@@ -11,8 +11,8 @@ use crate::report::{Noticed, Stack, Target, Touch, Violation};
 use crate::space::Owner;
 use crate::sys::arch::frame::Frame;
 use crate::sys::arch::tags;
-use crate::sys::os::fault::{self, Fault, Handlers, Judge};
-use crate::sys::os::{module, process, stack, tagging};
+use crate::sys::os::fault::{self, Handlers};
+use crate::sys::os::{Fault, Judge, module, process, stack, tagging};
 use crate::sys::pages::{Pages, align_down};
 use crate::unwind::Trace;
 

@@ -34,8 +34,7 @@ mod tests;
 mod trace;
 
 use crate::sys::arch::frame::{Frame, code_address};
-use crate::sys::os;
-use crate::sys::os::module::{self, UnwindSegment};
+use crate::sys::os::{self, UnwindSegment, module};
 use hash::absorb;
 use rule::Rule;
 use short_rule::ShortRule;
@@ -149,7 +148,7 @@ fn learn(pc: usize) -> Option<(Rule, Stamp)> {
 /// first entry is a CIE and whose second is the FDE to use.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz_tables(bytes: &[u8], pc: usize) {
-    let segment = module::UnwindSegment { bytes, address: 0, header: 0 };
+    let segment = UnwindSegment { bytes, address: 0, header: 0 };
     if let Some((_, stamp)) = rule_and_stamp(&segment, pc) {
         assert_eq!(Stamp::of_entry(&segment, stamp.0 as u32 as usize), Some(stamp));
     }

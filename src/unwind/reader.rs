@@ -1,6 +1,6 @@
 //! A bounds-checked cursor over DWARF's encodings. Whatever is malformed reads as `None`.
 
-use crate::sys::os::module::UnwindSegment;
+use crate::sys::os::UnwindSegment;
 
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {

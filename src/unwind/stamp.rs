@@ -3,7 +3,8 @@
 use super::hash::absorb;
 use super::reader::Reader;
 use super::tables;
-use crate::sys::os::module::{Module, UnwindSegment};
+use crate::sys::os::UnwindSegment;
+use crate::sys::os::module::Module;
 
 /// Marks a stamp that was taken from a build ID.
 const WHOLE_MODULE: u64 = 1 << 33;

@@ -6,7 +6,7 @@
 use super::program::{self, Common};
 use super::reader::Reader;
 use super::rule::Rule;
-use crate::sys::os::module::UnwindSegment;
+use crate::sys::os::UnwindSegment;
 
 /// The rule at `pc`, or `None` if no FDE covers it.
 pub(super) fn look_up(segment: &UnwindSegment, pc: usize) -> Option<(Rule, usize)> {

@@ -147,7 +147,7 @@ proptest! {
     #[test]
     fn later_instructions_do_not_change_a_rule(noise in prop::collection::vec(0..0x18_u8, 0..24), pc in 0..16_usize) {
         use crate::sys::arch::frame::DWARF_SP;
-        use crate::sys::os::module::UnwindSegment;
+        use crate::sys::os::UnwindSegment;
         use rule::{Base, Saved};
 
         let cie = [0, 0, 0, 0, 1, 0, 1, 0x78, 16, 0x0c, DWARF_SP as u8, 8, 0x90, 1];

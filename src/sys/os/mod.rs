@@ -32,6 +32,7 @@ mod linux;
 #[cfg(test)]
 pub(crate) mod mock;
 mod paging;
+mod terms;
 #[cfg(windows)]
 mod windows;
 
@@ -40,5 +41,6 @@ use linux as native;
 #[cfg(test)]
 pub(crate) use mock::{clock, futex, memory, process, thread};
 pub(crate) use native::*;
+pub(crate) use terms::{Fault, Judge, UnwindSegment};
 #[cfg(windows)]
 use windows as native;

@@ -16,6 +16,7 @@ use libc::{SIGABRT, SIGSEGV};
 use super::signal::{Action, Displaced, Handler, send_to_self};
 use super::tagging::{self, SEGV_MTEAERR, SEGV_MTESERR};
 use crate::sys::arch::frame::Frame;
+use crate::sys::os::{Fault, Judge};
 
 const LEVELS: usize = 8;
 
@@ -24,21 +25,6 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 /// This code is about to be unloaded, but later destructors may still call it.
 static IS_LEAVING: AtomicBool = AtomicBool::new(false);
 static CHANGING: AtomicBool = AtomicBool::new(false);
-
-/// A load or a store that the kernel refused.
-pub(crate) struct Fault {
-    pub(crate) address: usize,
-    /// Nothing, where the CPU's own word was not passed on.
-    pub(crate) is_write: Option<bool>,
-    /// The pointer had the wrong memory tag. If the CPU says so only later, `address` is zero.
-    pub(crate) is_wrong_tag: bool,
-    pub(crate) frame: Frame,
-}
-
-pub(crate) trait Judge {
-    /// Returns whether the instruction can run again. Runs in the signal handler.
-    fn resolves(fault: &Fault) -> bool;
-}
 
 pub(crate) struct Handlers<J>(PhantomData<J>);
 

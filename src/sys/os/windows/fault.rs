@@ -14,22 +14,10 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 
 use super::last_error::Kept;
 use crate::sys::arch::frame::Frame;
+use crate::sys::os::{Fault, Judge};
 
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 static HANDLE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
-
-/// A load or a store that the system refused.
-pub(crate) struct Fault {
-    pub(crate) address: usize,
-    pub(crate) is_write: Option<bool>,
-    pub(crate) is_wrong_tag: bool,
-    pub(crate) frame: Frame,
-}
-
-pub(crate) trait Judge {
-    /// Returns whether the instruction can run again. Runs in the handler.
-    fn resolves(fault: &Fault) -> bool;
-}
 
 pub(crate) struct Handlers<J>(PhantomData<J>);
 

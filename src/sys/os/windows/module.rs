@@ -11,6 +11,7 @@ use windows_sys::Win32::System::LibraryLoader::GetModuleFileNameW;
 use super::last_error::Kept;
 use super::memory::Run;
 use super::text::{LONGEST_PATH, narrow};
+use crate::sys::os::UnwindSegment;
 
 /// The program or one of its libraries.
 #[derive(Clone, Copy)]
@@ -19,14 +20,6 @@ pub(crate) struct Module {
     len: usize,
     path: [u8; LONGEST_PATH],
     path_len: usize,
-}
-
-/// No image has one: [`super::stack`] walks by the system's own tables.
-#[derive(Clone, Copy)]
-pub(crate) struct UnwindSegment<'a> {
-    pub(crate) bytes: &'a [u8],
-    pub(crate) address: usize,
-    pub(crate) header: usize,
 }
 
 /// The module that `pc` lies in. It must stay loaded during the call. Hold no lock of the allocator.
@@ -92,6 +85,7 @@ impl Module {
         false
     }
 
+    /// No image has one: [`super::stack`] walks by the system's own tables.
     pub(crate) fn unwind_segment(&self) -> Option<UnwindSegment<'static>> {
         None
     }

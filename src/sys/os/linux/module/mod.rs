@@ -12,6 +12,7 @@ use libc::Elf64_Phdr as Segment;
 use super::call::call;
 use super::descriptor::Descriptor;
 use super::process::auxiliary;
+use crate::sys::os::UnwindSegment;
 
 /// The program or one of its libraries. It borrows from the loader, so it is of use only while
 /// the module stays loaded, as one with a frame on this thread's stack does.
@@ -22,16 +23,6 @@ pub(crate) struct Module {
     /// Null or empty for the main program.
     name: *const c_char,
     lifetime: loader::Lifetime,
-}
-
-/// A module's `.eh_frame_hdr`, and the read-only segment around it, which holds `.eh_frame` too.
-#[derive(Clone, Copy)]
-pub(crate) struct UnwindSegment<'a> {
-    pub(crate) bytes: &'a [u8],
-    /// Where `bytes` lie in memory.
-    pub(crate) address: usize,
-    /// The offset of `.eh_frame_hdr` in `bytes`.
-    pub(crate) header: usize,
 }
 
 /// The module that `pc` lies in.
