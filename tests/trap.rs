@@ -224,6 +224,12 @@ fn a_later_handler_does_not_hide_a_use_after_free() {
 }
 
 #[test]
+fn a_child_steps_in_front_although_its_parent_was_just_doing_so() {
+    let outcome = case("handlers", "bug_in_child_of_a_change", 40, TRAP);
+    assert!(outcome.assert_says("ravelin: write after free").status.success(), "{outcome:#?}");
+}
+
+#[test]
 fn rusts_stack_guard_still_reports() {
     let binary = scratch("trap").join("stack_guard");
     let source = root().join("tests/programs/trap/stack_guard.rs");

@@ -104,6 +104,42 @@ static void bug_on_alternate_stack(void) {
     use_after_free();
 }
 
+static _Thread_local int pauses_at_change;
+static pthread_barrier_t meeting;
+
+int __sigaction(int, const struct sigaction *, struct sigaction *);
+
+/* Ravelin's calls come here too. */
+int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+    if (action && pauses_at_change) {
+        pauses_at_change = 0;
+        pthread_barrier_wait(&meeting);
+        pthread_barrier_wait(&meeting);
+    }
+    return __sigaction(number, action, old);
+}
+
+static void *displace_and_pause(void *unused) {
+    signal(SIGSEGV, exit_handled);
+    pauses_at_change = 1;
+    churn(1, amount);
+    CHECK(!pauses_at_change);
+    return unused;
+}
+
+/* The fork comes while another thread is about to put Ravelin's handler in front again. */
+static void bug_in_child_of_a_change(void) {
+    churn(1, amount);
+    pthread_barrier_init(&meeting, NULL, 2);
+    pthread_t thread = spawn(displace_and_pause, NULL);
+    pthread_barrier_wait(&meeting);
+    pid_t child = fork();
+    if (child == 0) use_after_free(), _exit(0);
+    pthread_barrier_wait(&meeting);
+    pthread_join(thread, NULL);
+    CHECK(WTERMSIG(status_of(child)) == SIGABRT);
+}
+
 MAIN(CASE(use_after_free), CASE(null_without_handler), CASE(sent_signal), CASE(null_with_handler),
      CASE(bug_with_handler), CASE(chaining_back), CASE(own_protection), CASE(stack_overflow),
-     CASE(bug_on_alternate_stack), CASE(installed_twice))
+     CASE(bug_on_alternate_stack), CASE(installed_twice), CASE(bug_in_child_of_a_change))

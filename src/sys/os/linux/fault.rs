@@ -24,7 +24,8 @@ static DISPLACED: [Displaced; LEVELS] = [const { Displaced::new() }; LEVELS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 /// This code is about to be unloaded, but later destructors may still call it.
 static IS_LEAVING: AtomicBool = AtomicBool::new(false);
-static CHANGING: AtomicBool = AtomicBool::new(false);
+/// Names the process in which a thread is changing the handler, so that a forked child is not held up by it.
+static CHANGING: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Handlers<J>(PhantomData<J>);
 
@@ -53,7 +54,11 @@ impl<J: Judge> Handlers<J> {
         let Some(found) = Action::current(SIGSEGV).filter(|_| !IS_LEAVING.load(Relaxed)) else { return };
         let own_level = Self::level_of(&found);
         // A program that saves and restores handlers with `signal` loses their flags.
-        if own_level.is_some() && found.takes_info() || CHANGING.swap(true, Acquire) {
+        if own_level.is_some() && found.takes_info() {
+            return;
+        }
+        let this_process = !super::process::id();
+        if CHANGING.swap(this_process, Acquire) == this_process {
             return;
         }
         if let Some(level) = own_level.or_else(|| Self::level_for(found)) {
@@ -63,11 +68,11 @@ impl<J: Judge> Handlers<J> {
                 newer.install(SIGSEGV);
             }
         }
-        CHANGING.store(false, Release);
+        CHANGING.store(0, Release);
     }
 
     fn level_for(action: Action) -> Option<usize> {
-        debug_assert!(CHANGING.load(Relaxed));
+        debug_assert!(CHANGING.load(Relaxed) != 0);
         let used = USED.load(Relaxed);
         DISPLACED.iter().take(used).position(|known| known.get().is_like(&action)).or_else(|| {
             // SAFETY: the caller holds `CHANGING`, and this level's entry point was never installed.
