@@ -1,6 +1,7 @@
 //! `tagging`: Arm's memory tags, put on a block once its home has placed it, and taken off before it is freed.
 //!
-//! The homes know nothing of tags. They see plain addresses, and run with the checks suspended.
+//! The homes see plain addresses, and run with the checks suspended. Only the large one sets tags itself: its
+//! pages go at a free, so they may be touched only by the thread that has won the block.
 //!
 //! | memory | its tag | the tag of pointers to it |
 //! | --- | --- | --- |
@@ -17,11 +18,10 @@ use crate::secret::Dice;
 use crate::space::Owner;
 use crate::sys::arch::tags::{self, SPAN, Tag, Unchecked};
 use crate::sys::os::tagging;
-use crate::sys::pages::{align_down, align_up};
+use crate::sys::pages::align_up;
 
 /// Even slots share this many tags and odd ones as many others, so that neighbours differ without a lock.
 const CHOICES: usize = 7;
-const BESIDE_LARGE: Tag = 15;
 
 /// Every slot's count of uses has at least this period.
 const USES: usize = 1 << 14;
@@ -57,26 +57,13 @@ impl Heap {
         (1 + slot.start / slot.size % 2 + 2 * choose(uses, |uses| Dice::pair(mac(uses)[0]).0)) as Tag
     }
 
-    /// Gives a live block's memory its tags, or else zeroes.
+    /// Gives a tag to a block in a slot.
     ///
     /// # Safety
     /// Tags are on, and the block is the caller's.
-    unsafe fn set_tags(&self, block: Block, is_in_use: bool) {
-        let (page, end) = (self.config.page, align_up(block.end(), SPAN));
-        // SAFETY: a slot consists of whole spans. A page that holds a byte of a large block is that block's.
-        unsafe {
-            match self.space.map.entry(block.start).owner() {
-                Owner::Slab => {
-                    tags::set(block.start, end, if is_in_use { self.tag_at(block.start) } else { 0 })
-                }
-                Owner::Large => {
-                    let tag = if is_in_use { BESIDE_LARGE } else { 0 };
-                    tags::set(align_down(block.start, page), block.start, tag);
-                    tags::set(end, align_up(end, page), tag);
-                }
-                _ => {}
-            }
-        }
+    unsafe fn set_tag(block: Block, tag: Tag) {
+        // SAFETY: a slot consists of whole spans.
+        unsafe { tags::set(block.start, align_up(block.end(), SPAN), tag) }
     }
 
     pub(super) fn allocate_tagged(
@@ -86,9 +73,17 @@ impl Heap {
     ) -> Result<usize, Failure> {
         let _unchecked = self.suspend_tag_checks();
         let start = self.allocate_plain(caller, request.aligned_to(SPAN))?;
-        // SAFETY: the block is new.
-        unsafe { self.set_tags(Block { start, size: request.size }, true) };
-        Ok(tags::join(start, self.tag_at(start)))
+        let tag = self.tag_at(start);
+        if tag != 0 {
+            // SAFETY: the block is new.
+            unsafe { Self::set_tag(Block { start, size: request.size }, tag) };
+        }
+        Ok(tags::join(start, tag))
+    }
+
+    /// Whether the home can judge `pointer` by itself, since neither it nor a block there has a tag.
+    fn is_plain(&self, pointer: usize) -> bool {
+        tags::split(pointer).1 == 0 && self.space.map.entry(pointer).owner() != Owner::Slab
     }
 
     /// The live block that `pointer` starts, if it has that block's tag.
@@ -101,21 +96,6 @@ impl Heap {
         }
     }
 
-    /// Runs `change` on a block without its tags, and tags the block again if it is still live.
-    fn without_tags<R>(&self, block: Block, change: impl FnOnce() -> R, stays: fn(&R) -> bool) -> R {
-        let _unchecked = self.suspend_tag_checks();
-        // SAFETY: the caller is freeing or resizing the block.
-        unsafe { self.set_tags(block, false) };
-        let outcome = change();
-        if stays(&outcome)
-            && let Lookup::Live(block) = self.look_up_plain(block.start)
-        {
-            // SAFETY: the block is still the caller's.
-            unsafe { self.set_tags(block, true) };
-        }
-        outcome
-    }
-
     /// The tags go first: once the home has the slot, another thread may get it.
     pub(super) fn free_tagged(
         &self,
@@ -123,10 +103,21 @@ impl Heap {
         pointer: usize,
         claim: Claim,
     ) -> Result<(), Violation> {
+        let _unchecked = self.suspend_tag_checks();
+        if self.is_plain(pointer) {
+            return self.free_plain(caller, pointer, claim);
+        }
         let block = self.block_of(pointer)?;
-        let is_refused =
-            |outcome: &Result<(), Violation>| outcome.is_err_and(|error| error.live_block().is_some());
-        self.without_tags(block, || self.free_plain(caller, block.start, claim), is_refused)
+        // SAFETY: the caller is freeing the block.
+        unsafe { Self::set_tag(block, 0) };
+        let outcome = self.free_plain(caller, block.start, claim);
+        if outcome.is_err_and(|error| error.live_block().is_some())
+            && let Lookup::Live(block) = self.look_up_plain(block.start)
+        {
+            // SAFETY: the block is still the caller's.
+            unsafe { Self::set_tag(block, self.tag_at(block.start)) };
+        }
+        outcome
     }
 
     /// A block in a slot always moves, since a resize would count as a new use and change its tag.
@@ -136,11 +127,11 @@ impl Heap {
         claim: Claim,
         request: Request,
     ) -> Result<Resize, Violation> {
-        let block = self.block_of(pointer)?;
-        if block.start != pointer {
-            return Ok(Resize::MustMove { old_size: block.size });
+        if self.is_plain(pointer) {
+            let _unchecked = self.suspend_tag_checks();
+            return self.try_resize_plain(pointer, claim, request);
         }
-        self.without_tags(block, || self.try_resize_plain(pointer, claim, request), |_| true)
+        self.block_of(pointer).map(|block| Resize::MustMove { old_size: block.size })
     }
 
     /// A block's start has the tag of `pointer`. A live block with another tag is none of its business.

@@ -75,6 +75,7 @@ for size in 1 24 32 1000 5000 100000; do
 done
 at_the_access "stray" "${mte[@]}" "$release/tagged" read-reused 1000
 expect_report "invalid free" "${mte[@]}" "$release/tagged" free-reused 1000
+expect_report "double free" "${mte[@]}" "$release/tagged" race 3000000
 # A large block may end or start at a page's edge, so a fixed seed places it.
 for bug in "read-past:heap over" "read-before:heap under"; do
     RAVELIN_OPTIONS+=,seed=1 at_the_access "${bug#*:}" "${mte[@]}" "$release/tagged" "${bug%:*}" 3000000

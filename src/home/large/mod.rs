@@ -122,6 +122,7 @@ impl Home for Large {
     /// A damaged block stays mapped and seized for good.
     fn free(&self, _: &mut Caller<'_>, entry: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
         let (record, _) = self.seize(entry, address, claim)?;
+        record.fence_in(self.space, false);
         record.edges().check(self.space.config)?;
         self.space.ledger.refund(record.header.block().size);
         self.release(record, claim.is_moving() && record.is_outgrown.get());
@@ -137,7 +138,9 @@ impl Home for Large {
     ) -> Result<Resize, Violation> {
         let (record, made) = self.seize(entry, address, claim)?;
         record.is_outgrown.set(request.size > record.header.block().size);
+        record.fence_in(self.space, false);
         let outcome = self.resize(record, request);
+        record.fence_in(self.space, true);
         record.header.mark_live(if outcome == Ok(Resize::Done) { request.kind() } else { made });
         outcome
     }

@@ -80,6 +80,7 @@ impl Large {
         record.context.set(context.0);
         record.has_grown.set(request.is_growing());
         record.describe(self.space, block);
+        record.fence_in(self.space, true);
         record.header.mark_live(request.kind());
         Some(block.start)
     }

@@ -9,8 +9,13 @@ use crate::block::Block;
 use crate::home::edges::Edges;
 use crate::home::header::Header;
 use crate::space::{Entry, Owner, Space};
-use crate::sys::pages::Pages;
+use crate::sys::arch::tags::{self, SPAN, Tag};
+use crate::sys::os::tagging;
+use crate::sys::pages::{Pages, align_down, align_up};
 use crate::sys::region::Region;
+
+/// No pointer has this memory tag.
+const BESIDE_BLOCK: Tag = 15;
 
 /// The cells belong to the thread that marked the header unused, and at other times to whoever holds the
 /// registry's lock.
@@ -61,6 +66,19 @@ impl Record {
         self.nonce.set(space.random().below(1 << 32) as u32);
         self.spare.store(self.warm_end.get().saturating_sub(self.mapping.get().open.end), Relaxed);
         self.edges().write_canary(space.config);
+    }
+
+    /// Under `tagging`, makes the rest of the block's first and last page fault, or not. The record is the caller's.
+    pub(super) fn fence_in(&self, space: &Space, is_fenced: bool) {
+        if tagging::is_on() {
+            let (block, page) = (self.header.block(), space.config.page);
+            let (end, tag) = (align_up(block.end(), SPAN), if is_fenced { BESIDE_BLOCK } else { 0 });
+            // SAFETY: a page that holds a byte of the block is open, and is that block's.
+            unsafe {
+                tags::set(align_down(block.start, page), block.start, tag);
+                tags::set(end, align_up(end, page), tag);
+            }
+        }
     }
 
     /// The pages that may have memory, but no block.

@@ -1,9 +1,12 @@
 // For `tagging`: `tagged CASE SIZE` commits one heap bug, or checks the tags themselves.
 #include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
@@ -52,9 +55,35 @@ static void reuse(volatile char *freed, size_t size) {
     }
 }
 
+static char *contested;
+static size_t contested_size;
+
+static void protect_contested(int access) {
+    uintptr_t start = (uintptr_t)contested & -getpagesize();
+    CHECK(mprotect((void *)start, (uintptr_t)contested + contested_size - start, access) == 0);
+}
+
+static void *free_contested(void *unused) { return free(contested), unused; }
+
+static void overtake(int number) {
+    pthread_t rival;
+    signal(number, SIG_DFL);
+    protect_contested(PROT_READ | PROT_WRITE);
+    CHECK(pthread_create(&rival, NULL, free_contested, NULL) == 0 && pthread_join(rival, NULL) == 0);
+}
+
+// Read-only pages halt the free of a large block at its first change of a tag. Another thread frees it then.
+static void race(size_t size) {
+    contested = malloc(contested_size = size);
+    signal(SIGSEGV, overtake);
+    protect_contested(PROT_READ);
+    free(contested);
+}
+
 int main(int count, char **arguments) {
     size_t size = strtoul(arguments[2], NULL, 0), rounded = (size + 15) & ~15;
     if (IS("tags")) return check_tags(size), 0;
+    if (IS("race")) return race(size), 0;
     volatile char *block = malloc(size);
     if (IS("read-past")) (void)block[rounded];
     if (IS("write-past")) block[rounded] = 1;
