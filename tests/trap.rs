@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ravelin_test_support::{Outcome, compile, on_ravelin, root, run, scratch};
+use ravelin_test_support::{Outcome, compile, on_ravelin, release_file, root, run, scratch};
 
 const TRAP: &str = "profile=trap";
 /// A small budget brings the first reclaim within a few thousand frees.
@@ -107,6 +107,22 @@ fn threads_and_forks_keep_their_contents() {
         case("correct", "fork_without_handlers", 0, options).assert_clean();
     }
     case("correct", "threads", 100_000, "trap_sample=20,trap_memory=1m").assert_clean();
+}
+
+#[test]
+fn a_block_that_a_fork_handler_frees_in_the_parent_stays_in_the_child() {
+    let early = compile("tests/programs/trap/early_handlers.c", &["-shared", "-fPIC", "-Wl,-z,initfirst"]);
+    let preload = format!("{} {}", release_file("libravelin.so").display(), early.display());
+    run(on_ravelin(program("correct"), TRAP).env("LD_PRELOAD", preload).arg("frees_in_fork_handlers"))
+        .assert_clean();
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_signal_handler_can_fork_or_allocate_at_every_instruction() {
+    case("interrupted", "forking", 1, TRAP).assert_clean();
+    case("interrupted", "forking", 0, NO_MARKERS).assert_clean();
+    assert_one_warning(&case("interrupted", "allocating", 0, TRAP));
 }
 
 #[test]

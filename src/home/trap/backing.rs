@@ -1,6 +1,8 @@
 //! The shared memory behind small blocks: pages of equal slots, zero wherever no block is.
 
 use core::cell::Cell;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::compiler_fence;
 
 use super::MOST_SPANS;
 use crate::space::Space;
@@ -60,6 +62,11 @@ impl SharedPages {
         Some(backing?)
     }
 
+    /// `newest` and all older ones.
+    pub(super) fn from_newest(newest: Option<&'static Self>) -> impl Iterator<Item = &'static Self> {
+        core::iter::successors(newest, |backing| backing.older)
+    }
+
     fn bit(&self, offset: usize) -> u128 {
         1 << (offset >> self.slot.trailing_zeros())
     }
@@ -91,6 +98,8 @@ impl SharedPages {
     pub(super) fn take(&self, index: usize) -> usize {
         let offset = self.next_slot(index);
         self.take_at(index, offset);
+        // A signal handler that forks copies only the pages that are known to be in use.
+        compiler_fence(SeqCst);
         offset
     }
 
@@ -131,6 +140,8 @@ impl SharedPages {
     /// Returns whether any memory went back to the system.
     pub(super) fn release_if_empty(&self) -> bool {
         let is_idle = self.touched.get() != 0 && self.used_pages().next().is_none();
+        // A child must still find the slots that were freed since its snapshot.
+        let is_idle = is_idle && self.snapshot.get().is_none();
         // SAFETY: no block is left.
         let released = is_idle && unsafe { self.memory.get().release() };
         if released {
@@ -140,17 +151,22 @@ impl SharedPages {
         released
     }
 
+    /// The free slots of the pages that have memory.
+    pub(super) fn free_regions(&self) -> impl Iterator<Item = Region> {
+        (0..self.touched.get()).flat_map(move |index| {
+            let (free, start) = (self.free_slots(index), self.page_at(index * self.page).start);
+            let offsets =
+                (0..self.page).step_by(self.slot).filter(move |&offset| free & self.bit(offset) != 0);
+            // SAFETY: the slot is part of the backing.
+            offsets.map(move |offset| unsafe { Region::new(start + offset, self.slot) })
+        })
+    }
+
     /// Finds a free slot that is not zero, retires it, and gives its first changed byte.
     pub(super) fn retire_damaged(&self, first_change: impl Fn(Region) -> Option<usize>) -> Option<usize> {
-        (0..self.touched.get()).find_map(|index| {
-            let (free, start) = (self.free_slots(index), self.page_at(index * self.page).start);
-            let mut offsets =
-                (0..self.page).step_by(self.slot).filter(|offset| free & self.bit(*offset) != 0);
-            // SAFETY: the slot is part of the backing.
-            let at =
-                offsets.find_map(|offset| first_change(unsafe { Region::new(start + offset, self.slot) }))?;
-            self.take_at(index, at - start);
-            Some(at)
-        })
+        let at = self.free_regions().find_map(first_change)?;
+        let offset = at - self.memory.get().pages().start;
+        self.take_at(offset / self.page, offset % self.page);
+        Some(at)
     }
 }

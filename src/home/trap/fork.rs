@@ -1,20 +1,16 @@
 //! `fork` does not copy shared memory. So the parent copies the backings first, and the child then
 //! points its views at the copies and seals them again.
 
-use core::ops::{Deref, DerefMut};
-use core::sync::atomic::Ordering::Relaxed;
-
 use super::backing::SharedPages;
+use super::inventory::{Forking, Inventory};
 use super::record::{Seal, State, Status};
-use super::view::{Span, View};
+use super::view::View;
 use super::{Trap, Views};
-use crate::block::{Block, Kind, Request};
+use crate::block::{Kind, Request};
 use crate::sys::arch::Cpu;
-use crate::sys::lock::{Fork, Lock};
+use crate::sys::lock::Fork;
 use crate::sys::os::alias::{self, Shared};
-use crate::sys::os::signal::Blocked;
-use crate::sys::os::{link, module, process};
-use crate::sys::region::Region;
+use crate::sys::os::{module, process};
 use crate::unwind::Trace;
 
 /// Whether this may be one of the blocks that libc writes to in the child before any fork handler has
@@ -40,107 +36,96 @@ fn copy_of(backing: &SharedPages) -> Option<Shared> {
     Some(copy)
 }
 
-/// The views under their lock. The lock is released first, and any signals come after that.
-pub(super) struct Locked<'a> {
-    pub(super) views: lock_api::MutexGuard<'a, Lock, Views>,
-    pub(super) _signals: Option<Blocked>,
-}
-
-impl Deref for Locked<'_> {
-    type Target = Views;
-
-    fn deref(&self) -> &Views {
-        &self.views
-    }
-}
-
-impl DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut Views {
-        &mut self.views
-    }
-}
-
 impl Trap {
-    /// A process with one thread may fork from a signal handler, and shared memory can be copied only at rest.
-    pub(super) fn defer_signals(&self) -> Option<Blocked> {
-        (self.has_aliases && link::is_single_threaded()).then(Blocked::asynchronous)
-    }
-
     pub(super) fn before_fork(&self, fork: Fork) {
-        // The interrupted call holds the lock. The child notices the `fork` at its next call.
-        if fork == Fork::BeforeAlone && self.views.is_locked() {
+        let (inventory, _signals) = (self.inventory, self.inventory.defer_signals());
+        let interrupts_call = fork == Fork::BeforeAlone && self.views.is_locked();
+        // Signals were not deferred, so the lists may be in the middle of a change. There is nothing to copy.
+        if interrupts_call && !inventory.has_aliases {
             return;
         }
-        let signals = self.defer_signals();
         fork.hold(&self.views);
-        let mut views = self.lock();
-        views.before_fork();
-        views.signals_during_fork = signals;
-        self.is_forking.store(true, Relaxed);
+        // This process may itself be a child that has not left its parent yet.
+        let _views = (!interrupts_call).then(|| self.lock());
+        for backing in inventory.backings() {
+            backing.snapshot.set(copy_of(backing));
+        }
+        inventory.forking_process.set(Some(process::id()));
+        inventory.forking.set(Some(Forking { interrupts_call, _signals }));
     }
 
     pub(super) fn after_fork(&self) {
-        if self.is_forking.swap(false, Relaxed) {
-            let signals = self.lock().after_fork();
-            Fork::After.hold(&self.views);
-            drop(signals);
+        let inventory = self.inventory;
+        let Some(forking) = inventory.forking.take() else { return };
+        if inventory.forking_process.take().is_some_and(|parent| parent != process::id()) {
+            inventory.fork_detector.trip();
+            // An interrupted call may have sealed a span without noting that yet, so it leaves once more.
+            if forking.interrupts_call { inventory.leave_parent(false) } else { drop(self.lock()) }
         }
+        inventory.is_copy_stale.set(false);
+        for snapshot in inventory.backings().filter_map(|backing| backing.snapshot.take()) {
+            // SAFETY: this is the parent, which has no view of the copy.
+            let _ = unsafe { snapshot.pages().unmap() };
+        }
+        Fork::After.hold(&self.views);
     }
 }
 
 impl Views {
-    /// Blocks that other fork handlers make must not miss the snapshot, so they get private pages.
-    pub(super) fn can_share(&self) -> bool {
-        self.has_aliases && self.forking_process.is_none()
-    }
-
-    fn before_fork(&mut self) {
-        for backing in self.backings() {
-            backing.snapshot.set(copy_of(backing));
-        }
-        self.forking_process = Some(process::id());
-    }
-
-    fn after_fork(&mut self) -> Option<Blocked> {
-        if self.forking_process.take().is_some_and(|parent| parent != process::id()) {
-            self.leave_parent();
-        }
-        for snapshot in self.backings().filter_map(|backing| backing.snapshot.take()) {
-            // SAFETY: this is the parent, which has no view of the copy.
-            let _ = unsafe { snapshot.pages().unmap() };
-        }
-        self.signals_during_fork.take()
-    }
-
-    /// For a block that another fork handler frees.
-    pub(super) fn wipe_in_snapshot(&self, span: Span, block: Block) {
-        if let Some(snapshot) = span.view.backing.get().and_then(|backing| backing.snapshot.get()) {
-            let home = span.bytes(block, self.page());
-            let start = snapshot.pages().start + (home.start() - span.view.mapping().start);
-            // SAFETY: a view and its backing's copy have the same layout.
-            self.space.config.cpu.wipe(unsafe { Region::new(start, home.len()) });
+    /// Gives a child its own memory. One that was forked without handlers finds out here.
+    #[inline]
+    pub(super) fn notice_fork(&mut self) {
+        if self.inventory.fork_detector.is_in_child() {
+            self.start_as_child();
         }
     }
 
-    /// In a child. One that was forked without handlers has no snapshot, and copies what is there now.
     #[cold]
-    pub(super) fn leave_parent(&mut self) {
-        self.fork_detector.reset();
-        self.forking_process = None;
+    fn start_as_child(&mut self) {
+        let _signals = self.inventory.defer_signals();
+        self.inventory.fork_detector.reset();
+        self.inventory.forking_process.set(None);
         self.random = self.space.random();
+        self.inventory.leave_parent(true);
+        for view in self.inventory.views().filter(|view| view.backing.get().is_some()) {
+            self.recount_mappings(view);
+        }
+    }
+}
+
+impl Inventory {
+    /// Without a snapshot, this copies what is there now. Records change only if the trap `is_at_rest`.
+    fn leave_parent(&self, is_at_rest: bool) {
         let copied = self.backings().all(|backing| {
             let Some(copy) = backing.snapshot.take().or_else(|| copy_of(backing)) else { return false };
             // SAFETY: views keep their own hold on the old memory, until they are replaced below.
             let _ = unsafe { backing.memory.replace(copy).pages().unmap() };
             true
         });
-        if !(copied && self.views().all(|view| self.remap(view))) {
+        if !(copied && self.views().all(|view| self.remap(view, is_at_rest))) {
             process::write_stderr(b"ravelin: out of memory: a forked child cannot get a heap of its own\n");
             process::abort();
         }
+        if self.is_copy_stale.take() {
+            self.wipe_freed();
+        }
     }
 
-    fn remap(&mut self, view: &'static View) -> bool {
+    /// The parent cannot do this in the snapshot: its handlers also run after the `fork`, when that is the child's.
+    fn wipe_freed(&self) {
+        let config = self.space.config;
+        let unsealed = self
+            .views()
+            .filter(|view| view.backing.get().is_some())
+            .flat_map(View::spans)
+            .filter(|span| matches!(span.status(), Status { state: State::Freed, seal: Seal::Open, .. }))
+            .map(|span| span.bytes(span.block(span.status()), config.page));
+        for slot in self.backings().flat_map(SharedPages::free_regions).chain(unsealed) {
+            config.cpu.wipe(slot);
+        }
+    }
+
+    fn remap(&self, view: &'static View, is_at_rest: bool) -> bool {
         let Some(backing) = view.backing.get() else { return true };
         // SAFETY: the copy has the same contents, and the seals are put back below.
         let mut worked = unsafe { backing.memory.get().alias_at(view.mapping().start) };
@@ -152,14 +137,14 @@ impl Views {
             |status| status.seal,
             |old, pages, indices| {
                 // SAFETY: sealed spans hold no block.
-                let seal = unsafe { self.seal_pages(pages, 0) };
+                let seal = unsafe { self.seal_pages(pages, true) };
                 worked &= seal != Seal::Open;
-                for span in indices.filter(|_| seal != old).filter_map(|index| view.span(index)) {
+                for span in indices.filter(|_| is_at_rest && seal != old).filter_map(|index| view.span(index))
+                {
                     span.record().set(Status { seal, ..span.status() });
                 }
             },
         );
-        self.recount_mappings(view);
         worked
     }
 }

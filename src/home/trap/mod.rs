@@ -6,6 +6,7 @@
 mod backing;
 mod budget;
 mod fork;
+mod inventory;
 mod place;
 mod reclaim;
 mod record;
@@ -14,13 +15,12 @@ mod stacks;
 mod view;
 
 use core::ops::DerefMut;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::unwind::Trace;
-use backing::SharedPages;
 use budget::Budget;
-use fork::Locked;
+use inventory::Inventory;
 use place::{CLASSES, ViewClass};
 use record::{State, Status};
 use stacks::{Stacks, Store};
@@ -33,11 +33,8 @@ use crate::secret::Random;
 use crate::space::{Entry, Space};
 use crate::stats::Stats;
 use crate::sys::arch::frame::Frame;
-use crate::sys::guard::Guards;
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::os::alias::{ForkDetector, Shared};
-use crate::sys::os::process;
-use crate::sys::os::signal::Blocked;
+use crate::sys::os::{link, process};
 use crate::sys::pages::{Access, Pages};
 
 /// The most spans that a view has.
@@ -49,9 +46,7 @@ const WARNING: &[u8] = b"ravelin: warning: some blocks cannot be trapped, and ge
 pub(crate) struct Trap {
     space: &'static Space,
     views: Mutex<Views>,
-    has_aliases: bool,
-    /// A `fork` has been prepared for. Only the thread that forks uses this.
-    is_forking: AtomicBool,
+    inventory: &'static Inventory,
     stacks: &'static Store,
     counters: Counters,
 }
@@ -71,13 +66,11 @@ struct Views {
     space: &'static Space,
     /// Only some blocks come here, in a process that must never be stopped.
     samples: bool,
-    has_aliases: bool,
-    markers: Guards,
+    inventory: &'static Inventory,
     random: Random,
     budget: Budget,
     stacks: Stacks,
     classes: [ViewClass; CLASSES],
-    newest_view: Option<&'static View>,
     unused_view: Option<&'static View>,
     /// Pages freed since the last attempt to reclaim.
     dead_pages: usize,
@@ -85,25 +78,14 @@ struct Views {
     effort: usize,
     has_failed: bool,
     reclaims: usize,
-    fork_detector: ForkDetector,
-    forking_process: Option<usize>,
-    signals_during_fork: Option<Blocked>,
 }
 
-// SAFETY: the cells of views, backings and stacks are reached through this value only.
+// SAFETY: the cells of views, backings and stacks are reached only under the lock, or by the only thread.
 unsafe impl Send for Views {}
 
 impl Views {
     fn page(&self) -> usize {
         self.space.config.page
-    }
-
-    fn views(&self) -> impl Iterator<Item = &'static View> + use<> {
-        core::iter::successors(self.newest_view, |view| view.older).filter(|view| view.count() != 0)
-    }
-
-    fn backings(&self) -> impl Iterator<Item = &'static SharedPages> {
-        self.classes.iter().flat_map(ViewClass::backings)
     }
 
     /// A damaged span is never used again.
@@ -123,33 +105,26 @@ impl Trap {
         if !space.config.settings.traps() {
             return Some(None);
         }
-        let (settings, page) = (&space.config.settings, space.config.page);
+        let (settings, inventory) = (&space.config.settings, Inventory::new(space)?);
         let (samples, stacks) = (!settings.traps_all(), Stacks::new(space, Budget::for_stacks(settings))?);
         let store = stacks.store;
         let views = Views {
             space,
             samples,
-            // Samples are few, and private pages cost `fork` nothing.
-            has_aliases: !samples && Shared::is_supported(page),
-            markers: Guards::new(settings.guard_markers, 0),
+            inventory,
             random: space.random(),
             budget: Budget::new(settings),
             stacks,
             classes: Default::default(),
-            newest_view: None,
             unused_view: None,
             dead_pages: 0,
             effort: 0,
             has_failed: false,
             reclaims: 0,
-            fork_detector: ForkDetector::new(page)?,
-            forking_process: None,
-            signals_during_fork: None,
         };
         Some(Some(space.keep(Self {
             space,
-            has_aliases: views.has_aliases,
-            is_forking: AtomicBool::new(false),
+            inventory,
             views: Mutex::new(views),
             stacks: store,
             counters: Counters::default(),
@@ -157,16 +132,22 @@ impl Trap {
     }
 
     fn lock(&self) -> impl DerefMut<Target = Views> {
-        let signals = self.defer_signals();
         let mut views = self.views.lock();
-        if views.fork_detector.is_in_child() {
-            views.leave_parent();
-        }
-        Locked { views, _signals: signals }
+        views.notice_fork();
+        views
+    }
+
+    /// Whether this is a signal handler, perhaps in `exit`, that would wait for good for the call that it interrupted.
+    fn is_interrupting(&self) -> bool {
+        self.views.is_locked() && link::is_single_threaded()
     }
 
     #[inline(never)]
     fn allocate_at(&self, request: Request, frame: Frame) -> Result<Option<usize>, Failure> {
+        if self.is_interrupting() {
+            self.count_missed(1);
+            return Ok(None);
+        }
         let (ledger, trace) = (&self.space.ledger, Trace::above(frame));
         let may_share = self.space.config.settings.traps_all() && !fork::may_be_libcs(request, &trace);
         ledger.charge(request.size)?;
@@ -203,7 +184,7 @@ impl Trap {
         }
     }
 
-    /// Judges a pointer from the metadata alone. The caller holds the lock.
+    /// Judges a pointer from the metadata alone. The caller holds the lock, or is the only thread.
     fn judge(&self, address: usize, claim: Claim) -> Result<Span, Violation> {
         // A reclaim may have dropped the view while this thread waited.
         let span = Span::find(self.space, address).ok_or(Violation::ForeignFree { pointer: address })?;
@@ -218,6 +199,10 @@ impl Trap {
 
     #[inline(never)]
     fn free_at(&self, address: usize, claim: Claim, frame: Frame) -> Result<(), Violation> {
+        if self.is_interrupting() {
+            // The block is checked, and stays live.
+            return self.judge(address, claim)?.check(self.space.config).map(|()| self.count_missed(1));
+        }
         let trace = Trace::above(frame);
         let mut views = self.lock();
         let span = self.judge(address, claim)?;
@@ -228,6 +213,7 @@ impl Trap {
         if !views.vacate(span, &trace) {
             self.count_missed(1);
         }
+        views.notice_fork();
         Ok(())
     }
 }
@@ -250,7 +236,7 @@ impl Home for Trap {
 
     /// A trapped block always moves, so that every stale pointer faults.
     fn try_resize(&self, _: Entry, address: usize, claim: Claim, _: Request) -> Result<Resize, Violation> {
-        let _views = self.lock();
+        let _views = (!self.is_interrupting()).then(|| self.lock());
         let span = self.judge(address, claim)?;
         span.check(self.space.config).map(|()| Resize::MustMove { old_size: span.status().size })
     }
@@ -283,7 +269,8 @@ impl Home for Trap {
     }
 
     fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
-        Ok(self.lock().backings().fold(false, |any, backing| backing.release_if_empty() | any))
+        let _signals = self.inventory.defer_signals();
+        Ok(self.lock().inventory.backings().fold(false, |any, backing| backing.release_if_empty() | any))
     }
 
     /// The freed blocks that stop faulting count as missed.
@@ -296,7 +283,7 @@ impl Home for Trap {
 
     fn verify(&self, found: &mut dyn FnMut(Violation)) {
         let config = self.space.config;
-        let views = core::iter::successors(self.lock().newest_view, |view| view.older);
+        let views = core::iter::successors(self.lock().inventory.newest_view.get(), |view| view.older);
         for span in views.flat_map(View::spans) {
             let views = self.lock();
             // A live block stays the program's, whose free then retires it.
@@ -308,7 +295,9 @@ impl Home for Trap {
             }
         }
         let next_damage = || {
+            let _signals = self.inventory.defer_signals();
             self.lock()
+                .inventory
                 .backings()
                 .find_map(|backing| backing.retire_damaged(|slot| config.first_nonzero(slot)))
         };

@@ -14,7 +14,7 @@ use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
 use crate::unwind::Trace;
 
 /// One class for each size of slot, and then one for each size of private span.
-const SHARED_CLASSES: usize = MOST_SLOTS.ilog2() as usize + 1;
+pub(super) const SHARED_CLASSES: usize = MOST_SLOTS.ilog2() as usize + 1;
 pub(super) const CLASSES: usize = SHARED_CLASSES + (OFFSETS / 4096).ilog2() as usize + 1;
 
 /// A sampled block takes at most this fraction of the budget.
@@ -27,14 +27,7 @@ pub(super) struct ViewClass {
     pub(super) cursor: Option<Span>,
     /// Views in which a sweep has made room.
     pub(super) to_refill: Option<&'static View>,
-    pub(super) newest_backing: Option<&'static SharedPages>,
     last_backing: Option<&'static SharedPages>,
-}
-
-impl ViewClass {
-    pub(super) fn backings(&self) -> impl Iterator<Item = &'static SharedPages> + use<> {
-        core::iter::successors(self.newest_backing, |backing| backing.older)
-    }
 }
 
 /// How a request is to be housed.
@@ -87,7 +80,7 @@ impl Views {
         may_share: bool,
         trace: &Trace,
     ) -> Result<Option<usize>, Violation> {
-        let Some(plan) = self.plan(request, may_share && self.can_share()) else { return Ok(None) };
+        let Some(plan) = self.plan(request, may_share && self.inventory.can_share()) else { return Ok(None) };
         if self.is_time_to_reclaim() {
             self.reclaim()?;
         }
@@ -144,6 +137,7 @@ impl Views {
                     return Some(span);
                 }
             }
+            let _signals = self.inventory.defer_signals();
             let view = match self.classes[class % CLASSES].to_refill {
                 Some(view) => {
                     self.classes[class % CLASSES].to_refill = view.next.take();
@@ -189,28 +183,32 @@ impl Views {
     }
 
     fn backing_for(&mut self, class: usize, slot: usize) -> Option<&'static SharedPages> {
-        let len = self.view_len();
-        let class = &mut self.classes[class % CLASSES];
-        class.last_backing =
-            class.last_backing.into_iter().chain(class.backings()).find(|backing| backing.is_worth_a_view());
-        if class.last_backing.is_none() {
-            class.newest_backing = Some(SharedPages::new(self.space, len, slot, class.newest_backing)?);
-            class.last_backing = class.newest_backing;
+        let (len, newest) = (self.view_len(), &self.inventory.newest_backings[class % SHARED_CLASSES]);
+        let last = &mut self.classes[class % CLASSES].last_backing;
+        *last = last
+            .iter()
+            .copied()
+            .chain(SharedPages::from_newest(newest.get()))
+            .find(|backing| backing.is_worth_a_view());
+        if last.is_none() {
+            *last = Some(SharedPages::new(self.space, len, slot, newest.get())?);
+            newest.set(*last);
             self.budget.spend(Cost { mappings: 1, bytes: 0, addresses: len });
         }
-        class.last_backing
+        *last
     }
 
     fn own_view(&mut self, plan: Plan) -> Option<&'static View> {
         let (page, align) = (self.page(), plan.request.align());
-        let lead = page.max(align);
+        let (lead, _signals) = (page.max(align), self.inventory.defer_signals());
         let (view, mapping) =
             self.new_view(align_up(lead + plan.room + page, GRANULE), align.max(GRANULE), None)?;
         let span = Pages::at(mapping.start + lead, plan.room);
         view.describe(mapping, span.start, span.len(), 1);
         for start in [span.start - page, span.end] {
+            let may_split = self.budget.admits_splits(2);
             // SAFETY: the page is in the new mapping, outside the span.
-            if unsafe { self.seal_pages(Pages::at(start, page), 2) } == Seal::Protection {
+            if unsafe { self.inventory.seal_pages(Pages::at(start, page), may_split) } == Seal::Protection {
                 self.set_mappings(view, view.mappings.get() + 2);
             }
         }
@@ -232,9 +230,9 @@ impl Views {
         if self.unused_view.is_none() {
             // SAFETY: zeroes are a view that is not in use.
             let view: &'static mut View = unsafe { self.space.zeroed() }?;
-            view.older = self.newest_view;
-            self.newest_view = Some(view);
-            self.unused_view = self.newest_view;
+            view.older = self.inventory.newest_view.get();
+            self.unused_view = Some(view);
+            self.inventory.newest_view.set(self.unused_view);
         }
         let (view, mapping) = (self.unused_view?, self.space.map_pages(len, align)?);
         self.unused_view = view.next.take();

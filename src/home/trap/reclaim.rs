@@ -56,7 +56,7 @@ impl Views {
             self.effort = (2 * self.effort).clamp(FAILED_EFFORT, 16 * FAILED_EFFORT);
             return Ok(());
         };
-        let spans: usize = self.views().map(View::count).sum();
+        let spans: usize = self.inventory.views().map(View::count).sum();
         self.effort = (scanned + spans * size_of::<Record>()) / SCANNED_PER_DEAD_PAGE;
         self.reclaims += 1;
         self.sweep()
@@ -66,7 +66,7 @@ impl Views {
     #[cold]
     pub(super) fn drop_dead_views(&mut self) -> Result<usize, Violation> {
         let mut blocks = 0;
-        for view in self.views() {
+        for view in self.inventory.views() {
             let is_dead =
                 view.spans().all(|span| matches!(span.status().state, State::Vacant | State::Freed));
             for span in view.spans().filter(|span| span.status().state == State::Freed) {
@@ -93,7 +93,7 @@ impl Views {
                 }
             }
         };
-        for backing in self.backings() {
+        for backing in self.inventory.backings() {
             for offset in backing.used_pages() {
                 scan(backing.page_at(offset));
             }
@@ -106,10 +106,11 @@ impl Views {
 
     /// Stops at the first damage, which leaves the rest to the next sweep.
     fn sweep(&mut self) -> Result<(), Violation> {
+        let _signals = self.inventory.defer_signals();
         for class in &mut self.classes {
             (class.cursor, class.to_refill) = (None, None);
         }
-        for view in self.views() {
+        for view in self.inventory.views() {
             let mut vacant = 0;
             for span in view.spans() {
                 vacant += usize::from(self.sweep_span(span)?);
@@ -121,7 +122,7 @@ impl Views {
             }
         }
         // Each class keeps one backing warm.
-        for backing in self.backings().filter(|backing| backing.older.is_some()) {
+        for backing in self.inventory.backings().filter(|backing| backing.older.is_some()) {
             backing.release_if_empty();
         }
         Ok(())

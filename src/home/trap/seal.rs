@@ -5,6 +5,7 @@
 
 use super::Views;
 use super::budget::Cost;
+use super::inventory::Inventory;
 use super::record::{Seal, State, Status};
 use super::view::{Span, View};
 use crate::block::Block;
@@ -15,6 +16,30 @@ use crate::sys::os::alias::replace_with_zeroes;
 use crate::sys::pages::{Access, Pages};
 use crate::sys::region::Region;
 use crate::unwind::Trace;
+
+/// # Safety
+/// The pages are the caller's, and hold no block.
+unsafe fn protect(pages: Pages) -> Seal {
+    // SAFETY: passed on to the caller.
+    if unsafe { pages.protect(Access::None) }.is_ok() { Seal::Protection } else { Seal::Open }
+}
+
+impl Inventory {
+    /// Seals pages by a marker, or else by `mprotect` if that `may_split` their mapping.
+    ///
+    /// # Safety
+    /// As for [`protect`].
+    pub(super) unsafe fn seal_pages(&self, pages: Pages, may_split: bool) -> Seal {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.markers.install(pages) {
+                Guard::Marker => Seal::Marker,
+                _ if may_split => protect(pages),
+                _ => Seal::Open,
+            }
+        }
+    }
+}
 
 impl Views {
     /// Ends a live block that has passed its checks, and returns whether it faults from now on.
@@ -28,7 +53,7 @@ impl Views {
         span.record().set(status);
         if backing.is_some() {
             config.cpu.wipe(span.bytes(block, config.page));
-            self.wipe_in_snapshot(span, block);
+            self.inventory.is_copy_stale.set(!self.inventory.can_share());
         }
         let seal = self.seal_span(span, block);
         span.record().set(Status { seal, ..status });
@@ -49,7 +74,7 @@ impl Views {
                 self.set_mappings(view, 1);
                 return Seal::Protection;
             }
-            if self.markers.install(pages) == Guard::Marker {
+            if self.inventory.markers.install(pages) == Guard::Marker {
                 return Seal::Marker;
             }
             if view.backing.get().is_none() && pages.purge().is_err() {
@@ -61,34 +86,14 @@ impl Views {
         let mappings = neighbours.iter().flatten().fold(view.mappings.get(), |count, neighbour| {
             if neighbour.status().seal == Seal::Protection { count - 1 } else { count + 1 }
         });
+        let is_admitted =
+            mappings <= view.mappings.get() || self.budget.admits_splits(mappings - view.mappings.get());
         // SAFETY: as above.
-        let seal = unsafe { self.protect(pages, mappings.saturating_sub(view.mappings.get())) };
+        let seal = if is_admitted { unsafe { protect(pages) } } else { Seal::Open };
         if seal == Seal::Protection {
             self.set_mappings(view, mappings);
         }
         seal
-    }
-
-    /// Seals pages by either means, where `mprotect` would add `splits` mappings.
-    ///
-    /// # Safety
-    /// The pages are the caller's, and hold no block.
-    pub(super) unsafe fn seal_pages(&self, pages: Pages, splits: usize) -> Seal {
-        // SAFETY: passed on to the caller.
-        unsafe {
-            if self.markers.install(pages) == Guard::Marker {
-                Seal::Marker
-            } else {
-                self.protect(pages, splits)
-            }
-        }
-    }
-
-    unsafe fn protect(&self, pages: Pages, splits: usize) -> Seal {
-        // SAFETY: passed on to the caller.
-        let done = (splits == 0 || self.budget.admits_splits(splits))
-            && unsafe { pages.protect(Access::None) }.is_ok();
-        if done { Seal::Protection } else { Seal::Open }
     }
 
     pub(super) fn set_mappings(&mut self, view: &View, mappings: usize) {
@@ -104,7 +109,7 @@ impl Views {
                 // SAFETY: the spans are vacant, and were sealed in this way.
                 let opened = unsafe {
                     if seal == Seal::Marker {
-                        self.markers.remove(pages, Guard::Marker)
+                        self.inventory.markers.remove(pages, Guard::Marker)
                     } else {
                         splits += 2;
                         self.budget.admits_splits(splits) && pages.protect(Access::ReadWrite).is_ok()
@@ -132,7 +137,7 @@ impl Views {
 
     /// Lets the program use a freed span, on memory that no other block will see.
     pub(super) fn forgive(&mut self, span: Span) -> bool {
-        let status = span.status();
+        let (status, _signals) = (span.status(), self.inventory.defer_signals());
         let may_split = status.state == State::Freed && self.budget.admits_splits(2);
         // SAFETY: the span holds no block.
         if may_split && unsafe { replace_with_zeroes(span.pages()) } {

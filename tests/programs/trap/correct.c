@@ -76,6 +76,20 @@ static void fork_without_handlers(void) {
     free(block);
 }
 
+/* With early_handlers.c. The child looks once the parent's handlers are done. */
+static void frees_in_fork_handlers(void) {
+    char **before = dlsym(RTLD_DEFAULT, "freed_before_fork"), **in_parent = dlsym(RTLD_DEFAULT, "freed_in_parent");
+    int ends[2];
+    *before = strcpy(malloc(16), "gone"), *in_parent = strcpy(malloc(16), "kept");
+    CHECK(pipe(ends) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK(read(ends[0], ends, 1) == 1 && strcmp(*in_parent, "kept") == 0 && faults(*before));
+        _exit(ravelin_verify() != 0);
+    }
+    CHECK(write(ends[1], "", 1) == 1 && status_of(child) == 0);
+}
+
 static char *global_pointer;
 static __thread char *local_pointer;
 static volatile int holding;
@@ -271,4 +285,5 @@ static void sample_rate(void) {
 
 MAIN(CASE(threads), CASE(forks), CASE(fork_without_handlers), CASE(roots), CASE(deaf_thread), CASE(main_thread_exits),
      CASE(many_live), CASE(bounded), CASE(limited), CASE(small_address_space), CASE(sample_rate),
-     CASE(awaiting_another_signal), CASE(awaiting_our_signal), CASE(hoarded_addresses), CASE(roots_in_a_service))
+     CASE(awaiting_another_signal), CASE(awaiting_our_signal), CASE(hoarded_addresses), CASE(roots_in_a_service),
+     CASE(frees_in_fork_handlers))

@@ -101,6 +101,11 @@ impl ForkDetector {
         !self.0.load(Relaxed)
     }
 
+    /// For a child that knows it is one, on a kernel that wipes nothing.
+    pub(crate) fn trip(&self) {
+        self.0.store(false, Relaxed);
+    }
+
     pub(crate) fn reset(&self) {
         self.0.store(true, Relaxed);
     }
