@@ -41,6 +41,7 @@ pub(super) extern "C" fn call(record: &Record<'_>) {
     place.store(0, Relaxed);
 }
 
+#[inline(never)]
 fn copy<'a>(stack: Option<&Stack>, frames: &'a mut [Frame]) -> &'a [Frame] {
     let mut len = 0;
     for (frame, address) in frames.iter_mut().zip(stack.into_iter().flat_map(Stack::frames)) {
@@ -52,10 +53,12 @@ fn copy<'a>(stack: Option<&Stack>, frames: &'a mut [Frame]) -> &'a [Frame] {
 fn enter() -> Option<&'static AtomicUsize> {
     // Unlike a thread pointer, a number that `fork` leaves behind here names no thread of the child.
     let me = thread::id() + 1;
-    if INSIDE.iter().any(|place| place.load(Relaxed) == me) {
+    // With a known length, both searches would be unrolled to kilobytes.
+    let inside = core::hint::black_box(INSIDE.as_slice());
+    if inside.iter().any(|place| place.load(Relaxed) == me) {
         return None;
     }
-    INSIDE.iter().find(|place| place.compare_exchange(0, me, Relaxed, Relaxed).is_ok())
+    inside.iter().find(|place| place.compare_exchange(0, me, Relaxed, Relaxed).is_ok())
 }
 
 /// Takes text up to the first line break, or until it is full.

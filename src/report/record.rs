@@ -59,6 +59,7 @@ impl Stack {
         )
     }
 
+    #[inline(never)]
     fn of(addresses: &mut dyn Iterator<Item = usize>) -> Self {
         Self(Trace(core::array::from_fn(|_| addresses.next().unwrap_or(0))))
     }

@@ -121,6 +121,7 @@ impl Map {
     }
 
     /// Gives whole granules, which came from this map's `Space`, to the owner in `entry`.
+    #[inline(never)]
     pub(crate) fn assign(self, pages: Pages, entry: Entry) {
         for (index, address) in (pages.start..pages.end).step_by(GRANULE).enumerate() {
             if let Some(place) = self.place(address) {

@@ -157,4 +157,18 @@ impl Cpu for Detected {
             None => unsafe { vector::wipe::<Portable>(region) },
         }
     }
+
+    // Unrolled over narrow vectors, these are too long to repeat in each slow path.
+
+    #[inline(never)]
+    unsafe fn short_are_zero<const N: usize>(self, starts: [usize; N], len: usize) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe { vector::short_are_zero::<Portable, N>(starts, len) }
+    }
+
+    #[inline(never)]
+    unsafe fn short_is_zero_outside(self, at: usize, len: usize, from: usize, to: usize) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe { vector::short_is_zero_outside::<Portable>(at, len, from, to) }
+    }
 }

@@ -27,6 +27,8 @@ pub(super) fn wake(word: &AtomicU32, threads: i32) {
     let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, operation, threads as usize]) };
 }
 
+#[cold]
+#[inline(never)]
 pub(crate) fn wake_one(word: &AtomicU32) {
     wake(word, 1);
 }

@@ -58,7 +58,7 @@ pub(crate) fn map_aligned(len: usize, align: usize, page: usize, access: Access)
 
 /// # Safety
 /// The caller can bear what `change` does to the pages.
-#[inline]
+#[inline(never)]
 pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> {
     const IN_PLACE: usize = PRIVATE | libc::MAP_FIXED as usize;
     // SAFETY: passed on to the caller.

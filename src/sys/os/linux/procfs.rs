@@ -23,7 +23,8 @@ impl File {
     }
 
     /// Visits what each `read` or `getdents64` returns, up to the end of the file.
-    fn pieces(&self, number: libc::c_long, mut visit: impl FnMut(&[u8])) -> Option<()> {
+    #[inline(never)]
+    fn pieces(&self, number: libc::c_long, visit: &mut dyn FnMut(&[u8])) -> Option<()> {
         let mut buffer = [0; 1024];
         loop {
             // SAFETY: the buffer is as long as stated.
@@ -36,7 +37,7 @@ impl File {
 
     fn lines(&self, mut visit: impl FnMut(&[u8])) -> Option<()> {
         let (mut line, mut len) = ([0; LINE], 0);
-        self.pieces(libc::SYS_read, |piece| {
+        self.pieces(libc::SYS_read, &mut |piece| {
             for &byte in piece {
                 if byte == b'\n' {
                     visit(line.get(..core::mem::take(&mut len)).unwrap_or_default());
@@ -123,7 +124,7 @@ fn state_asleep(folder: &File, signal: i32) -> SignalState {
         && let Some(file) = File::open(Some(folder), c"wchan")
     {
         const NAME: &[u8] = b"sigtimedwait";
-        file.pieces(libc::SYS_read, |function| {
+        file.pieces(libc::SYS_read, &mut |function| {
             if function.windows(NAME.len()).any(|part| part == NAME) {
                 state = SignalState::Awaited;
             }
@@ -137,7 +138,7 @@ pub(super) fn threads(mut visit: impl FnMut(Thread<'_>)) -> Option<()> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
     let tasks = File::open(None, c"/proc/self/task")?;
-    tasks.pieces(libc::SYS_getdents64, |mut entries| {
+    tasks.pieces(libc::SYS_getdents64, &mut |mut entries| {
         while let Some(&[low, high]) = entries.get(LENGTH_AT..LENGTH_AT + 2) {
             let name = entries.get(NAME_AT..).and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
             if let Some((name, id)) = name.and_then(|name| Some((name, number(name.to_bytes(), 10)?))) {

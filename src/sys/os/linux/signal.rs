@@ -26,6 +26,7 @@ impl Action {
         Self::exchange(signal, &self.0)
     }
 
+    #[inline(never)]
     fn exchange(signal: c_int, new: *const libc::sigaction) -> Option<Self> {
         let mut old = Self::DEFAULT;
         // SAFETY: `new` is null or an action, and `errno` is this thread's.
@@ -114,6 +115,7 @@ impl Displaced {
         Self(UnsafeCell::new(Action::DEFAULT))
     }
 
+    #[inline(never)]
     pub(super) fn get(&self) -> Action {
         // SAFETY: see `set`.
         unsafe { self.0.get().read_volatile() }
