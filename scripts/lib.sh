@@ -43,15 +43,25 @@ need_packages() {
     one_at_a_time install_packages "${missing[@]}" >&2
 }
 
+# holds_packages FOLDER PACKAGE...: exactly those were installed there, to the end.
+holds_packages() {
+    [ "$(cat "$1/.packages" 2>/dev/null)" = "${*:2}" ]
+}
+
+install_conda() {
+    # Another script may have made it while this one waited for its turn, and be using it.
+    ! holds_packages "$@" || return 0
+    rm -rf "$1"
+    micromamba create -q -y -p "$1" -c conda-forge "${@:2}" && echo "${*:2}" >"$1/.packages"
+}
+
 # need_conda NAME PACKAGE...: makes an environment of conda-forge packages once, and prints its folder.
 need_conda() {
     local prefix="${XDG_CACHE_HOME:-$HOME/.cache}/ravelin/$1"
     shift
-    if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ]; then
+    if ! holds_packages "$prefix" "$@"; then
         command -v micromamba >/dev/null || die "micromamba is needed to install: $*"
-        rm -rf "$prefix"
-        one_at_a_time micromamba create -q -y -p "$prefix" -c conda-forge "$@" >&2 || die "could not install: $*"
-        echo "$*" >"$prefix/.packages"
+        one_at_a_time install_conda "$prefix" "$@" >&2 || die "could not install: $*"
     fi
     echo "$prefix"
 }
@@ -61,7 +71,7 @@ need_debian_13() {
     local prefix="${XDG_CACHE_HOME:-$HOME/.cache}/ravelin/debian-13" mirror package
     local packages=(libc6 valkey-tools libjemalloc2 libatomic1 liblzf1 libssl3t64 libsystemd0 libcap2 libzstd1 zlib1g
         libstdc++6 libgcc-s1)
-    if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "${packages[*]}" ]; then
+    if ! holds_packages "$prefix" "${packages[@]}"; then
         # shellcheck disable=SC1091,SC2016
         mirror=$(source /etc/os-release && apt-get indextargets --no-release-info --format '$(REPO_URI)' \
             "Release: $VERSION_CODENAME" "Component: main" | sed -n 1p)
