@@ -36,7 +36,8 @@ pub fn release_file(name: &str) -> PathBuf {
 pub fn compile(source: &str, flags: &[&str]) -> PathBuf {
     static BUILT: LazyLock<Mutex<HashMap<u64, Arc<OnceLock<PathBuf>>>>> = LazyLock::new(Mutex::default);
     let mut hasher = DefaultHasher::new();
-    (source, flags).hash(&mut hasher);
+    // The tests of an emulated architecture run beside the native ones, with another `gcc`.
+    (std::env::consts::ARCH, source, flags).hash(&mut hasher);
     let key = hasher.finish();
     let cell = BUILT.lock().unwrap().entry(key).or_default().clone();
     cell.get_or_init(|| compile_to(source, flags, &scratch(&format!("{key:016x}")))).clone()
