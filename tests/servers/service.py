@@ -52,7 +52,9 @@ def main() -> None:
         with server.connect() as slow:
             slow.send("/echo", headers=f"Content-Length: {20 * MIB}\r\n")
             server.wait_until(lambda: scrape(client)["large_bytes"] == 20 * MIB)
-            assert b"\n1: %d [0: 0] @ 0x" % (20 * MIB) in client.ask("/debug/pprof/heap").body
+            # A block is counted a moment before its sample is noted.
+            sample = b"\n1: %d [0: 0] @ 0x" % (20 * MIB)
+            server.wait_until(lambda: sample in client.ask("/debug/pprof/heap").body)
         server.wait_until(lambda: scrape(client)["large_blocks"] == 0)
 
         assert status_of(server, f"Content-Length: {300 * MIB}") == 503
