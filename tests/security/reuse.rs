@@ -4,17 +4,19 @@ use std::collections::HashSet;
 
 use ravelin_test_support::{Outcome, compile, on_ravelin, run};
 
+const PROGRAM: &str = "tests/programs/security/reuse.c";
+
 fn attempt(case: &str, options: &str) -> Outcome {
-    run(on_ravelin(compile("tests/programs/security/reuse.c", &["-w", "-O0"]), options).arg(case))
+    // Call sites keep their addresses from run to run, so that a seed alone decides their buckets.
+    run(on_ravelin(compile(PROGRAM, &["-w", "-no-pie"]), options).arg(case))
+}
+
+fn numbers_of(outcome: &Outcome) -> Vec<i64> {
+    outcome.assert_clean().stdout.split_whitespace().map(|word| word.parse().unwrap()).collect()
 }
 
 fn figures(case: &str, options: &str) -> Vec<i64> {
-    attempt(case, options)
-        .assert_clean()
-        .stdout
-        .split_whitespace()
-        .map(|word| word.parse().unwrap())
-        .collect()
+    numbers_of(&attempt(case, options))
 }
 
 #[test]
@@ -49,7 +51,10 @@ fn untouched_pages_stay_without_memory() {
 
 #[test]
 fn what_is_kept_for_the_next_peak_is_the_kernels_to_take() {
-    let [firm, offered] = figures("rest", "retain=16m")[..] else { panic!() };
+    // What is kept fades within seconds, so a stall of the machine must not count as time.
+    let timeless = compile(PROGRAM, &["-w", "-rdynamic", "-DWITHOUT_CLOCK"]);
+    let rested = run(on_ravelin(timeless, "retain=16m").arg("rest"));
+    let [firm, offered] = numbers_of(&rested)[..] else { panic!() };
     assert!(firm < 40 << 10 && offered > 40 << 10, "{firm} {offered}");
     assert!(figures("rest_after_big_buffers", "retain=16m")[0] < 24 << 10);
     attempt("write_while_resting", "retain=16m").assert_report("write after free");
@@ -65,7 +70,7 @@ fn threads_that_wait_hold_little() {
 
 #[test]
 fn call_sites_share_addresses_only_within_a_bucket_that_the_key_chooses() {
-    assert_eq!(figures("spray", "buckets=1"), [0; 12]);
+    assert_eq!(figures("spray", "buckets=1"), [0; 20]);
     for (options, buckets) in [("buckets=4", 4), ("profile=strict", 8), ("buckets=16,portable", 16)] {
         let groupings: HashSet<_> =
             (1..=6).map(|seed| figures("spray", &format!("{options},seed={seed}"))).collect();

@@ -7,10 +7,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum { KIB = 1 << 10, MIB = 1 << 20, PAGE = 4096 };
+
+#ifdef WITHOUT_CLOCK
+unsigned long __getauxval(unsigned long key);
+
+/* The allocator reads the time from the vDSO. Without that, no time passes for it. */
+unsigned long getauxval(unsigned long key) { return key == AT_SYSINFO_EHDR ? 0 : __getauxval(key); }
+#endif
 
 static int faults(const void *address) {
     static int ends[2];
@@ -138,25 +146,38 @@ static void pool(void) {
     printf("%ld\n", kib("\nRss:") / THREADS);
 }
 
+enum { SITE_BYTES = 40 };
 #define SITE(number) \
-    static void *site##number(void) { return malloc(40); }
+    static void *site##number(void) { return malloc(SITE_BYTES); }
 SITE(0) SITE(1) SITE(2) SITE(3) SITE(4) SITE(5) SITE(6) SITE(7) SITE(8) SITE(9) SITE(10) SITE(11)
-static void *(*const sites[])(void) = {site0, site1, site2, site3, site4,  site5,
-                                       site6, site7, site8, site9, site10, site11};
+SITE(12) SITE(13) SITE(14) SITE(15) SITE(16) SITE(17) SITE(18) SITE(19)
+/* So many fall into only two of four buckets for one key in 170,000. */
+static void *(*const sites[])(void) = {site0,  site1,  site2,  site3,  site4,  site5,  site6,  site7,  site8,  site9,
+                                       site10, site11, site12, site13, site14, site15, site16, site17, site18, site19};
 enum { SITES = sizeof sites / sizeof *sites, SPRAY = 3000 };
+
+static int by_address(const void *one, const void *other) {
+    return (*(const intptr_t *)one > *(const intptr_t *)other) - (*(const intptr_t *)one < *(const intptr_t *)other);
+}
+
+/* Both lists are sorted. */
+static int share_a_byte(const intptr_t *one, const intptr_t *other) {
+    for (int i = 0, j = 0; i < SPRAY && j < SPRAY; one[i] < other[j] ? i++ : j++)
+        if (labs(one[i] - other[j]) < SITE_BYTES) return 1;
+    return 0;
+}
 
 /* Each site in turn sprays and frees. Prints for each the first site whose addresses it got. */
 static void spray(void) {
-    static uintptr_t seen[SITES][SPRAY];
+    static intptr_t seen[SITES][SPRAY];
     for (int site = 0; site < SITES; site++) {
-        for (int index = 0; index < SPRAY; index++) seen[site][index] = (uintptr_t)sites[site]();
+        for (int index = 0; index < SPRAY; index++) seen[site][index] = (intptr_t)sites[site]();
         for (int index = 0; index < SPRAY; index++) free((void *)seen[site][index]);
+        qsort(seen[site], SPRAY, sizeof **seen, by_address);
     }
     for (int site = 0; site < SITES; site++) {
-        int first = site;
-        for (int other = site - 1; other >= 0; other--)
-            for (int index = 0; index < SPRAY * 20; index++)
-                if (seen[other][index % SPRAY] == seen[site][index / SPRAY * 100]) first = other;
+        int first = 0;
+        while (first < site && !share_a_byte(seen[first], seen[site])) first++;
         printf("%d ", first);
     }
 }
