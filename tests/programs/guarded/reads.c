@@ -70,7 +70,7 @@ static void *from_site(unsigned site, int depth) {
     return from_site(site >> 1, depth - 1);
 }
 
-/* Stands for two sites, by the depth of its call. */
+/* Stands for several sites, by the depth of its call. */
 static size_t guarded_of_1000(int depth) {
     size_t before = stats().guarded_blocks;
     for (int i = 0; i < 1000; i++) free(from_site(0, depth));
@@ -87,7 +87,8 @@ static void hoard(void) {
         held = stats().guarded_blocks - before;
         known = guarded_of_1000(0);
     }
-    size_t new = guarded_of_1000(1);
+    /* One site in 4,096 shares its count with the busy one, so two stand for the new site. */
+    size_t one = guarded_of_1000(1), other = guarded_of_1000(2), new = one > other ? one : other;
     mappings = figure("/proc/self/maps", NULL) - mappings;
     printf("held=%zu known=%zu new=%zu misses=%zu mappings=%ld\n", held, known, new, stats().guard_misses, mappings);
 }
