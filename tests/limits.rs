@@ -103,6 +103,12 @@ fn memory_goes_back_after_a_peak_and_on_trim() {
     holds("kept_memory_fades", &[""]);
 }
 
+#[test]
+fn memory_goes_back_from_between_live_blocks() {
+    holds("memory_goes_back_in_any_order", &["profile=lean", "retain=8m"]);
+    holds("trim_finds_short_gaps", &["profile=lean", "retain=8m"]);
+}
+
 fn fail_every_call(options: &str) {
     let mut supervisor = Command::new(compile("tests/programs/compat/faults.c", &[]));
     let outcome = run(supervisor.arg(release_file("libravelin.so")).env("RAVELIN_OPTIONS", options));

@@ -195,8 +195,7 @@ impl Home for Slab {
             typed.trim(caller.cache.as_deref_mut())?;
         }
         self.caches.trim(caller.cache.as_deref_mut())?;
-        let had_idle = self.space.ledger.idle() > 0;
-        self.caches.bags.purge_down_to(0).map(|()| had_idle)
+        self.caches.bags.trim()
     }
 
     /// Empty sub-bags go first. Only if those are too few do the magazines give up their slots, and so their delay.

@@ -282,6 +282,34 @@ static void memory_goes_back(void) {
     }
 }
 
+enum { MANY = 1 << 20 };
+
+static char **many_blocks(void) {
+    char **blocks = filled(MANY * sizeof *blocks);
+    for (size_t i = 0; i < MANY; i++) blocks[i] = filled(100);
+    return blocks;
+}
+
+/* Each page holds blocks until nearly the end, as when a hash table is torn down. */
+static void memory_goes_back_in_any_order(void) {
+    long before = resident();
+    char **blocks = many_blocks();
+    for (size_t i = 0; i < MANY; i++) free(blocks[i * 7919 % MANY]);
+    free(blocks);
+    AT_MOST(resident() - before, 32 * MIB);
+}
+
+/* Gaps of three pages between the blocks that stay are too short for any purge but a trim. */
+static void trim_finds_short_gaps(void) {
+    long before = resident(), page = getpagesize();
+    char **blocks = many_blocks();
+    for (size_t i = 0; i < MANY; i++)
+        if ((uintptr_t)blocks[i] / page % 4 != 0) free(blocks[i]);
+    long untrimmed = resident() - before;
+    CHECK(malloc_trim(0));
+    AT_MOST(resident() - before, untrimmed * 3 / 4);
+}
+
 /* A peak that comes twice is kept for a third time, but not for ever. */
 static void kept_memory_fades(void) {
     long before = resident();
@@ -299,4 +327,5 @@ CASES(CASE(each_size_gets_the_address_space_in_turn), CASE(the_limit_can_fall_be
       CASE(kept_memory_fades), CASE(works_on_at_the_limit), CASE(starts_in_256_mib),
       CASE(a_refused_size_costs_no_defence), CASE(a_real_limit_costs_only_what_is_needed),
       CASE(only_blocks_count_as_data), CASE(writable_mappings_can_be_read_to_their_end),
+      CASE(memory_goes_back_in_any_order), CASE(trim_finds_short_gaps),
       CASE(locked_blocks_take_no_fault), CASE(locks_itself_within_8_mib))

@@ -56,6 +56,21 @@ impl Bitmap {
         }
     }
 
+    /// Moves the members within `range` to a set of the same size, which has none of them.
+    pub(super) fn move_to(&self, other: &Self, range: Range<usize>) {
+        let below =
+            |end: usize, index: usize| !u64::MAX.unbounded_shl(end.saturating_sub(index * BITS) as u32);
+        let pairs = self.words.iter().zip(other.words).enumerate();
+        for (index, (from, to)) in pairs.take(range.end.div_ceil(BITS)).skip(range.start / BITS) {
+            let bits = from.get() & below(range.end, index) & !below(range.start, index);
+            from.set(from.get() ^ bits);
+            to.set(to.get() | bits);
+            self.count.set(self.count() - bits.count_ones() as usize);
+            other.count.set(other.count() + bits.count_ones() as usize);
+        }
+        other.first.set(other.first.get().min(range.start / BITS));
+    }
+
     /// Makes the set `0..slots`.
     pub(super) fn fill(&self, slots: usize) {
         for (index, word) in self.words.iter().enumerate() {

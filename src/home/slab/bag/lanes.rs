@@ -9,7 +9,11 @@ pub(super) type Tier = fn(&Lists) -> &List;
 
 pub(super) const WARM: Tier = |lists| &lists.warm;
 pub(super) const OFFERED: Tier = |lists| &lists.offered;
+const PINNED: Tier = |lists| &lists.pinned;
 const COLD: Tier = |lists| &lists.cold;
+
+/// In the order in which they are drawn from.
+const TIERS: [Tier; 4] = [WARM, PINNED, OFFERED, COLD];
 
 /// The cells belong to whoever holds the lock of the class's bag. All zero bytes are empty lanes.
 pub(super) struct Lanes {
@@ -38,9 +42,10 @@ impl Lanes {
         sub_bag.lane.set(lane);
         sub_bag.move_to(match sub_bag.free_sets().map(|set| set.count()) {
             _ if sub_bag.extent.get().pages.is_empty() => Some(&self.vacant),
-            [0, 0, 0] => None,
-            [0, 0, _] => Some(&self.lists(lane).cold),
-            [0, _, _] => Some(&self.lists(lane).offered),
+            [0, 0, 0, 0] => None,
+            [0, 0, 0, _] => Some(&self.lists(lane).cold),
+            [0, _, 0, _] => Some(&self.lists(lane).pinned),
+            [0, ..] => Some(&self.lists(lane).offered),
             _ => Some(&self.lists(lane).warm),
         });
     }
@@ -51,12 +56,12 @@ impl Lanes {
             (self.lists(lane), if let Lane::Shared(_) = lane { &self.shared[..] } else { &[] });
         let best =
             |tier: Tier| tier(own).front().or_else(|| others.iter().find_map(|lists| tier(lists).spare()));
-        best(WARM).or_else(|| best(OFFERED)).or_else(|| best(COLD))
+        TIERS.into_iter().find_map(best)
     }
 
     /// Any sub-bag of a shared lane with a free slot, for when no new one can be had.
     pub(super) fn any(&self) -> Option<&'static SubBag> {
-        self.shared.iter().find_map(|lists| [WARM, OFFERED, COLD].iter().find_map(|tier| tier(lists).front()))
+        self.shared.iter().find_map(|lists| TIERS.iter().find_map(|tier| tier(lists).front()))
     }
 
     /// The sub-bag in `tier` whose pages should go first.

@@ -134,10 +134,11 @@ impl Bags {
             });
             missing = places.len();
             self.refile(sub_bag, idle, lane);
-            if idle.warm + idle.offered == 0 {
+            let is_cold = core::ptr::eq(set, &sub_bag.cold);
+            if is_cold {
                 cold += before - missing;
             }
-            if idle.warm == 0 && soon && class.slot() <= DENSE_SLOT {
+            if (is_cold || core::ptr::eq(set, &sub_bag.offered)) && soon && class.slot() <= DENSE_SLOT {
                 let pages =
                     Pages::around(sub_bag.slot(taken.start).start, sub_bag.slot(taken.end).start, page);
                 let earlier =
@@ -158,7 +159,7 @@ impl Bags {
     pub(crate) fn give_back(&self, class: &'static Class, slots: &[Slot]) {
         let bag = self.bag(class);
         let _state = bag.state.lock();
-        let mut rest = slots;
+        let (mut rest, mut warm) = (slots, slots.len());
         while let [first, ..] = rest {
             // SAFETY: a slot's sub-bag is in the map while the slot is out.
             let sub_bag = unsafe { SubBag::of(self.space.map.entry(first.start)) };
@@ -169,10 +170,14 @@ impl Bags {
             if sub_bag.warm.count() == count {
                 bag.lanes.file(sub_bag, sub_bag.lane.get());
             }
+            if sub_bag.pinned.count() > 0 && sub_bag.in_use() <= sub_bag.unpin_at.get() {
+                warm += sub_bag.pinned.count();
+                sub_bag.pinned.move_to(&sub_bag.warm, 0..sub_bag.slots);
+            }
             rest = rest.get(count.max(1)..).unwrap_or_default();
         }
-        bag.warm.store(bag.warm.load(Relaxed) + slots.len(), Relaxed);
-        self.space.ledger.add_idle(slots.len() * class.slot());
+        bag.warm.store(bag.warm.load(Relaxed) + warm, Relaxed);
+        self.space.ledger.add_idle(warm * class.slot());
     }
 
     /// Brings the lists and the totals up to date with a sub-bag that had `before` idle. The caller holds the lock.
@@ -184,9 +189,11 @@ impl Bags {
             bag.offered.store(bag.offered.load(Relaxed) + now.offered - before.offered, Relaxed);
             self.offered.fetch_add((now.offered * slot).wrapping_sub(before.offered * slot), Relaxed);
         }
-        let gone = before.warm + before.offered - now.warm - now.offered;
-        if gone > 0 {
-            self.space.ledger.remove_idle(gone * slot);
+        let (was_idle, is_idle) = (before.warm + before.offered, now.warm + now.offered);
+        if is_idle < was_idle {
+            self.space.ledger.remove_idle((was_idle - is_idle) * slot);
+        } else if is_idle > was_idle {
+            self.space.ledger.add_idle((is_idle - was_idle) * slot);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Gives the memory of free slots back to the system, after checking it one last time.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::bitmap::Bitmap;
@@ -12,11 +13,16 @@ use crate::sys::arch::Cpu;
 use crate::sys::pages::{Pages, align_down, align_up};
 use crate::sys::region::Region;
 
+/// While much of a sub-bag is in use, fewer free pages in a row are not worth a system call.
+const SHORTEST_EARLY_RUN: usize = 4;
+
 /// How pages are given up.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Release {
     /// They go at once.
     Purge,
+    /// The same, however many calls that takes.
+    Trim,
     /// They go when the system is short of memory, and until then cost no fault to use again.
     Offer,
 }
@@ -25,6 +31,25 @@ impl Bags {
     /// Purges until at most `idle` bytes of free slots have memory.
     pub(crate) fn purge_down_to(&self, idle: usize) -> Result<(), Violation> {
         self.release(self.space.ledger.idle().saturating_sub(idle), Release::Purge)
+    }
+
+    /// Purges every page that holds only free slots. Returns whether there may have been any.
+    pub(crate) fn trim(&self) -> Result<bool, Violation> {
+        let mut had_any = false;
+        for class in self.space.config.classes.all() {
+            for sub_bag in self.bag(class).sub_bags() {
+                let _state = self.bag(class).state.lock();
+                if sub_bag.warm.count() > 0 || sub_bag.has_short_runs.get() {
+                    had_any = true;
+                    self.release_from(sub_bag, &sub_bag.warm, Release::Trim)?;
+                }
+                if sub_bag.offered.count() > 0 {
+                    had_any = true;
+                    self.release_from(sub_bag, &sub_bag.offered, Release::Trim)?;
+                }
+            }
+        }
+        Ok(had_any)
     }
 
     /// Offers memory to the system until at most `warm` bytes are out of its reach.
@@ -43,14 +68,19 @@ impl Bags {
             let _state = bag.state.lock();
             let offered_first = (offered(bag) > 0).then(|| bag.lanes.to_release(OFFERED)).flatten();
             let Some(sub_bag) = offered_first.or_else(|| bag.lanes.to_release(WARM)) else { break };
-            let idle = sub_bag.idle();
-            let from = if idle.warm > 0 { &sub_bag.warm } else { &sub_bag.offered };
+            let from = if sub_bag.warm.count() > 0 { &sub_bag.warm } else { &sub_bag.offered };
             left = left.saturating_sub(from.count() * class.slot());
-            let outcome = self.ops(class).release(sub_bag, from, how);
-            self.refile(sub_bag, idle, sub_bag.lane.get());
-            outcome?;
+            self.release_from(sub_bag, from, how)?;
         }
         Ok(())
+    }
+
+    /// The caller holds the lock.
+    fn release_from(&self, sub_bag: &'static SubBag, from: &Bitmap, how: Release) -> Result<(), Violation> {
+        let idle = sub_bag.idle();
+        let outcome = self.ops(sub_bag.class).release(sub_bag, from, how);
+        self.refile(sub_bag, idle, sub_bag.lane.get());
+        outcome
     }
 
     /// Unmaps purged sub-bags without a block until it has `wanted` bytes, and returns how many it has.
@@ -83,26 +113,53 @@ impl SlotOps {
         !self.class.narrow || self.class.free_canary
     }
 
-    /// Empties the set `from`, and releases the pages around its slots that hold only free ones.
+    /// Empties the set `from`. Pages that hold only free slots are released, and the slots on others are pinned.
     fn release(self, sub_bag: &SubBag, from: &Bitmap, how: Release) -> Result<(), Violation> {
-        let to = if how == Release::Purge { &sub_bag.cold } else { &sub_bag.offered };
+        let to = if how == Release::Offer { &sub_bag.offered } else { &sub_bag.cold };
+        let (page, in_use) = (self.config.page, sub_bag.in_use());
+        // With this few in use, most pages are free wherever those slots lie.
+        let few = sub_bag.len / page / 2;
+        let shortest = if in_use <= few || how == Release::Trim { page } else { SHORTEST_EARLY_RUN * page };
+        sub_bag.unpin_at.set(if in_use <= few { in_use / 4 } else { few });
+        sub_bag.has_short_runs.set(false);
         sub_bag.populated.take();
+        sub_bag.pinned.move_to(from, 0..sub_bag.slots);
         let mut done = 0;
         while let Some(run) = from.next_run(done) {
-            if self.marks_released() {
-                for index in run.clone() {
-                    self.mark_released(sub_bag.slot(index)).inspect_err(|_| sub_bag.retire(index))?;
-                }
-            }
-            let pages = self.free_pages_around(sub_bag, run.start, run.end);
-            if !self.release_if_zero(pages, how) {
-                let first = sub_bag.index_at(pages.start.max(sub_bag.slot(0).start));
-                for index in first..sub_bag.slots.min(sub_bag.index_at(pages.end - 1) + 1) {
-                    self.check_or_retire(sub_bag.slot(index)).inspect_err(|_| sub_bag.retire(index))?;
-                }
-            }
-            from.take_lowest(to.insert_all(run.clone()), drop);
             done = run.end;
+            let pages = self.free_pages_around(sub_bag, run.start, run.end);
+            let gone = match in_use {
+                0 => run,
+                _ if pages.is_empty() => continue,
+                _ if pages.len() < shortest => {
+                    sub_bag.has_short_runs.set(true);
+                    continue;
+                }
+                _ => run.start.max(sub_bag.slots_on(pages).start)..run.end.min(sub_bag.slots_on(pages).end),
+            };
+            self.release_run(sub_bag, gone.clone(), pages, how)?;
+            from.move_to(to, gone);
+        }
+        from.move_to(&sub_bag.pinned, 0..sub_bag.slots);
+        Ok(())
+    }
+
+    fn release_run(
+        self,
+        sub_bag: &SubBag,
+        run: Range<usize>,
+        pages: Pages,
+        how: Release,
+    ) -> Result<(), Violation> {
+        if self.marks_released() {
+            for index in run {
+                self.mark_released(sub_bag.slot(index)).inspect_err(|_| sub_bag.retire(index))?;
+            }
+        }
+        if !self.release_if_zero(pages, how) {
+            for index in sub_bag.slots_on(pages) {
+                self.check_or_retire(sub_bag.slot(index)).inspect_err(|_| sub_bag.retire(index))?;
+            }
         }
         Ok(())
     }
@@ -138,7 +195,7 @@ impl SlotOps {
         let is_zero = !self.class.wipe || self.cpu.is_zero(unsafe { Region::new(pages.start, pages.len()) });
         if is_zero && !pages.is_empty() {
             // SAFETY: as above. If the kernel refuses, the pages are zero all the same.
-            let _ = unsafe { if how == Release::Purge { pages.purge() } else { pages.offer() } };
+            let _ = unsafe { if how == Release::Offer { pages.offer() } else { pages.purge() } };
         }
         is_zero
     }

@@ -21,6 +21,8 @@ pub(in super::super) struct Lists {
     pub(in super::super) warm: List,
     /// These have offered slots, but no warm ones.
     pub(in super::super) offered: List,
+    /// These have neither, but pinned ones.
+    pub(in super::super) pinned: List,
     /// These have only cold ones.
     pub(in super::super) cold: List,
 }
@@ -78,7 +80,7 @@ impl List {
     pub(in super::super) fn to_release(&self) -> Option<&'static SubBag> {
         const FEW: usize = 8;
         let oldest = core::iter::successors(self.oldest(), |sub_bag| sub_bag.links.previous.get()).take(FEW);
-        oldest.min_by_key(|sub_bag| (sub_bag.usable.get() - sub_bag.free_count()) * 256 / sub_bag.slots)
+        oldest.min_by_key(|sub_bag| sub_bag.in_use() * 256 / sub_bag.slots)
     }
 
     /// A sub-bag that its lane is not drawing from, and has mostly left.

@@ -4,6 +4,7 @@ mod lane;
 mod list;
 
 use core::cell::Cell;
+use core::ops::Range;
 use core::sync::atomic::AtomicPtr;
 
 pub(crate) use lane::{LANES, Lane, PrivateLane};
@@ -19,7 +20,7 @@ use crate::sys::pages::Pages;
 /// Zero bytes before the first slot, so that the byte before any block can be checked.
 pub(super) const LEAD: usize = 64;
 
-/// The header. A word for each slot follows it, and then the bits of the three bitmaps.
+/// The header. A word for each slot follows it, and then the bits of the four bitmaps.
 ///
 /// The cells belong to whoever holds the lock of the class's bag. The other fields never change.
 #[repr(align(64))]
@@ -35,6 +36,12 @@ pub(super) struct SubBag {
     pub(super) usable: Cell<usize>,
     /// Free slots that came back since the last purge, and so have memory behind them.
     pub(super) warm: Bitmap,
+    /// Free slots that a purge had to leave, because their pages hold slots in use. They do not count as idle.
+    pub(super) pinned: Bitmap,
+    /// The pinned slots are worth another purge once no more than this many slots are in use.
+    pub(super) unpin_at: Cell<usize>,
+    /// Some pages hold only pinned slots, but were too few to be worth a call.
+    pub(super) has_short_runs: Cell<bool>,
     /// Free slots whose memory the system may take at any time.
     pub(super) offered: Bitmap,
     /// The other free slots.
@@ -61,9 +68,11 @@ impl SubBag {
         let slots = class.slot_size.slots_in(len - LEAD);
         // One more word, always blank, answers for addresses after the last slot.
         let bitmaps = Self::word_address(0, slots + 1, class.narrow).next_multiple_of(size_of::<u64>());
-        let header = space.metadata_bytes(bitmaps + 3 * Bitmap::bytes_for(slots))?;
+        let header = space.metadata_bytes(bitmaps + 4 * Bitmap::bytes_for(slots))?;
         // SAFETY: the bytes are fresh, aligned, zero and never freed, and the parts are disjoint.
         unsafe {
+            let [warm, pinned, offered, cold] = [0, 1, 2, 3]
+                .map(|index| Bitmap::at(header + bitmaps + index * Bitmap::bytes_for(slots), slots));
             (header as *mut Self).write(Self {
                 class,
                 len,
@@ -71,9 +80,12 @@ impl SubBag {
                 older,
                 extent: Cell::default(),
                 usable: Cell::new(0),
-                warm: Bitmap::at(header + bitmaps, slots),
-                offered: Bitmap::at(header + bitmaps + Bitmap::bytes_for(slots), slots),
-                cold: Bitmap::at(header + bitmaps + 2 * Bitmap::bytes_for(slots), slots),
+                warm,
+                pinned,
+                unpin_at: Cell::new(0),
+                has_short_runs: Cell::new(false),
+                offered,
+                cold,
                 populated: Cell::default(),
                 lane: Cell::new(Lane::Shared(0)),
                 links: Links::default(),
@@ -112,9 +124,10 @@ impl SubBag {
         self.extent.get().pages.start + LEAD
     }
 
-    /// The index of the slot around `address`, which is not before the first.
-    pub(super) fn index_at(&self, address: usize) -> usize {
-        self.class.slot_size.slots_in(address - self.first())
+    /// The indices of the slots that touch some of its pages.
+    pub(super) fn slots_on(&self, pages: Pages) -> Range<usize> {
+        let index_at = |address: usize| self.class.slot_size.slots_in(address.saturating_sub(self.first()));
+        index_at(pages.start)..self.slots.min(index_at(pages.end - 1) + 1)
     }
 
     /// The pages to fetch so that `needed` have memory: none, or those and `ahead` bytes more.
@@ -130,8 +143,8 @@ impl SubBag {
     }
 
     /// The sets of free slots, in the order in which they are drawn from.
-    pub(super) fn free_sets(&self) -> [&Bitmap; 3] {
-        [&self.warm, &self.offered, &self.cold]
+    pub(super) fn free_sets(&self) -> [&Bitmap; 4] {
+        [&self.warm, &self.pinned, &self.offered, &self.cold]
     }
 
     pub(super) fn is_free(&self, index: usize) -> bool {
@@ -150,7 +163,12 @@ impl SubBag {
     }
 
     pub(super) fn free_count(&self) -> usize {
-        self.warm.count() + self.offered.count() + self.cold.count()
+        self.free_sets().iter().map(|set| set.count()).sum()
+    }
+
+    /// The number of slots that are out of the bag.
+    pub(super) fn in_use(&self) -> usize {
+        self.usable.get() - self.free_count()
     }
 }
 
