@@ -127,29 +127,18 @@ pub(super) unsafe fn short_wipe<V: Vector>(at: usize, len: usize) {
     }
 }
 
-/// From this length on a range is worked in four streams at once, which hides more of the memory's latency.
-const LONG: usize = 1024;
-const LINE: usize = 2 * WIDTH;
-
-/// Runs `$body` with the `$address` of each vector that covers a long range. All but the outer few are aligned.
+/// Runs `$body` with the `$address` of each stride that covers a range of more than one. Those in the middle are
+/// aligned, and come in address order for the processor's prefetcher.
 macro_rules! for_long_cover {
     ($address:ident in $start:expr, $len:expr => $body:expr) => {
-        debug_assert!($len >= LONG);
-        let (first, end) = (($start + LINE) & !(LINE - 1), $start + $len);
-        let whole = (end & !(LINE - 1)) - first;
-        // The last stream may overlap the one before it.
-        let quarter = (whole / 4).next_multiple_of(LINE);
-        for $address in [$start, $start + WIDTH, end - LINE, end - WIDTH] {
-            $body
-        }
-        let mut at = first;
-        while at < first + quarter {
-            for line in [at, at + quarter, at + 2 * quarter, at + whole - quarter] {
-                for $address in [line, line + WIDTH] {
-                    $body
-                }
-            }
-            at += LINE;
+        debug_assert!($len > STRIDE);
+        // Counted from the start, so that the number of rounds depends on the length alone.
+        let (mut next, skew, last) = ($start + WIDTH, $start % WIDTH, $start + $len - STRIDE);
+        while next < last + WIDTH {
+            // The clamp also keeps the compiler from calling `memset`, which may be a checked one.
+            let $address = (next - skew).min(last);
+            $body;
+            next += STRIDE;
         }
     };
 }
@@ -182,21 +171,13 @@ pub(super) unsafe fn is_zero<V: Vector>(region: Region) -> bool {
                 words[0] | words[1] | words[2] | words[3] == 0
             }
             WIDTH..=STRIDE => gather::<V>(start, len).is_zero(),
-            LONG.. => {
-                let mut seen = V::zero();
-                for_long_cover!(at in start, len => seen = seen.or(V::load(at)));
-                seen.is_zero()
-            }
             _ => {
-                let last = start + len - STRIDE;
-                let mut seen = gather::<V>(last, STRIDE).or(V::load(start));
-                // Counted from the start, so that the number of rounds depends on the length alone.
-                let (mut at, skew) = (start + WIDTH, start % WIDTH);
-                while at < last + WIDTH {
-                    seen = seen.or(gather((at - skew).min(last), STRIDE));
-                    at += STRIDE;
-                }
-                seen.is_zero()
+                // With one sum, each load would wait for the one before.
+                let mut seen = [V::load(start), gather(start + len - STRIDE, STRIDE), V::zero(), V::zero()];
+                for_long_cover!(at in start, len => for (index, seen) in seen.iter_mut().enumerate() {
+                    *seen = seen.or(V::load(at + index * WIDTH));
+                });
+                seen[0].or(seen[1]).or(seen[2].or(seen[3])).is_zero()
             }
         }
     }
@@ -219,19 +200,10 @@ pub(super) unsafe fn wipe<V: Vector>(region: Region) {
                 }
             }
             WIDTH..=STRIDE => scatter(V::zero(), start, len),
-            LONG.. => {
-                for_long_cover!(at in start, len => V::zero().store(at));
-            }
             _ => {
-                // The clamp also keeps the compiler from calling `memset`, which may be a checked one.
-                let last = start + len - STRIDE;
-                let (mut at, skew) = (start + WIDTH, start % WIDTH);
                 V::zero().store(start);
-                while at < last + WIDTH {
-                    scatter(V::zero(), (at - skew).min(last), STRIDE);
-                    at += STRIDE;
-                }
-                scatter(V::zero(), last, STRIDE);
+                for_long_cover!(at in start, len => scatter(V::zero(), at, STRIDE));
+                scatter(V::zero(), start + len - STRIDE, STRIDE);
             }
         }
     }
