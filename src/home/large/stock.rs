@@ -46,6 +46,8 @@ pub(super) struct Stock {
     aged_at_ms: u64,
     /// The most memory of a block that was stocked lately.
     biggest: usize,
+    /// The most that the heap has lately had in use.
+    most_held: usize,
     /// The size that growing blocks have lately reached.
     pub(super) grown_to: usize,
     /// Bytes that were lately filled and then given back. New blocks may ask for as much in huge pages.
@@ -63,6 +65,7 @@ impl Default for Stock {
             turnover: 0,
             aged_at_ms: 0,
             biggest: 0,
+            most_held: 0,
             grown_to: 0,
             filled: 0,
         }
@@ -86,9 +89,14 @@ impl Stock {
         let halvings = (now_ms.saturating_sub(self.aged_at_ms) / HALF_LIFE_MS).min(63);
         if halvings > 0 {
             self.aged_at_ms = now_ms;
-            for figure in
-                [&mut self.score, &mut self.turnover, &mut self.biggest, &mut self.grown_to, &mut self.filled]
-            {
+            for figure in [
+                &mut self.score,
+                &mut self.turnover,
+                &mut self.biggest,
+                &mut self.most_held,
+                &mut self.grown_to,
+                &mut self.filled,
+            ] {
                 *figure >>= halvings;
             }
         }
@@ -178,11 +186,12 @@ impl Stock {
 
     /// The memory that the stock may hold, given the option `retain` and the bytes that the heap has in use.
     ///
-    /// A program with many live blocks frees them in no order, and so needs more to choose from.
-    pub(super) fn limit(&self, retain: usize, held: usize) -> usize {
+    /// What a program has freed since its last peak is likely to be needed for the next, and adds nothing to it.
+    pub(super) fn limit(&mut self, retain: usize, held: usize) -> usize {
+        self.most_held = self.most_held.max(held);
         let fewest = FEWEST_BLOCKS * self.biggest;
         let most = retain
-            .max(fewest + held.saturating_sub(2 * self.biggest).min(fewest) * 2)
+            .max(fewest + (self.most_held - held).min(2 * fewest))
             .min(self.turnover / TURNOVER_PER_BYTE);
         if self.is_churning() && retain > 0 { most } else { 0 }
     }
