@@ -127,6 +127,16 @@ impl<C: Cpu> SlotOps<C> {
         }
     }
 
+    /// Fetches what a check of a slot reads from offset `from`.
+    #[inline(always)]
+    pub(crate) fn prefetch_stripe(self, slot: Slot, from: usize) {
+        let (start, last) = (slot.start + from, slot.start + self.slot_size.slot() - 1);
+        arch::prefetch(slot.word);
+        for at in [0, 64, 128, 192, 256] {
+            arch::prefetch(last.min(start + at));
+        }
+    }
+
     /// Fetches whatever lies `distance` bytes from a slot.
     #[inline(always)]
     pub(crate) fn prefetch_at(self, slot: Slot, distance: isize) {

@@ -17,6 +17,9 @@ impl Magazine {
         let Some(lap) = (visit * steps).checked_div(held.len()) else { return Ok(()) };
         let on_lap = |lap: usize| held.iter().zip(core::iter::repeat(lap % stripes * STRIPE));
         let mut in_turn = on_lap(lap).skip(visit * steps % held.len()).chain(on_lap(lap + 1)).take(steps);
+        for (&slot, from) in in_turn.clone() {
+            supply.ops().prefetch_stripe(slot, from);
+        }
         if in_turn.all(|(&slot, from)| supply.ops().stripe_is_clean(slot, from)) {
             Ok(())
         } else {
@@ -34,6 +37,9 @@ impl Magazine {
         let from = usize::from(self.ring_patrolled).min(ring.len());
         let in_turn = (from..ring.len()).chain(0..from).zip(ring.iter().skip(from).chain(ring));
         let (ops, mut next, mut is_clean) = (supply.ops(), from, true);
+        for (_, &slot) in in_turn.clone().take(count) {
+            ops.prefetch_stripe(slot, 0);
+        }
         for (index, &slot) in in_turn.filter(|&(_, &slot)| ops.is_vacated(slot)).take(count) {
             is_clean &= (0..supply.class.slot()).step_by(STRIPE).all(|from| ops.stripe_is_clean(slot, from));
             next = index + 1;

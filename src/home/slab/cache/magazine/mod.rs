@@ -112,10 +112,7 @@ impl Magazine {
             }
             let soon = (self.patrolled + u16::from(ops.class.neighbours)).min(self.floor - 1);
             // SAFETY: the index is below `floor`.
-            ops.prefetch_at(
-                unsafe { *self.slots.add(soon.into()) },
-                (usize::from(self.stripe) * STRIPE) as isize,
-            );
+            ops.prefetch_stripe(unsafe { *self.slots.add(soon.into()) }, usize::from(self.stripe) * STRIPE);
         }
         true
     }
@@ -153,13 +150,18 @@ impl Magazine {
     #[inline(always)]
     fn allocate<C: Cpu>(&mut self, ops: SlotOps<C>, request: Request, random: &mut Random) -> Option<usize> {
         // The general path runs after the plain one has given up, and must not patrol on past its find.
-        if self.top <= self.floor || !ops.is_plain() && self.suspect {
+        let top = self.top;
+        if top <= self.floor || !ops.is_plain() && self.suspect {
             return None;
         }
         let (choice, offset) = random.roll();
         let place = self.slots.wrapping_add(choice.below(self.candidates.into()));
         // SAFETY: the candidates lie below `floor`.
         let chosen = unsafe { *place };
+        if !ops.is_plain() {
+            // It arrives while the patrol runs.
+            ops.prefetch_stripe(chosen, 0);
+        }
         if !self.neighbours_are_clean(ops, chosen)
             || !ops.is_plain() && !ops.is_fit_for_reuse(chosen, request)
         {
@@ -168,10 +170,10 @@ impl Magazine {
         }
         // SAFETY: a candidate is free and this magazine's, and every method is given the same class.
         let address = unsafe { ops.occupy(chosen, request, offset) };
-        self.top -= 1;
+        self.top = top - 1;
         // SAFETY: as above, and the newest spare was below `top`.
         let spare = unsafe {
-            *place = *self.slots.add(self.top());
+            *place = *self.slots.add(usize::from(top - 1));
             *place
         };
         ops.prefetch(spare);
