@@ -86,10 +86,12 @@ impl Cache {
         unsafe { magazine.allocate_plain(ops, request, random) }
     }
 
+    /// Follows [`Self::allocate_plain`], which has counted the request if it has a plain class.
     #[inline(always)]
     pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let class = self.config.classes.choose(request, &self.config.settings)?;
-        self.count_allocation().then_some(())?;
+        self.countdown -= i32::from(self.config.classes.plain_for(request).is_none());
+        (self.countdown >= 0).then_some(())?;
         let (ops, (magazine, random)) = (SlotOps::new(cpu, self.config, class), self.magazine(class.id));
         magazine.allocate_any(ops, request, random)
     }
