@@ -149,15 +149,29 @@ def check_setuid(work: Path) -> None:
     CONFIGURATION.write_text("[setuid]\nenabled = off")
     assert not is_stopped()
     (work / "planted").symlink_to(work / "victim")
-    for log in [work / "planted", "victim"]:
-        CONFIGURATION.write_text(f"log = {log}")
-        outcome = run(program, user=NOBODY, cwd=work, check=False)
-        assert "heap overflow" in outcome.stderr and not (work / "victim").exists(), outcome
+    CONFIGURATION.write_text(f"log = {work}/planted")
+    assert is_stopped(warning="heap overflow") and not (work / "victim").exists()
+    CONFIGURATION.write_text(f"log = {work}/log")
+    assert is_stopped() and "heap overflow" in (work / "log").read_text()
+    (work / "existing").write_text("kept")
+    for profile in [work / "planted", work / "existing", work / "profile"]:
+        CONFIGURATION.write_text(f"[setuid]\nabort = off\nheap_profile = {profile}")
+        run(program, user=NOBODY)
+        assert not (work / "victim").exists() and (work / "existing").read_text() == "kept", profile
+    assert (work / "profile").read_text().startswith("heap profile")
     CONFIGURATION.write_text("[setuid]\nenabled = off")
     for owner, mode in [(0, 0o664), (0, 0o646), (NOBODY, 0o644)]:
         os.chown(CONFIGURATION, owner, 0)
         CONFIGURATION.chmod(mode)
         assert is_stopped(warning="not only root can write it")
+
+    # The file takes absolute paths only, so a relative one must be compiled in.
+    CONFIGURATION.unlink()
+    (work / "options.c").write_text('const char *ravelin_options = "log=./victim";')
+    run("gcc", "-w", "-fno-builtin", "-rdynamic", ROOT / "examples/overflow.c", work / "options.c", "-o", program)
+    program.chmod(0o4755)
+    outcome = run(program, user=NOBODY, cwd=work, check=False)
+    assert "permission denied" in outcome.stderr and not (work / "victim").exists(), outcome
 
 
 def main() -> None:
