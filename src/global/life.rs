@@ -9,8 +9,7 @@ use crate::heap::Heap;
 use crate::options::Settings;
 use crate::report::{self, Stderr, Unwritable, repeats};
 use crate::sys::lock::Fork;
-use crate::sys::os::stdio::{self, Stage};
-use crate::sys::os::{futex, link, log, process, relay, thread, worker};
+use crate::sys::os::{Stage, futex, link, log, process, relay, stdio, thread, worker};
 
 static HEAP: AtomicPtr<Heap> = AtomicPtr::new(core::ptr::null_mut());
 static STARTING: AtomicBool = AtomicBool::new(false);

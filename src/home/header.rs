@@ -3,7 +3,9 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
-use crate::block::{Block, Kind, Lookup};
+use crate::block::{Block, Claim, Kind, Lookup};
+use crate::options::Settings;
+use crate::report::Violation;
 
 const UNUSED: u8 = 0;
 const FREED: u8 = 1;
@@ -42,6 +44,17 @@ impl Header {
             UNUSED => Lookup::Unused,
             FREED => Lookup::Freed(self.block()),
             _ => Lookup::Live(self.block()),
+        }
+    }
+
+    /// Whether `address` starts this block, and the block is live and as `claim` says.
+    #[inline(always)]
+    pub(super) fn judge(&self, address: usize, claim: Claim, settings: &Settings) -> Result<(), Violation> {
+        let block = self.block();
+        match self.kind() {
+            Some(made) if block.start == address && made == claim.kind() && claim.fits(block) => Ok(()),
+            Some(made) if block.start == address => Violation::check_claim(claim, block, made, settings),
+            _ => Err(Violation::of_bad_pointer(address, self.look_up())),
         }
     }
 

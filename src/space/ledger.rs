@@ -77,7 +77,6 @@ impl Ledger {
     }
 
     /// The totals that `ravelin status` reads from outside, by the names that it knows them by.
-    #[allow(dead_code, reason = "for the status record")]
     pub(crate) fn counters(&self) -> [(&'static str, &AtomicUsize); 5] {
         [
             ("held_bytes", &self.held),

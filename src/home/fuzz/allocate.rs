@@ -186,14 +186,7 @@ impl Fuzz {
     fn find_live(space: &Space, address: usize, claim: Claim) -> Result<&'static Record, Violation> {
         let slot = Chunk::slot_at(space.map.entry(address), address);
         let Some(slot) = slot else { return Err(Violation::ForeignFree { pointer: address }) };
-        let block = slot.header.block();
-        match slot.header.kind() {
-            Some(made) if block.start == address && made == claim.kind() && claim.fits(block) => Ok(slot),
-            Some(made) if block.start == address => {
-                Violation::check_claim(claim, block, made, &space.config.settings).map(|()| slot)
-            }
-            _ => Err(Violation::of_bad_pointer(address, slot.header.look_up())),
-        }
+        slot.header.judge(address, claim, &space.config.settings).map(|()| slot)
     }
 
     uninstrumented! {

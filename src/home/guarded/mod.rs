@@ -59,13 +59,7 @@ impl Guarded {
     /// Judges a pointer from the metadata alone. The caller holds the lock.
     fn judge(&self, address: usize, claim: Claim) -> Result<&'static Slot, Violation> {
         let slot = self.slot_at(address).ok_or(Violation::ForeignFree { pointer: address })?;
-        let block = slot.header.block();
-        match slot.header.kind() {
-            Some(made) if block.start == address => {
-                Violation::check_claim(claim, block, made, &self.space.config.settings).map(|()| slot)
-            }
-            _ => Err(Violation::of_bad_pointer(address, slot.header.look_up())),
-        }
+        slot.header.judge(address, claim, &self.space.config.settings).map(|()| slot)
     }
 
     /// Looks again, because the slot may have been unmapped while this thread waited for the lock.

@@ -41,6 +41,6 @@ use linux as native;
 #[cfg(test)]
 pub(crate) use mock::{clock, futex, memory, process, thread};
 pub(crate) use native::*;
-pub(crate) use terms::{Fault, Judge, UnwindSegment};
+pub(crate) use terms::{Fault, Judge, Stage, UnwindSegment};
 #[cfg(windows)]
 use windows as native;

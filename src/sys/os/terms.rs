@@ -1,4 +1,4 @@
-//! What the core and every system tell each other about faults and unwind tables.
+//! What the core and every system tell each other about faults, unwind tables and `fork`.
 
 use crate::sys::arch::frame::Frame;
 
@@ -25,4 +25,12 @@ pub(crate) struct UnwindSegment<'a> {
     pub(crate) address: usize,
     /// The offset of `.eh_frame_hdr` in `bytes`.
     pub(crate) header: usize,
+}
+
+/// Where a handler of `fork` runs.
+#[derive(Clone, Copy)]
+pub(crate) enum Stage {
+    Before,
+    InParent,
+    InChild,
 }

@@ -6,6 +6,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::thread;
+use crate::sys::os::Stage;
 
 /// A C `FILE`. Writing to it may allocate, so hold no lock of the heap.
 pub(crate) struct Stream(*mut libc::FILE);
@@ -24,14 +25,6 @@ impl fmt::Write for Stream {
         let written = unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), self.0) };
         if written == text.len() { Ok(()) } else { Err(fmt::Error) }
     }
-}
-
-/// Where a handler of `fork` runs.
-#[derive(Clone, Copy)]
-pub(crate) enum Stage {
-    Before,
-    InParent,
-    InChild,
 }
 
 /// The thread that holds the list for a `fork`, or zero.

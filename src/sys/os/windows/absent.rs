@@ -7,11 +7,7 @@ pub(crate) mod relay {
 }
 
 pub(crate) mod stdio {
-    pub(crate) enum Stage {
-        Before,
-        InParent,
-        InChild,
-    }
+    use crate::sys::os::Stage;
 
     pub(crate) fn hold_list(_: Stage) {}
 
