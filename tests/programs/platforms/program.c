@@ -81,10 +81,15 @@ static void use_libc(void) {
 static void correct(void) {
     use_libc();
     pthread_t threads[THREADS];
-    for (uintptr_t index = 0; index < THREADS; index++)
-        CHECK(pthread_create(&threads[index], NULL, churn, (void *)index) == 0);
-    for (int index = 0; index < THREADS; index++)
-        pthread_join(threads[index], NULL);
+    // qemu 7.2 loses memory tags when two threads are the first to touch a page.
+    const char *options = getenv("RAVELIN_OPTIONS");
+    uintptr_t at_once = options && strstr(options, "tagging=") ? 1 : THREADS;
+    for (uintptr_t first = 0; first < THREADS; first += at_once) {
+        for (uintptr_t index = first; index < first + at_once; index++)
+            CHECK(pthread_create(&threads[index], NULL, churn, (void *)index) == 0);
+        for (uintptr_t index = first; index < first + at_once; index++)
+            pthread_join(threads[index], NULL);
+    }
     pid_t child = fork();
     churn((void *)THREADS);
     if (child == 0)

@@ -12,11 +12,14 @@ ravelin::configure!(ravelin::Options::new().memory_limit(LIMIT));
 
 fn main() {
     let lengths = |step: usize| (0..2000).map(move |number| number * step % 5000);
-    let makers = [7, 11, 13].map(|step| {
-        (step, thread::spawn(move || lengths(step).map(|len| "x".repeat(len)).collect::<Vec<_>>()))
-    });
-    for (step, maker) in makers {
-        assert!(maker.join().unwrap().iter().map(String::len).eq(lengths(step)));
+    let make =
+        |&step| (step, thread::spawn(move || lengths(step).map(|len| "x".repeat(len)).collect::<Vec<_>>()));
+    // qemu 7.2 loses memory tags when two threads are the first to touch a page.
+    let has_tags = std::env::var("RAVELIN_OPTIONS").is_ok_and(|options| options.contains("tagging="));
+    for steps in [7, 11, 13].chunks(if has_tags { 1 } else { 3 }) {
+        for (step, maker) in steps.iter().map(make).collect::<Vec<_>>() {
+            assert!(maker.join().unwrap().iter().map(String::len).eq(lengths(step)));
+        }
     }
     assert!(black_box(Vec::<u8>::new()).try_reserve(2 * LIMIT).is_err(), "the options were not compiled in");
 
