@@ -12,6 +12,8 @@
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
 #define IS(name) (strcmp(arguments[1], name) == 0)
 
+void free_sized(void *, size_t) __attribute__((weak));
+
 enum { COUNT = 2000 };
 
 static unsigned tag_of(const volatile void *pointer) { return (uintptr_t)pointer >> 56; }
@@ -43,6 +45,23 @@ static void check_tags(size_t size) {
         malloc_trim(0);
     }
     CHECK(seen == 0x7ffe);
+    puts("tags are sound");
+}
+
+// A large block that is resized where it is has another tag on either side, as far as its pages go.
+static void check_resized(size_t size) {
+    char *block = malloc(size + 64);
+    uintptr_t start = (uintptr_t)block, end = (start + size + 15) & ~15;
+    CHECK((uintptr_t)realloc(block, size) == start);
+    CHECK((start % 4096 == 0 || memory_tag(start - 1) != 0) && (end % 4096 == 0 || memory_tag(end) != 0));
+    puts("tags are sound");
+}
+
+// With `abort` off, a block stays the program's if its free is refused.
+static void check_refused(size_t size) {
+    char *block = malloc(size);
+    free_sized(block, size + 1);
+    CHECK(memory_tag(address_of(block)) == tag_of(block));
     puts("tags are sound");
 }
 
@@ -83,12 +102,15 @@ static void race(size_t size) {
 int main(int count, char **arguments) {
     size_t size = strtoul(arguments[2], NULL, 0), rounded = (size + 15) & ~15;
     if (IS("tags")) return check_tags(size), 0;
+    if (IS("resized")) return check_resized(size), 0;
+    if (IS("refused")) return check_refused(size), 0;
     if (IS("race")) return race(size), 0;
     volatile char *block = malloc(size);
     if (IS("read-past")) (void)block[rounded];
     if (IS("write-past")) block[rounded] = 1;
     if (IS("read-before")) (void)block[-1];
     if (IS("write-tail")) block[size] = 1;
+    if (IS("free-mistagged")) return free((void *)((uintptr_t)block ^ 1ul << 56)), 0;
     free((void *)block);
     if (IS("read-freed")) (void)block[0];
     if (IS("write-freed")) block[0] = 1;
