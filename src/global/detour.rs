@@ -16,24 +16,25 @@ const RUST_SITE_DEPTH: usize = 3;
 
 #[inline(never)]
 pub(super) fn allocate(request: Request) -> *mut u8 {
-    allocate_above(Frame::here, request, Context::UNKNOWN)
+    allocate_above(Frame::here(), request)
 }
 
+/// Allocates for the call site above a frame.
+#[inline(always)]
+pub(super) fn allocate_above(frame: Frame, request: Request) -> *mut u8 {
+    allocate_for(|| call_site(frame, request), request, Context::UNKNOWN)
+}
+
+/// Allocates in a context that the caller knows.
 #[inline(never)]
 pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
-    allocate_above(Frame::here, request, context)
+    allocate_for(|| context.0, request, context)
 }
 
-/// Allocates for the call site above a frame, unless the caller knows the context.
 #[inline(always)]
-pub(super) fn allocate_above(
-    frame: impl FnOnce() -> Frame,
-    mut request: Request,
-    context: Context,
-) -> *mut u8 {
+fn allocate_for(site: impl FnOnce() -> u64, mut request: Request, context: Context) -> *mut u8 {
     if let Some(heap) = started().filter(|heap| heap.config.settings.buckets > 1) {
-        let site = if context == Context::UNKNOWN { call_site(frame(), request) } else { context.0 };
-        request = request.in_bucket(heap.config.bucket_of(site));
+        request = request.in_bucket(heap.config.bucket_of(site()));
     }
     // SAFETY: see the module's note. The visit ends with this statement.
     let quick = unsafe { Visit::begin().native_cache().and_then(|cache| allocate_in_cache(request, cache)) };

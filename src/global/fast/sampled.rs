@@ -36,14 +36,10 @@ unsafe fn allocate_quickly(request: Request, cache: *mut Cache) -> *mut u8 {
 
 #[inline(never)]
 fn allocate_any(request: Request, context: Context) -> *mut u8 {
-    let block = match () {
-        #[cfg(not(ravelin_without = "typed"))]
-        () if typed::may_be_in_force() && context == Context::UNKNOWN => {
-            typed::allocate_above(Frame::here(), request)
-        }
-        #[cfg(not(ravelin_without = "typed"))]
-        () if typed::may_be_in_force() => typed::allocate_in(request, context),
-        () => detour::allocate_above(Frame::here, request, context),
+    let block = if context == Context::UNKNOWN {
+        without_sampling!(allocate_above(Frame::here(), request))
+    } else {
+        without_sampling!(allocate_in(request, context))
     };
     offer(block, request.size)
 }
