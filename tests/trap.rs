@@ -123,6 +123,7 @@ fn a_signal_handler_can_fork_or_allocate_at_every_instruction() {
     case("interrupted", "forking", 1, TRAP).assert_clean();
     case("interrupted", "forking", 0, NO_MARKERS).assert_clean();
     assert_one_warning(&case("interrupted", "allocating", 0, TRAP));
+    assert_one_warning(&case("interrupted", "tending", 0, TRAP));
 }
 
 #[test]

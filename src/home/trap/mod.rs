@@ -257,6 +257,9 @@ impl Home for Trap {
     }
 
     fn forgive(&self, address: usize) -> bool {
+        if self.is_interrupting() {
+            return false;
+        }
         let mut views = self.lock();
         Span::find(self.space, address).is_some_and(|span| views.forgive(span))
     }
@@ -269,12 +272,18 @@ impl Home for Trap {
     }
 
     fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
+        if self.is_interrupting() {
+            return Ok(false);
+        }
         let _signals = self.inventory.defer_signals();
         Ok(self.lock().inventory.backings().fold(false, |any, backing| backing.release_if_empty() | any))
     }
 
     /// The freed blocks that stop faulting count as missed.
     fn give_up_addresses(&self, _: &mut Caller<'_>, _: usize) -> Result<usize, Violation> {
+        if self.is_interrupting() {
+            return Ok(0);
+        }
         let before = self.space.mapped();
         let blocks = self.lock().drop_dead_views()?;
         self.count_missed(blocks);
@@ -283,6 +292,10 @@ impl Home for Trap {
 
     fn verify(&self, found: &mut dyn FnMut(Violation)) {
         let config = self.space.config;
+        if self.is_interrupting() {
+            // The interrupted call may have a block half made.
+            return self.count_missed(1);
+        }
         let views = core::iter::successors(self.lock().inventory.newest_view.get(), |view| view.older);
         for span in views.flat_map(View::spans) {
             let views = self.lock();

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use crate::space::Space;
+use crate::sys::os::signal::Blocked;
 use crate::unwind::Trace;
 
 const CHUNK: usize = 256;
@@ -97,6 +98,8 @@ impl Stacks {
         }
         let chunk = self.store.0.get(self.made / CHUNK).filter(|_| self.made < self.capacity)?;
         if self.made.is_multiple_of(CHUNK) {
+            // A signal handler that allocates meanwhile may need the arena too.
+            let _signals = space.config.settings.traps_all().then(Blocked::asynchronous);
             // SAFETY: zeroes are valid entries.
             chunk.store(unsafe { space.zeroed() }?, Release);
         }

@@ -2,6 +2,7 @@
 #include "common.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <ucontext.h>
 
 enum { TRAP_FLAG = 0x100 };
@@ -58,4 +59,11 @@ static void use_heap(void) {
 
 static void allocating(void) { step_through(use_heap); }
 
-MAIN(CASE(forking), CASE(allocating))
+static void tend_heap(void) {
+    malloc_trim(0);
+    CHECK(ravelin_verify() == 0);
+}
+
+static void tending(void) { step_through(tend_heap); }
+
+MAIN(CASE(forking), CASE(allocating), CASE(tending))
