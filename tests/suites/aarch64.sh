@@ -13,7 +13,7 @@ release=$built/$target/release
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 
 cargo build --quiet --release --target $target --package libravelin
-cargo build --quiet --release --target $target --manifest-path "$(rust_program_manifest)"
+cargo build --quiet --release --target $target --manifest-path "$(rust_program_manifest program)"
 unit_tests=$(cargo test --quiet --target $target --package ravelin --lib --no-run \
     --message-format json-render-diagnostics | jq -r '.executable // empty')
 aarch64-linux-gnu-gcc "${c_flags[@]}" "$programs/program.c" -o "$release/c"

@@ -24,6 +24,6 @@ musl-gcc "${c_flags[@]}" "$programs/program.c" -o "$release/c"
 check_c 4096 "$release/c-static"
 check_c 4096 env "LD_PRELOAD=$release/libravelin.so" "$release/c"
 
-cargo rustc "${flags[@]}" --manifest-path "$(rust_program_manifest)" -- \
+cargo rustc "${flags[@]}" --manifest-path "$(rust_program_manifest program)" -- \
     -Ctarget-feature=+crt-static -Crelocation-model=static
 check_rust "$release/program"

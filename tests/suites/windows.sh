@@ -11,25 +11,17 @@ use_cross_rust
 target=x86_64-pc-windows-gnu
 binaries=$built/$target/debug
 
-mkdir -p "$built/misuse"
-cp Cargo.lock "$built/misuse"
-cat >"$built/misuse/Cargo.toml" <<TOML
-package = { name = "misuse", edition = "2024" }
-bin = [{ name = "misuse", path = "$programs/misuse.rs" }]
-dependencies.ravelin.path = "$PWD"
-profile.dev = { debug = false, package.ravelin.opt-level = 1 }
-[workspace]
-TOML
-cargo run --quiet --manifest-path "$built/misuse/Cargo.toml"
+misuse=$(rust_program_manifest misuse)
+cargo run --quiet --manifest-path "$misuse"
 
 # conda-forge has no standard library for this target. The two objects that come with one are empty on x86-64.
-mkdir -p "$binaries"
+mkdir -p "$binaries" "$built/objects"
 for object in rsbegin.o rsend.o; do
-    x86_64-w64-mingw32-gcc -c -xc /dev/null -o "$built/misuse/$object"
+    x86_64-w64-mingw32-gcc -c -xc /dev/null -o "$built/objects/$object"
 done
-export RUSTC_BOOTSTRAP=1 CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS="-L$built/misuse"
+export RUSTC_BOOTSTRAP=1 CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS="-L$built/objects"
 flags=(--quiet --target "$target" -Zbuild-std -Zbuild-std-features=panic-unwind)
-cargo build "${flags[@]}" --manifest-path "$built/misuse/Cargo.toml"
+cargo build "${flags[@]}" --manifest-path "$misuse"
 cargo build "${flags[@]}" --manifest-path examples/service/Cargo.toml --config profile.dev.package.ravelin.opt-level=1
 x86_64-w64-mingw32-gcc -shared "$programs/prng.c" -o "$binaries/bcryptprimitives.dll"
 

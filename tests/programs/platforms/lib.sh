@@ -18,18 +18,20 @@ use_cross_rust() {
     export PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=$built
 }
 
-# Prints the manifest of a crate that uses Ravelin as a user's would.
+# rust_program_manifest NAME: prints the manifest of a crate of NAME.rs, which uses Ravelin as a user's would.
 rust_program_manifest() {
-    mkdir -p "$built/crate"
-    cp Cargo.lock "$built/crate"
-    cat >"$built/crate/Cargo.toml" <<TOML
-package = { name = "program", edition = "2024" }
-bin = [{ name = "program", path = "$programs/program.rs" }]
+    local crate=$built/$1
+    mkdir -p "$crate"
+    cp Cargo.lock "$crate"
+    cat >"$crate/Cargo.toml" <<TOML
+package = { name = "$1", edition = "2024" }
+bin = [{ name = "$1", path = "$programs/$1.rs" }]
 dependencies.ravelin.path = "$PWD"
+profile.dev = { debug = false, package.ravelin.opt-level = 1 }
 profile.release = { panic = "abort", lto = "fat", codegen-units = 1 }
 [workspace]
 TOML
-    echo "$built/crate/Cargo.toml"
+    echo "$crate/Cargo.toml"
 }
 
 # expect STATUS TEXT COMMAND...: the command ends with that status, and a line of its output starts with the text.
