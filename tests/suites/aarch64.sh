@@ -75,6 +75,9 @@ for size in 1 24 32 1000 5000 100000; do
 done
 at_the_access "stray" "${mte[@]}" "$release/tagged" read-reused 1000
 expect_report "invalid free" "${mte[@]}" "$release/tagged" free-reused 1000
+expect_report "invalid free" "${mte[@]}" "$release/tagged" free-mistagged 1000
+expect 0 "tags are sound" "${mte[@]}" "$release/tagged" resized 3000000
+RAVELIN_OPTIONS+=,abort=off expect 0 "tags are sound" "${mte[@]}" "$release/tagged" refused 1000
 expect_report "double free" "${mte[@]}" "$release/tagged" race 3000000
 # A large block may end or start at a page's edge, so a fixed seed places it.
 for bug in "read-past:heap over" "read-before:heap under"; do
