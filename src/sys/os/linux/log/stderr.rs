@@ -68,6 +68,7 @@ pub(crate) fn stderr_stream() -> *mut c_void {
 }
 
 /// glibc's `stderr` starts unbuffered. `freopen` leaves it fully buffered, which programs never choose.
+#[cfg(target_env = "gnu")]
 fn stream_was_reopened() -> bool {
     /// The start of the `FILE` in glibc's public header.
     #[repr(C)]
@@ -81,10 +82,12 @@ fn stream_was_reopened() -> bool {
     unsafe extern "C" {
         static mut _IO_2_1_stderr_: File;
     }
-    #[cfg(target_env = "gnu")]
     // SAFETY: the stream is a static of libc's, which stays readable even once it is closed.
     let (flags, descriptor) = unsafe { (_IO_2_1_stderr_.flags, _IO_2_1_stderr_.descriptor) };
-    #[cfg(not(target_env = "gnu"))]
-    let (flags, descriptor) = (UNBUFFERED, 2);
     descriptor == 2 && flags & (UNBUFFERED | LINE_BUFFERED) == 0
+}
+
+#[cfg(not(target_env = "gnu"))]
+fn stream_was_reopened() -> bool {
+    false
 }
