@@ -140,6 +140,7 @@ fn explain(heap: &Heap, fault: &Fault) -> Verdict {
     /// A program's handler may chain back to this one.
     static EXPLAINED: AtomicUsize = AtomicUsize::new(0);
     let address = address_of(fault);
+    // A wrong tag implies the first test, which lets a build for a CPU without tags drop those arms.
     let target = match tagging::is_on() && fault.is_wrong_tag {
         true if address == 0 => Some(Target::Unknown),
         true => heap.target_of_wrong_tag(fault.address),

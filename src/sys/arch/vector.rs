@@ -127,8 +127,8 @@ pub(super) unsafe fn short_wipe<V: Vector>(at: usize, len: usize) {
     }
 }
 
-/// Runs `$body` with the `$address` of each stride that covers a range of more than one. Those in the middle are
-/// aligned, and come in address order for the processor's prefetcher.
+/// Runs `$body` with the `$address` of each stride in the middle of a range of more than one, in address order for
+/// the processor's prefetcher. The range's first vector and last stride are left to the caller.
 macro_rules! for_long_cover {
     ($address:ident in $start:expr, $len:expr => $body:expr) => {
         debug_assert!($len > STRIDE);

@@ -135,7 +135,10 @@ impl SlotOps {
                     sub_bag.has_short_runs.set(true);
                     continue;
                 }
-                _ => run.start.max(sub_bag.slots_on(pages).start)..run.end.min(sub_bag.slots_on(pages).end),
+                _ => {
+                    let on_pages = sub_bag.slots_on(pages);
+                    run.start.max(on_pages.start)..run.end.min(on_pages.end)
+                }
             };
             self.release_run(sub_bag, gone.clone(), pages, how)?;
             from.move_to(to, gone);

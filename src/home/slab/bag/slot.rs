@@ -76,7 +76,7 @@ impl<C: Cpu> SlotOps<C> {
     }
 
     /// # Safety
-    /// If the ops is used, the class is plain and has this slot_size. It places no over-aligned request.
+    /// If the ops is used, the class is plain and has slots of this size. It places no over-aligned request.
     #[inline(always)]
     pub(crate) unsafe fn assume_plain(self, slot_size: SlotSize) -> Self {
         Self { slot_size, plain: true, narrow: true, ..self }

@@ -3,6 +3,7 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::auxiliary::auxiliary;
 use super::call::call;
 use super::link;
 use crate::sys::arch::tags;
@@ -17,13 +18,12 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 /// Turns the checks on for this thread and all that it starts, or says why not. Memory that is mapped or
 /// opened from then on has tags, all of them zero.
 pub(crate) fn turn_on(is_precise: bool) -> Result<(), &'static str> {
-    const HWCAP2_MTE: libc::c_ulong = 1 << 18;
+    const HWCAP2_MTE: usize = 1 << 18;
     const PR_SET_TAGGED_ADDR_CTRL: usize = 55;
     const IN_SYSTEM_CALLS: usize = 1;
     const SYNCHRONOUS: usize = 2;
     const ASYNCHRONOUS: usize = 4;
-    // SAFETY: reads the auxiliary vector, which exists before any code runs.
-    if !tags::EXIST || unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_MTE == 0 {
+    if !tags::EXIST || auxiliary(libc::AT_HWCAP2) & HWCAP2_MTE == 0 {
         return Err("this CPU or its kernel has no memory tags");
     }
     if !link::is_single_threaded() {

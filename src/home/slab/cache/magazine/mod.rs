@@ -128,7 +128,7 @@ impl Magazine {
         request: Request,
         random: &mut Random,
     ) -> Option<usize> {
-        // SAFETY: passed on to the caller. An empty magazine has no slot_size, but it does not use the ops.
+        // SAFETY: passed on to the caller. An empty magazine has no slot size, but it does not use the ops.
         self.allocate(unsafe { ops.assume_plain(self.slot_size) }, request, random)
     }
 
