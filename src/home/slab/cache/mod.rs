@@ -86,6 +86,7 @@ impl Caches {
             let (own, _) = cache.magazine(class.id);
             core::mem::swap(own, &mut self.shared(class).lock());
             own.uses = 0;
+            cache.redraw(class.id);
         }
         is_earned
     }
@@ -148,7 +149,7 @@ impl Caches {
         cache.start_turn();
         cache.turns = cache.turns.saturating_add(1);
         self.sweep_in_time();
-        cache.random = self.bags.space.random();
+        cache.reseed(self.bags.space.random());
         let classes = self.classes().iter().enumerate();
         let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
         if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {

@@ -3,19 +3,23 @@
 //! Whatever is unusual makes these methods give up with nothing changed, and the heap then starts over.
 
 use super::Lease;
-use super::magazine::Magazine;
+use super::magazine::{Draw, Magazine};
 use crate::block::{Claim, Request, Resize};
 use crate::config::{ClassId, Config};
 use crate::home::slab::bag::SlotOps;
-use crate::secret::Random;
+use crate::secret::{Dice, Random};
 use crate::space::{Map, Space};
-use crate::sys::arch::Cpu;
+use crate::sys::arch::{self, Cpu, SHORTEST};
 
 /// Allocations between a thread's turns of housekeeping, each of which replaces its generator.
 pub(crate) const TURN: i32 = 1024;
 
 #[repr(align(64))]
-struct Line(Magazine);
+struct Line {
+    magazine: Magazine,
+    /// The next slot is drawn one allocation early, so that it can be fetched. Set once the magazine is granted.
+    ahead: Dice,
+}
 
 #[repr(C)]
 pub(crate) struct Cache {
@@ -62,7 +66,29 @@ impl Cache {
     /// The magazine of a class, and the generator to use with it.
     #[inline(always)]
     pub(super) fn magazine(&mut self, id: ClassId) -> (&mut Magazine, &mut Random) {
-        (&mut self.magazines[id.index()].0, &mut self.random)
+        (&mut self.magazines[id.index()].magazine, &mut self.random)
+    }
+
+    #[inline(always)]
+    fn draw(&mut self, id: ClassId) -> (&mut Magazine, Draw) {
+        let Line { magazine, ahead } = &mut self.magazines[id.index()];
+        (magazine, Draw::with(ahead, &mut self.random))
+    }
+
+    /// Makes the early draw for a magazine anew.
+    pub(super) fn redraw(&mut self, id: ClassId) {
+        self.draw(id);
+    }
+
+    /// Replaces the generator and all that was drawn from it, so that a forked child shares no choice.
+    pub(super) fn reseed(&mut self, random: Random) {
+        self.random = random;
+        for (first, mut bits) in (0..).step_by(64).zip(self.granted) {
+            while bits != 0 {
+                self.redraw(ClassId(first + bits.trailing_zeros() as u16));
+                bits &= bits - 1;
+            }
+        }
     }
 
     /// Returns whether the turn goes on.
@@ -81,9 +107,9 @@ impl Cache {
     pub(crate) fn allocate_plain(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let id = self.config.classes.plain_for(request)?;
         self.count_allocation().then_some(())?;
-        let (ops, (magazine, random)) = (self.ops(cpu, id), self.magazine(id));
+        let (ops, (magazine, draw)) = (self.ops(cpu, id), self.draw(id));
         // SAFETY: `plain_for` gives plain classes only, and none for an over-aligned request.
-        unsafe { magazine.allocate_plain(ops, request, random) }
+        unsafe { magazine.allocate_plain(ops, request, draw) }
     }
 
     /// Follows [`Self::allocate_plain`], which has counted the request if it has a plain class.
@@ -92,15 +118,18 @@ impl Cache {
         let class = self.config.classes.choose(request, &self.config.settings)?;
         self.countdown -= i32::from(self.config.classes.plain_for(request).is_none());
         (self.countdown >= 0).then_some(())?;
-        let (ops, (magazine, random)) = (SlotOps::new(cpu, self.config, class), self.magazine(class.id));
-        magazine.allocate_any(ops, request, random)
+        let (ops, (magazine, draw)) = (SlotOps::new(cpu, self.config, class), self.draw(class.id));
+        magazine.allocate_any(ops, request, draw)
     }
 
     #[inline(always)]
     pub(crate) fn free_plain(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
+        // The block's first bytes and the one before them arrive while its word does.
+        arch::prefetch(address.wrapping_sub(1));
+        arch::prefetch(address.wrapping_add(SHORTEST));
         let entry = self.map.entry(address);
         let ops = self.ops(cpu, entry.class());
-        self.magazines[entry.class().index()].0.free_plain(ops, entry, address, claim)
+        self.magazines[entry.class().index()].magazine.free_plain(ops, entry, address, claim)
     }
 
     /// Only size classes have magazines that are not empty, so any other owner gives up.
@@ -108,7 +137,7 @@ impl Cache {
     pub(crate) fn free(&mut self, cpu: impl Cpu, address: usize, claim: Claim) -> Option<()> {
         let entry = self.map.entry(address);
         let ops = self.ops(cpu, entry.class());
-        self.magazines[entry.class().index()].0.free(ops, entry, address, claim)
+        self.magazines[entry.class().index()].magazine.free(ops, entry, address, claim)
     }
 
     #[inline(always)]

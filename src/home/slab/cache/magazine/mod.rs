@@ -18,9 +18,33 @@ pub(super) use supply::Supply;
 use crate::block::{Claim, Request};
 use crate::config::SlotSize;
 use crate::home::slab::bag::{STRIPE, Slot, SlotOps};
-use crate::secret::Random;
+use crate::secret::{Dice, Random};
 use crate::space::Entry;
 use crate::sys::arch::{self, Cpu};
+
+/// The random choices of one allocation.
+#[derive(Clone, Copy)]
+pub(super) struct Draw {
+    slot: Dice,
+    offset: Dice,
+    /// What will choose the slot of the allocation after this one, if that is known.
+    next_slot: Option<Dice>,
+}
+
+impl Draw {
+    #[inline(always)]
+    pub(super) fn new(random: &mut Random) -> Self {
+        let (slot, offset) = random.roll();
+        Self { slot, offset, next_slot: None }
+    }
+
+    /// Uses up the dice that were rolled `ahead`, and rolls them anew.
+    #[inline(always)]
+    pub(super) fn with(ahead: &mut Dice, random: &mut Random) -> Self {
+        let (next, offset) = random.roll();
+        Self { slot: core::mem::replace(ahead, next), offset, next_slot: Some(next) }
+    }
+}
 
 /// All zero bytes are an empty magazine. Every method must be given the same class.
 #[repr(C)]
@@ -81,6 +105,11 @@ impl Magazine {
         if self.is_empty() { &[] } else { unsafe { core::slice::from_raw_parts(self.slots, self.top()) } }
     }
 
+    #[inline(always)]
+    fn candidate(&self, dice: Dice) -> *mut Slot {
+        self.slots.wrapping_add(dice.below(self.candidates.into()))
+    }
+
     /// Checks the next stripe in turn, among the candidates and the ring. The magazine is not empty.
     #[inline(always)]
     fn patrol_step<C: Cpu>(&mut self, ops: SlotOps<C>) -> bool {
@@ -102,8 +131,12 @@ impl Magazine {
         if ops.is_plain() {
             let now = usize::from(self.patrolled);
             self.patrolled = if now + 2 < usize::from(self.floor) { now + 2 } else { 0 } as u16;
-            // SAFETY: the index is below `floor`, and there is a spare above that.
-            let [one, other]: [Slot; 2] = unsafe { *self.slots.add(now).cast() };
+            // SAFETY: both indices are below `floor`, and there is a spare above that.
+            let ([one, other], soon): ([Slot; 2], [Slot; 2]) =
+                unsafe { (*self.slots.add(now).cast(), *self.slots.add(self.patrolled.into()).cast()) };
+            for slot in soon {
+                ops.prefetch_at(slot, 0);
+            }
             return ops.plain_are_clean([chosen, one, other]);
         }
         for _ in 0..ops.class.neighbours {
@@ -126,10 +159,10 @@ impl Magazine {
         &mut self,
         ops: SlotOps<C>,
         request: Request,
-        random: &mut Random,
+        draw: Draw,
     ) -> Option<usize> {
         // SAFETY: passed on to the caller. An empty magazine has no slot size, but it does not use the ops.
-        self.allocate(unsafe { ops.assume_plain(self.slot_size) }, request, random)
+        self.allocate(unsafe { ops.assume_plain(self.slot_size) }, request, draw)
     }
 
     /// [Allocates](Self::allocate) in code for narrow slots, or for wide ones.
@@ -138,24 +171,23 @@ impl Magazine {
         &mut self,
         ops: SlotOps<C>,
         request: Request,
-        random: &mut Random,
+        draw: Draw,
     ) -> Option<usize> {
         match ops.if_narrow() {
-            Some(narrow) => self.allocate(narrow, request, random),
-            None => self.allocate(ops, request, random),
+            Some(narrow) => self.allocate(narrow, request, draw),
+            None => self.allocate(ops, request, draw),
         }
     }
 
     /// Allocates, unless there is no spare or a slot is suspect.
     #[inline(always)]
-    fn allocate<C: Cpu>(&mut self, ops: SlotOps<C>, request: Request, random: &mut Random) -> Option<usize> {
+    fn allocate<C: Cpu>(&mut self, ops: SlotOps<C>, request: Request, draw: Draw) -> Option<usize> {
         // The general path runs after the plain one has given up, and must not patrol on past its find.
         let top = self.top;
         if top <= self.floor || !ops.is_plain() && self.suspect {
             return None;
         }
-        let (choice, offset) = random.roll();
-        let place = self.slots.wrapping_add(choice.below(self.candidates.into()));
+        let place = self.candidate(draw.slot);
         // SAFETY: the candidates lie below `floor`.
         let chosen = unsafe { *place };
         if !ops.is_plain() {
@@ -169,14 +201,21 @@ impl Magazine {
             return None;
         }
         // SAFETY: a candidate is free and this magazine's, and every method is given the same class.
-        let address = unsafe { ops.occupy(chosen, request, offset) };
+        let address = unsafe { ops.occupy(chosen, request, draw.offset) };
         self.top = top - 1;
         // SAFETY: as above, and the newest spare was below `top`.
         let spare = unsafe {
             *place = *self.slots.add(usize::from(top - 1));
             *place
         };
-        ops.prefetch(spare);
+        if let Some(next) = draw.next_slot {
+            // A spare may have to come from memory, and a candidate from an outer cache.
+            ops.prefetch_at(spare, 0);
+            // SAFETY: the candidates lie below `floor`.
+            ops.prefetch(unsafe { *self.candidate(next) });
+        } else {
+            ops.prefetch(spare);
+        }
         Some(address)
     }
 
