@@ -168,7 +168,7 @@ options! {
     /// Under `fuzz`: the byte that fills new memory.
     fuzz_fill: usize, Kind::Count(0, 255), Either but Unchanged under Fuzz, 0xfa;
     /// Free memory that is kept for reuse after a peak, until it has lain unused for a while.
-    retain: usize, Kind::Size(0, TIB), Either, 32 << 20, Lean => 8 * MIB, Strict => 128 * MIB;
+    retain: usize, Kind::Size(0, TIB), Either, 32 << 20, Lean => 24 * MIB, Strict => 128 * MIB;
     /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two, and to 64 over all buckets.
     class_steps: usize, Kind::Count(4, 16), Unchanged, 8, Strict => 4;
     /// Slots above this size are served from one shared cache instead of each thread's own.

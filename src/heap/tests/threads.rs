@@ -1,5 +1,6 @@
 //! How threads earn magazines, and lose them while they wait.
 
+use std::collections::BTreeSet;
 use std::vec::Vec;
 
 use crate::block::{Claim, Kind, Request};
@@ -7,6 +8,7 @@ use crate::heap::Heap;
 use crate::home::Caller;
 use crate::home::slab::{Cache, Lease};
 use crate::options::Options;
+use crate::space::GRANULE;
 use crate::sys::lock::ATTEMPTS;
 
 const SIZES: [usize; 4] = [24, 100, 400, 3000];
@@ -121,4 +123,20 @@ fn sweeps_race_with_calls() {
     (0..2).for_each(|_| heap.slab.caches.sweep());
     heap.verify(&mut |violation| panic!("{violation}"));
     assert_eq!(heap.slab.caches.held(), 0);
+}
+
+#[test]
+fn the_first_draw_from_an_earned_magazine_is_as_random_as_any() {
+    let first_quick_block = |seed| {
+        let heap = Heap::new(Options::new().seed(seed).candidates(1024).resolve()).unwrap();
+        let (cache, request) = (heap.slab.caches.attach().unwrap(), Request::malloc(24));
+        loop {
+            match cache.allocate(heap.config.cpu, request) {
+                Some(block) => break block % GRANULE,
+                None => heap.allocate(&mut Caller::with(Some(cache)), request).unwrap(),
+            };
+        }
+    };
+    let places: BTreeSet<usize> = (1..=16).map(first_quick_block).collect();
+    assert!(places.len() >= 14, "{places:?}");
 }
