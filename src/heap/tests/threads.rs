@@ -130,12 +130,12 @@ fn the_first_draw_from_an_earned_magazine_is_as_random_as_any() {
     let first_quick_block = |seed| {
         let heap = Heap::new(Options::new().seed(seed).candidates(1024).resolve()).unwrap();
         let (cache, request) = (heap.slab.caches.attach().unwrap(), Request::malloc(24));
-        loop {
-            match cache.allocate(heap.config.cpu, request) {
-                Some(block) => break block % GRANULE,
-                None => heap.allocate(&mut Caller::with(Some(cache)), request).unwrap(),
-            };
+        let caller = &mut Caller::with(Some(cache));
+        for _ in 0..40 {
+            let block = heap.allocate(caller, request).unwrap();
+            heap.free(caller, block, Claim::unsized_of(Kind::Malloc)).unwrap();
         }
+        cache.allocate(heap.config.cpu, request).unwrap() % GRANULE
     };
     let places: BTreeSet<usize> = (1..=16).map(first_quick_block).collect();
     assert!(places.len() >= 14, "{places:?}");
