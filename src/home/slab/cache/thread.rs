@@ -1,6 +1,6 @@
 //! One thread's cache, and the fast path through it: no lock, no call, no report.
 //!
-//! Whatever is unusual makes these methods give up with nothing changed, and the heap then starts over.
+//! Whatever is unusual makes these methods give up with no slot changed, and the heap then starts over.
 
 use super::Lease;
 use super::magazine::{Draw, Magazine};
@@ -17,9 +17,11 @@ pub(crate) const TURN: i32 = 1024;
 #[repr(align(64))]
 struct Line {
     magazine: Magazine,
-    /// The next slot is drawn one allocation early, so that it can be fetched. Set once the magazine is granted.
+    /// The next slot is drawn one allocation early, so that it can be fetched. Valid from the grant on.
     ahead: Dice,
 }
+
+const _: () = assert!(size_of::<Line>() == 64);
 
 #[repr(C)]
 pub(crate) struct Cache {
@@ -117,7 +119,8 @@ impl Cache {
     pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let class = self.config.classes.choose(request, &self.config.settings)?;
         self.countdown -= i32::from(self.config.classes.plain_for(request).is_none());
-        (self.countdown >= 0).then_some(())?;
+        // A draw would give memory to the lines of classes that the thread never owns.
+        (self.countdown >= 0 && !self.magazine(class.id).0.is_empty()).then_some(())?;
         let (ops, (magazine, draw)) = (SlotOps::new(cpu, self.config, class), self.draw(class.id));
         magazine.allocate_any(ops, request, draw)
     }
