@@ -3,6 +3,7 @@
 //! The shared one serves big slots, and each thread until it has earned a magazine of its own.
 
 mod buckets;
+mod class_set;
 mod countdown;
 mod lease;
 mod magazine;

@@ -2,7 +2,7 @@
 
 use core::cell::UnsafeCell;
 
-use super::magazine::{Draw, Magazine, Supply};
+use super::magazine::{Magazine, Supply};
 use super::{Cache, PURGEABLE_SLOT, SLOW_CALL};
 use crate::block::{Claim, Request};
 use crate::config::Class;
@@ -64,10 +64,10 @@ impl Loaded<'_> {
         cache.count_allocation().then_some(())?;
         if PLAIN {
             // SAFETY: passed on to the caller.
-            return unsafe { self.magazine.allocate_plain(ops, request, Draw::new(&mut cache.random)) };
+            return unsafe { self.magazine.allocate_plain(ops, request, &mut cache.random, None) };
         }
         self.magazine.uses = 1;
-        self.magazine.allocate_any(ops, request, Draw::new(&mut cache.random))
+        self.magazine.allocate_any(ops, request, &mut cache.random, None)
     }
 
     pub(crate) fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {

@@ -46,16 +46,15 @@ struct Members {
 impl Roster {
     /// Returns whether `uses` have earned a magazine, which then counts as the cache's.
     pub(super) fn grant(&self, cache: &mut Cache, class: &Class, uses: u16) -> bool {
-        let (word, bit) = (class.id.index() / 64, 1 << (class.id.index() % 64));
         // Damage or a limit may empty a magazine, which stays the cache's.
-        if cache.granted[word] & bit != 0 || usize::from(uses) <= LEAST_PRICE {
-            return cache.granted[word] & bit != 0;
+        if cache.granted.contains(class.id) || usize::from(uses) <= LEAST_PRICE {
+            return cache.granted.contains(class.id);
         }
         let (bytes, total) = (usize::from(class.most_cached()) * class.slot(), self.held.load(Relaxed));
         let price = LEAST_PRICE + bytes * total.saturating_sub(cache.held) / SCARCITY;
         let is_earned = (usize::from(uses) > price || uses == u16::MAX) && total + bytes <= TOTAL_BYTES;
         if is_earned {
-            cache.granted[word] |= bit;
+            cache.granted.insert(class.id);
             cache.held += bytes;
             self.held.fetch_add(bytes, Relaxed);
         }

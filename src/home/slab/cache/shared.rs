@@ -2,7 +2,7 @@
 //!
 //! Like the fast path it gives up with nothing changed, also when it would have to wait.
 
-use super::magazine::{Draw, Magazine};
+use super::magazine::Magazine;
 use super::{Cache, Caches, is_purgeable};
 use crate::block::{Claim, Request};
 use crate::config::{Class, ClassId};
@@ -37,11 +37,7 @@ impl Caches {
         (cache.countdown >= 0).then_some(())?;
         let (own, random) = cache.magazine(class.id);
         count_use(own, class)?;
-        self.shared(class).try_lock()?.allocate_any(
-            SlotOps::new(cpu, config, class),
-            request,
-            Draw::new(random),
-        )
+        self.shared(class).try_lock()?.allocate_any(SlotOps::new(cpu, config, class), request, random, None)
     }
 
     #[inline(always)]

@@ -3,7 +3,8 @@
 //! Whatever is unusual makes these methods give up with no slot changed, and the heap then starts over.
 
 use super::Lease;
-use super::magazine::{Draw, Magazine};
+use super::class_set::ClassSet;
+use super::magazine::Magazine;
 use crate::block::{Claim, Request, Resize};
 use crate::config::{ClassId, Config};
 use crate::home::slab::bag::SlotOps;
@@ -43,8 +44,8 @@ pub(crate) struct Cache {
     pub(super) turns: u32,
     /// Its thread is among the few that keep their leases.
     pub(super) is_exclusive: bool,
-    /// A bit for each class whose magazine it has earned, and the bytes that those can hold.
-    pub(super) granted: [u64; ClassId::COUNT / 64],
+    /// The classes whose magazines it has earned, and the bytes that those can hold.
+    pub(super) granted: ClassSet,
     pub(super) held: usize,
     pub(super) next_idle: Option<&'static mut Cache>,
     magazines: [Line; ClassId::COUNT],
@@ -71,25 +72,16 @@ impl Cache {
         (&mut self.magazines[id.index()].magazine, &mut self.random)
     }
 
-    #[inline(always)]
-    fn draw(&mut self, id: ClassId) -> (&mut Magazine, Draw) {
-        let Line { magazine, ahead } = &mut self.magazines[id.index()];
-        (magazine, Draw::with(ahead, &mut self.random))
-    }
-
     /// Makes the early draw for a magazine anew.
     pub(super) fn redraw(&mut self, id: ClassId) {
-        self.draw(id);
+        self.magazines[id.index()].ahead = self.random.roll().0;
     }
 
     /// Replaces the generator and all that was drawn from it, so that a forked child shares no choice.
     pub(super) fn reseed(&mut self, random: Random) {
         self.random = random;
-        for (first, mut bits) in (0..).step_by(64).zip(self.granted) {
-            while bits != 0 {
-                self.redraw(ClassId(first + bits.trailing_zeros() as u16));
-                bits &= bits - 1;
-            }
+        for id in self.granted.clone() {
+            self.redraw(id);
         }
     }
 
@@ -109,9 +101,9 @@ impl Cache {
     pub(crate) fn allocate_plain(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let id = self.config.classes.plain_for(request)?;
         self.count_allocation().then_some(())?;
-        let (ops, (magazine, draw)) = (self.ops(cpu, id), self.draw(id));
+        let (ops, Line { magazine, ahead }) = (self.ops(cpu, id), &mut self.magazines[id.index()]);
         // SAFETY: `plain_for` gives plain classes only, and none for an over-aligned request.
-        unsafe { magazine.allocate_plain(ops, request, draw) }
+        unsafe { magazine.allocate_plain(ops, request, &mut self.random, Some(ahead)) }
     }
 
     /// Follows [`Self::allocate_plain`], which has counted the request if it has a plain class.
@@ -119,10 +111,9 @@ impl Cache {
     pub(crate) fn allocate(&mut self, cpu: impl Cpu, request: Request) -> Option<usize> {
         let class = self.config.classes.choose(request, &self.config.settings)?;
         self.countdown -= i32::from(self.config.classes.plain_for(request).is_none());
-        // A draw would give memory to the lines of classes that the thread never owns.
-        (self.countdown >= 0 && !self.magazine(class.id).0.is_empty()).then_some(())?;
-        let (ops, (magazine, draw)) = (SlotOps::new(cpu, self.config, class), self.draw(class.id));
-        magazine.allocate_any(ops, request, draw)
+        (self.countdown >= 0).then_some(())?;
+        let Line { magazine, ahead } = &mut self.magazines[class.id.index()];
+        magazine.allocate_any(SlotOps::new(cpu, self.config, class), request, &mut self.random, Some(ahead))
     }
 
     #[inline(always)]

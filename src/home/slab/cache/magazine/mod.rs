@@ -22,30 +22,6 @@ use crate::secret::{Dice, Random};
 use crate::space::Entry;
 use crate::sys::arch::{self, Cpu};
 
-/// The random choices of one allocation.
-#[derive(Clone, Copy)]
-pub(super) struct Draw {
-    slot: Dice,
-    offset: Dice,
-    /// What will choose the slot of the allocation after this one, if that is known.
-    next_slot: Option<Dice>,
-}
-
-impl Draw {
-    #[inline(always)]
-    pub(super) fn new(random: &mut Random) -> Self {
-        let (slot, offset) = random.roll();
-        Self { slot, offset, next_slot: None }
-    }
-
-    /// Uses up the dice that were rolled `ahead`, and rolls them anew.
-    #[inline(always)]
-    pub(super) fn with(ahead: &mut Dice, random: &mut Random) -> Self {
-        let (next, offset) = random.roll();
-        Self { slot: core::mem::replace(ahead, next), offset, next_slot: Some(next) }
-    }
-}
-
 /// All zero bytes are an empty magazine. Every method must be given the same class.
 #[repr(C)]
 pub(super) struct Magazine {
@@ -159,10 +135,11 @@ impl Magazine {
         &mut self,
         ops: SlotOps<C>,
         request: Request,
-        draw: Draw,
+        random: &mut Random,
+        ahead: Option<&mut Dice>,
     ) -> Option<usize> {
         // SAFETY: passed on to the caller. An empty magazine has no slot size, but it does not use the ops.
-        self.allocate(unsafe { ops.assume_plain(self.slot_size) }, request, draw)
+        self.allocate(unsafe { ops.assume_plain(self.slot_size) }, request, random, ahead)
     }
 
     /// [Allocates](Self::allocate) in code for narrow slots, or for wide ones.
@@ -171,23 +148,34 @@ impl Magazine {
         &mut self,
         ops: SlotOps<C>,
         request: Request,
-        draw: Draw,
+        random: &mut Random,
+        ahead: Option<&mut Dice>,
     ) -> Option<usize> {
         match ops.if_narrow() {
-            Some(narrow) => self.allocate(narrow, request, draw),
-            None => self.allocate(ops, request, draw),
+            Some(narrow) => self.allocate(narrow, request, random, ahead),
+            None => self.allocate(ops, request, random, ahead),
         }
     }
 
     /// Allocates, unless there is no spare or a slot is suspect.
+    ///
+    /// Dice that were rolled `ahead` choose the slot and are rolled anew, so that the next one can be fetched.
     #[inline(always)]
-    fn allocate<C: Cpu>(&mut self, ops: SlotOps<C>, request: Request, draw: Draw) -> Option<usize> {
+    fn allocate<C: Cpu>(
+        &mut self,
+        ops: SlotOps<C>,
+        request: Request,
+        random: &mut Random,
+        mut ahead: Option<&mut Dice>,
+    ) -> Option<usize> {
         // The general path runs after the plain one has given up, and must not patrol on past its find.
         let top = self.top;
         if top <= self.floor || !ops.is_plain() && self.suspect {
             return None;
         }
-        let place = self.candidate(draw.slot);
+        let (rolled, offset) = random.roll();
+        let place =
+            self.candidate(ahead.as_deref_mut().map_or(rolled, |ahead| core::mem::replace(ahead, rolled)));
         // SAFETY: the candidates lie below `floor`.
         let chosen = unsafe { *place };
         if !ops.is_plain() {
@@ -201,18 +189,18 @@ impl Magazine {
             return None;
         }
         // SAFETY: a candidate is free and this magazine's, and every method is given the same class.
-        let address = unsafe { ops.occupy(chosen, request, draw.offset) };
+        let address = unsafe { ops.occupy(chosen, request, offset) };
         self.top = top - 1;
         // SAFETY: as above, and the newest spare was below `top`.
         let spare = unsafe {
             *place = *self.slots.add(usize::from(top - 1));
             *place
         };
-        if let Some(next) = draw.next_slot {
+        if ahead.is_some() {
             // A spare may have to come from memory, and a candidate from an outer cache.
             ops.prefetch_at(spare, 0);
             // SAFETY: the candidates lie below `floor`.
-            ops.prefetch(unsafe { *self.candidate(next) });
+            ops.prefetch(unsafe { *self.candidate(rolled) });
         } else {
             ops.prefetch(spare);
         }

@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use super::{Draw, Magazine};
+use super::Magazine;
 use crate::block::Request;
 use crate::config::Class;
 use crate::home::slab::bag::{Bags, Lane, Slot, SlotOps};
@@ -44,7 +44,7 @@ impl Magazine {
             if self.top() <= usize::from(self.floor) {
                 self.refill(supply)?;
             }
-            if let Some(address) = self.allocate(supply.ops(), request, Draw::new(random)) {
+            if let Some(address) = self.allocate(supply.ops(), request, random, None) {
                 return Ok(address);
             }
         }
