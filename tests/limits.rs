@@ -41,6 +41,11 @@ fn room_to_grow_and_the_quarantine_do_not_count_as_data() {
 }
 
 #[test]
+fn a_page_that_is_checked_and_then_written_faults_once() {
+    holds("checked_pages_fault_once", &["", "profile=lean"]);
+}
+
+#[test]
 fn a_debugger_can_read_each_writable_mapping_to_its_end() {
     holds("writable_mappings_can_be_read_to_their_end", PRODUCTION_PROFILES);
 }

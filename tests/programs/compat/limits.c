@@ -310,6 +310,23 @@ static void trim_finds_short_gaps(void) {
     AT_MOST(resident() - before, untrimmed * 3 / 4);
 }
 
+/* A check that reads a page without memory costs a fault, and the program's first write a second one. */
+static void checked_pages_fault_once(void) {
+    static void *blocks[1000];
+    const size_t sizes[] = {600, 5000, 12000};
+    const int populate_write = 23;
+    if (madvise(NULL, 0, populate_write) != 0) return; /* Linux has it from 5.14. */
+    for (size_t *size = sizes; size < sizes + COUNT(sizes); size++)
+        for (int is_reused = 0; is_reused < 2; is_reused++) {
+            long before = page_faults();
+            for (size_t i = 0; i < COUNT(blocks); i++)
+                memset(blocks[i] = is_reused ? malloc(*size) : calloc(1, *size), 1, *size);
+            AT_MOST(page_faults() - before, 200 + COUNT(blocks) * *size / getpagesize() * 3 / 2);
+            for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
+            malloc_trim(0);
+        }
+}
+
 /* A peak that comes twice is kept for a third time, but not for ever. */
 static void kept_memory_fades(void) {
     long before = resident();
@@ -328,4 +345,5 @@ CASES(CASE(each_size_gets_the_address_space_in_turn), CASE(the_limit_can_fall_be
       CASE(a_refused_size_costs_no_defence), CASE(a_real_limit_costs_only_what_is_needed),
       CASE(only_blocks_count_as_data), CASE(writable_mappings_can_be_read_to_their_end),
       CASE(memory_goes_back_in_any_order), CASE(trim_finds_short_gaps),
-      CASE(locked_blocks_take_no_fault), CASE(locks_itself_within_8_mib))
+      CASE(locked_blocks_take_no_fault), CASE(locks_itself_within_8_mib),
+      CASE(checked_pages_fault_once))

@@ -1,5 +1,6 @@
 //! A free slot: watched while it waits, checked once more, and occupied.
 
+use super::DENSE_SLOT;
 use super::slot::{SPARSE, STRIPE, Slot, SlotOps};
 use super::word::{State, Word};
 use crate::block::Request;
@@ -76,8 +77,10 @@ impl<C: Cpu> SlotOps<C> {
             State::BLANK => request.is_zeroed() && len < SPARSE,
             _ => self.class.scan || request.is_zeroed(),
         };
-        if scan && len >= SPARSE && word.state() == State::RELEASED {
-            Pages::around(slot.start, slot.start + len, self.config.page).hint(Hint::PopulateForReading);
+        if scan && len > DENSE_SLOT && word.state() != State::FREED {
+            // The scan would fault on each page, and the block's first write again.
+            let hint = if len < SPARSE { Hint::PopulateForWriting } else { Hint::PopulateForReading };
+            Pages::around(slot.start, slot.start + len, self.config.page).hint(hint);
         }
         self.is_clean_between(slot, word, 0, if scan { len } else { 0 })
     }
