@@ -132,10 +132,13 @@ extern "C" fn after_fork_in_child() {
     let Some(heap) = started() else { return };
     heap.space.diverge();
     owners::forget_all();
-    // SAFETY: the reference ends with this statement.
-    if let Some(cache) = unsafe { local::Visit::begin() }.cache() {
+    // SAFETY: the visit ends before any call of the heap.
+    let mut visit = unsafe { local::Visit::begin() };
+    if let Some(cache) = visit.cache() {
         cache.end_turn();
     }
+    heap.slab.caches.recount_exclusive(visit.cache().as_deref());
+    drop(visit);
     heap.hold_locks(Fork::After);
     profile::hold_lock(Fork::After);
     repeats::forget_all();

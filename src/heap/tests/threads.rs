@@ -106,6 +106,24 @@ fn a_thread_that_waits_loses_its_magazines_and_earns_them_again() {
 }
 
 #[test]
+fn a_forked_child_has_the_exclusive_places_of_the_threads_that_it_lost() {
+    let caches = threads(0).0.slab.caches;
+    let busy = || {
+        let cache = caches.attach().unwrap();
+        for _ in 0..300 {
+            cache.end_turn();
+            caches.take_turn(cache).unwrap();
+        }
+        caches.make_exclusive(cache).then_some(cache)
+    };
+    let parents: Vec<_> = core::iter::from_fn(busy).collect();
+    caches.recount_exclusive(Some(parents[0]));
+    assert_eq!(core::iter::from_fn(busy).count(), parents.len() - 1);
+    caches.recount_exclusive(None);
+    assert_eq!(core::iter::from_fn(busy).count(), parents.len());
+}
+
+#[test]
 fn sweeps_race_with_calls() {
     let (heap, threads) = threads(3);
     std::thread::scope(|scope| {

@@ -116,6 +116,11 @@ impl Caches {
         cache.is_exclusive
     }
 
+    /// In a forked child, whose only thread has the cache `own`: the places of the others are free again.
+    pub(crate) fn recount_exclusive(&self, own: Option<&Cache>) {
+        self.roster.exclusive.store(own.is_some_and(|cache| cache.is_exclusive).into(), Relaxed);
+    }
+
     /// Moves a cache's slots to the shared magazines and the bags.
     fn empty(&self, cache: &mut Cache) {
         for class in self.classes().iter().filter(|class| class.per_thread) {
