@@ -100,7 +100,8 @@ impl Caches {
     pub(crate) fn detach(&self, cache: &'static mut Cache) {
         self.empty(cache);
         if core::mem::take(&mut cache.is_exclusive) {
-            self.roster.exclusive.fetch_sub(1, Relaxed);
+            // A recount misses a thread that a forking signal handler interrupted as it joined.
+            let _ = self.roster.exclusive.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
         }
         let mut members = self.roster.members.lock();
         members.threads_in_lane[cache.lane % LANES] -= 1;
