@@ -126,6 +126,10 @@ static void untouched_calloc_takes_no_memory(void) {
     CHECK(big && !big[0] && !big[500 * MIB]);
     for (int i = 0; i < 500; i++) CHECK(calloc(1, 512 * KIB));
     AT_MOST(resident() - before, 16 * MIB);
+    /* In a slot of three pages, only the one with the canary is written. */
+    before = resident();
+    for (int i = 0; i < 2000; i++) CHECK(calloc(1, 12000));
+    AT_MOST(resident() - before, 2000 * getpagesize() * 2);
 }
 
 static void statistics_follow_the_heap(void) {

@@ -316,11 +316,10 @@ static void checked_pages_fault_once(void) {
     const size_t sizes[] = {600, 5000, 12000};
     const int populate_write = 23;
     if (madvise(NULL, 0, populate_write) != 0) return; /* Linux has it from 5.14. */
-    for (size_t *size = sizes; size < sizes + COUNT(sizes); size++)
-        for (int is_reused = 0; is_reused < 2; is_reused++) {
+    for (const size_t *size = sizes; size < sizes + COUNT(sizes); size++)
+        for (int use = 0; use < 2; use++) {
             long before = page_faults();
-            for (size_t i = 0; i < COUNT(blocks); i++)
-                memset(blocks[i] = is_reused ? malloc(*size) : calloc(1, *size), 1, *size);
+            for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = filled(*size);
             AT_MOST(page_faults() - before, 200 + COUNT(blocks) * *size / getpagesize() * 3 / 2);
             for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
             malloc_trim(0);

@@ -77,8 +77,8 @@ impl<C: Cpu> SlotOps<C> {
             State::BLANK => request.is_zeroed() && len < SPARSE,
             _ => self.class.scan || request.is_zeroed(),
         };
-        if scan && len > DENSE_SLOT && word.state() != State::FREED {
-            // The scan would fault on each page, and the block's first write again.
+        if scan && len > DENSE_SLOT && word.state() == State::RELEASED {
+            // A slot that is not sparse had all its memory before the purge, so it may have it back.
             let hint = if len < SPARSE { Hint::PopulateForWriting } else { Hint::PopulateForReading };
             Pages::around(slot.start, slot.start + len, self.config.page).hint(hint);
         }
