@@ -174,7 +174,7 @@ options! {
     /// Slots above this size are served from one shared cache instead of each thread's own.
     thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Unchanged, 32 << 10, Lean | Strict => 4 * KIB;
     /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
-    huge_pages: bool, Kind::Switch, Lower, true, Strict => false;
+    huge_pages: bool, Kind::Switch, Lower, true, Lean | Strict => false;
     /// Call `madvise`. Off suits seccomp filters that kill on it; free memory then stays resident.
     madvise: bool, Kind::Switch, Higher, true;
     /// Past `guard_mappings`, make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.

@@ -14,7 +14,7 @@ use crate::sys::os::clock;
 const TRIFLE: usize = 1 << 20;
 
 /// With this much to `retain`, the watermark rises by all that is purged. With half, by a quarter.
-const RETAIN_FOR_FULL_RISE: usize = 24 << 20;
+const RETAIN_FOR_FULL_RISE: usize = 32 << 20;
 
 const REGRET_HALF_LIFE_MS: u64 = 1000;
 
