@@ -114,8 +114,11 @@ mod config;
 mod space;
 
 #[cfg(not(ravelin_forwards))]
-#[macro_use]
 mod home;
+
+#[cfg(not(ravelin_forwards))]
+#[macro_use]
+mod mode;
 
 #[cfg(not(ravelin_forwards))]
 mod heap;

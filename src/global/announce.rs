@@ -3,7 +3,8 @@
 use super::{hook, started};
 use crate::block::Block;
 use crate::heap::Heap;
-use crate::home::{History, guarded};
+use crate::home::History;
+use crate::mode::guarded;
 use crate::options::Profile;
 use crate::report::{self, Noticed, Record, Stack, Violation, repeats};
 

@@ -16,14 +16,14 @@ mod tests;
 
 use crate::block::{Claim, Lookup, Request, Resize};
 use crate::config::Config;
-#[cfg(not(ravelin_without = "fuzz"))]
-use crate::home::fuzz::Fuzz;
-use crate::home::guarded::Guarded;
 use crate::home::large::Large;
 use crate::home::slab::Slab;
-#[cfg(not(ravelin_without = "trap"))]
-use crate::home::trap::Trap;
 use crate::home::{Caller, History, Home};
+#[cfg(not(ravelin_without = "fuzz"))]
+use crate::mode::fuzz::Fuzz;
+use crate::mode::guarded::Guarded;
+#[cfg(not(ravelin_without = "trap"))]
+use crate::mode::trap::Trap;
 use crate::options::{Profile, Settings};
 use crate::report::{Failure, Violation};
 use crate::space::{Owner, Space};

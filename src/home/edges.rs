@@ -9,11 +9,11 @@ use crate::sys::region::Region;
 
 /// A block, and the bytes that hold it, its canary and its padding.
 #[derive(Clone, Copy)]
-pub(super) struct Edges {
-    pub(super) bytes: Region,
-    pub(super) block: Block,
+pub(crate) struct Edges {
+    pub(crate) bytes: Region,
+    pub(crate) block: Block,
     /// Drawn anew for each block and size, so that no canary is ever valid twice.
-    pub(super) nonce: u32,
+    pub(crate) nonce: u32,
 }
 
 impl Edges {
@@ -25,25 +25,25 @@ impl Edges {
         )
     }
 
-    pub(super) fn after(self) -> Region {
+    pub(crate) fn after(self) -> Region {
         self.bytes.from(self.block.end() - self.bytes.start())
     }
 
     /// The same, with no padding but the byte before the block and the pages that `size` bytes of it would reach.
-    pub(super) fn near(self, size: usize, page: usize) -> Self {
+    pub(crate) fn near(self, size: usize, page: usize) -> Self {
         let start = self.block.start - self.bytes.start();
         let reach = size.min(self.bytes.len()).max(self.block.size);
         let end = align_up(self.block.start + reach + Canary::LEN, page);
         Self { bytes: self.bytes.before(end - self.bytes.start()).from(start.saturating_sub(1)), ..self }
     }
 
-    pub(super) fn write_canary(self, config: &Config) {
+    pub(crate) fn write_canary(self, config: &Config) {
         if config.settings.canary {
             self.canary(config).write_in(self.after());
         }
     }
 
-    pub(super) fn check(self, config: &Config) -> Result<(), Violation> {
+    pub(crate) fn check(self, config: &Config) -> Result<(), Violation> {
         if !config.settings.canary {
             return Ok(());
         }

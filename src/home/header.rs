@@ -13,7 +13,7 @@ const LIVE: u8 = 4;
 
 /// All zero bytes are a header that is unused.
 #[derive(Default)]
-pub(super) struct Header {
+pub(crate) struct Header {
     state: AtomicU8,
     start: AtomicUsize,
     size: AtomicUsize,
@@ -21,25 +21,25 @@ pub(super) struct Header {
 
 impl Header {
     #[inline(always)]
-    pub(super) fn block(&self) -> Block {
+    pub(crate) fn block(&self) -> Block {
         Block { start: self.start.load(Relaxed), size: self.size.load(Relaxed) }
     }
 
     #[inline(always)]
-    pub(super) fn set_block(&self, block: Block) {
+    pub(crate) fn set_block(&self, block: Block) {
         self.start.store(block.start, Relaxed);
         self.size.store(block.size, Relaxed);
     }
 
     /// What made the block, if it is live.
     #[inline(always)]
-    pub(super) fn kind(&self) -> Option<Kind> {
+    pub(crate) fn kind(&self) -> Option<Kind> {
         let state = self.state.load(Acquire);
         (state & LIVE != 0).then(|| Kind::from_bits(state.into()))
     }
 
     #[inline(always)]
-    pub(super) fn look_up(&self) -> Lookup {
+    pub(crate) fn look_up(&self) -> Lookup {
         match self.state.load(Acquire) {
             UNUSED => Lookup::Unused,
             FREED => Lookup::Freed(self.block()),
@@ -49,7 +49,7 @@ impl Header {
 
     /// Whether `address` starts this block, and the block is live and as `claim` says.
     #[inline(always)]
-    pub(super) fn judge(&self, address: usize, claim: Claim, settings: &Settings) -> Result<(), Violation> {
+    pub(crate) fn judge(&self, address: usize, claim: Claim, settings: &Settings) -> Result<(), Violation> {
         let block = self.block();
         match self.kind() {
             Some(made) if block.start == address && made == claim.kind() && claim.fits(block) => Ok(()),
@@ -58,17 +58,17 @@ impl Header {
         }
     }
 
-    pub(super) fn mark_unused(&self) {
+    pub(crate) fn mark_unused(&self) {
         self.state.store(UNUSED, Release);
     }
 
     #[inline(always)]
-    pub(super) fn mark_freed(&self) {
+    pub(crate) fn mark_freed(&self) {
         self.state.store(FREED, Release);
     }
 
     #[inline(always)]
-    pub(super) fn mark_live(&self, kind: Kind) {
+    pub(crate) fn mark_live(&self, kind: Kind) {
         self.state.store(LIVE | kind as u8, Release);
     }
 }

@@ -1,15 +1,9 @@
 //! The homes that a block can have, and the one interface through which the heap uses them.
 
-mod edges;
-#[cfg(not(ravelin_without = "fuzz"))]
-#[macro_use]
-pub(crate) mod fuzz;
-pub(crate) mod guarded;
-mod header;
+pub(crate) mod edges;
+pub(crate) mod header;
 pub(crate) mod large;
 pub(crate) mod slab;
-#[cfg(not(ravelin_without = "trap"))]
-pub(crate) mod trap;
 
 use crate::block::{Claim, Context, Lookup, Request, Resize};
 use crate::report::{Failure, Violation};
@@ -30,7 +24,7 @@ impl<'a> Caller<'a> {
     }
 
     /// Whether this allocation is a sample. The fast path counts down to one, and leaves it to the heap.
-    fn takes_sample(&mut self, space: &Space, request: Request) -> bool {
+    pub(crate) fn takes_sample(&mut self, space: &Space, request: Request) -> bool {
         let (config, rate) = (space.config, space.config.settings.sample_rate());
         let counted = config.has_fast_path() && request.size <= config.settings.large_above;
         match self.cache.as_deref_mut() {

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use super::{note_once, shortcut};
 use crate::block::{Claim, Kind, Request};
 use crate::global;
-use crate::home::fuzz::{Fuzz, Leftovers};
+use crate::mode::fuzz::{Fuzz, Leftovers};
 use crate::report::Violation;
 
 uninstrumented! {

@@ -5,7 +5,7 @@ use core::alloc::{GlobalAlloc, Layout};
 use crate::api::allocator::{Ravelin, claim, request};
 use crate::block::{Claim, Request, Resize};
 use crate::global;
-use crate::home::fuzz::Fuzz;
+use crate::mode::fuzz::Fuzz;
 use crate::report::{Failure, operation};
 use crate::space::Owner;
 

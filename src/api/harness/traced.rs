@@ -2,7 +2,7 @@
 
 use crate::block::Lookup;
 use crate::global;
-use crate::home::fuzz::Fuzz;
+use crate::mode::fuzz::Fuzz;
 use crate::report::{Access, Direction, Violation};
 
 /// Reports an access of `len` bytes that is about to leave its block. Does nothing under another profile.

@@ -26,8 +26,8 @@ use record::{State, Status};
 use stacks::{Stacks, Store};
 use view::{Span, View};
 
-use super::{Caller, History, Home};
 use crate::block::{Claim, Lookup, Request, Resize};
+use crate::home::{Caller, History, Home};
 use crate::report::{Failure, Violation};
 use crate::secret::Random;
 use crate::space::{Entry, Space};

@@ -15,8 +15,8 @@ use slot::Slot;
 pub(crate) use slot::largest;
 use stock::{Site, Stock, Tally};
 
-use super::{Caller, History, Home};
 use crate::block::{Claim, Lookup, Request, Resize};
+use crate::home::{Caller, History, Home};
 use crate::report::{Failure, Violation};
 use crate::space::{Entry, Owner, Space};
 use crate::stats::Stats;
