@@ -17,6 +17,9 @@ pub(crate) struct Edges {
 }
 
 impl Edges {
+    /// The bytes before a block that every check covers, unless they are a guard's.
+    pub(crate) const FRONT: usize = 8;
+
     fn canary(self, config: &Config) -> Canary {
         // Addresses and sizes have 48 bits, which leaves room for the nonce.
         let (Block { start, size }, nonce) = (self.block, u64::from(self.nonce));
@@ -29,12 +32,15 @@ impl Edges {
         self.bytes.from(self.block.end() - self.bytes.start())
     }
 
-    /// The same, with no padding but the byte before the block and the pages that `size` bytes of it would reach.
+    /// The same, with no padding but [`Self::FRONT`] and the pages that `size` bytes of the block would reach.
     pub(crate) fn near(self, size: usize, page: usize) -> Self {
         let start = self.block.start - self.bytes.start();
         let reach = size.min(self.bytes.len()).max(self.block.size);
         let end = align_up(self.block.start + reach + Canary::LEN, page);
-        Self { bytes: self.bytes.before(end - self.bytes.start()).from(start.saturating_sub(1)), ..self }
+        Self {
+            bytes: self.bytes.before(end - self.bytes.start()).from(start.saturating_sub(Self::FRONT)),
+            ..self
+        }
     }
 
     pub(crate) fn write_canary(self, config: &Config) {

@@ -1,6 +1,7 @@
 //! The homes that a block can have, and the one interface through which the heap uses them.
 
 pub(crate) mod edges;
+pub(crate) mod enclosure;
 pub(crate) mod header;
 pub(crate) mod large;
 pub(crate) mod slab;

@@ -55,7 +55,7 @@ impl Model {
         let has_own_pages =
             self.heap.space.map.entry(start).owner() != Owner::Slab && !is_painted || size + align > 500_000;
         let meets_guard = self.heap.space.map.entry(start).owner() == Owner::Guarded
-            && block.end() + at % Canary::LEN >= (start + size.max(1)).next_multiple_of(page);
+            && block.end() + at % Canary::LEN >= block.end().next_multiple_of(page);
         let may_spoil = size + align <= SMALL || self.spoiled < MOST_SPOILED;
         let (pointer, lie, expected) = match misuse {
             Misuse::InteriorFree if size > 1 => {

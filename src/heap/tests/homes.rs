@@ -199,6 +199,30 @@ fn a_resize_keeps_the_contents_and_moves_the_canary_or_says_to_move() {
 }
 
 #[test]
+fn a_change_to_the_word_before_a_block_with_pages_of_its_own_faults_or_is_its_underflow() {
+    for subject in subjects(as_they_are).filter(|subject| subject.owner != Owner::Slab) {
+        for (&size, align) in subject.sizes.iter().flat_map(|size| [16, 4096].map(|align| (size, align))) {
+            for distance in 1..=8 {
+                let block = subject.allocate(Request::new(Kind::Malloc, size, align));
+                let at = block.start - distance;
+                if !is_readable(at & !7) {
+                    subject.free([block]);
+                    continue;
+                }
+                flip(at);
+                let expected = Violation::Underflow { block, at };
+                // A block that must move may be left to the free that follows.
+                match subject.heap.try_resize(block.start, FREE, Request::malloc(size + 1)) {
+                    Ok(resize) => assert_ne!(resize, Resize::Done, "{block}"),
+                    Err(violation) => assert_eq!(violation, expected),
+                }
+                assert_eq!(subject.free_as(block.start, FREE), Err(expected));
+            }
+        }
+    }
+}
+
+#[test]
 fn each_misuse_gets_its_report_and_the_heap_goes_on() {
     for &Row(name, options, sizes, ..) in HOMES {
         std::println!("{name}");

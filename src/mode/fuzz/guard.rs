@@ -4,9 +4,9 @@
 
 use super::chunk::Record;
 use crate::block::Block;
+use crate::home::enclosure::{Enclosure, Side};
 use crate::space::Space;
 use crate::sys::guard::Guard;
-use crate::sys::pages::{Access, Pages, align_down, align_up};
 
 /// Each costs two system calls, so an input's later blocks are only painted.
 const MOST_BLOCKS: usize = 4096;
@@ -15,8 +15,7 @@ const MOST_BLOCKS: usize = 4096;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Guarding {
     pub(super) blocks_left: usize,
-    /// The guard follows the block. Otherwise it comes before.
-    at_end: bool,
+    side: Side,
 }
 
 impl Guarding {
@@ -25,8 +24,10 @@ impl Guarding {
     pub(super) fn of_input(input: &[u8], seed: u64, rate: usize) -> Option<Self> {
         let (high, low) = hash(input, seed);
         // Far more bugs pass the end of a block than its start.
-        (rate != 0 && (high * rate) >> 32 == 0)
-            .then_some(Self { blocks_left: MOST_BLOCKS, at_end: low % 4 != 0 })
+        (rate != 0 && (high * rate) >> 32 == 0).then_some(Self {
+            blocks_left: MOST_BLOCKS,
+            side: if low % 4 == 0 { Side::Before } else { Side::After },
+        })
     }
 
     /// Opens the pages for a block in a free slot of a guarded chunk, and returns where the block starts.
@@ -35,18 +36,18 @@ impl Guarding {
     #[inline(always)]
     pub(super) fn open(self, space: &Space, slot: &Record, size: usize, align: usize) -> Option<usize> {
         let page = space.config.page;
-        let pages = Pages::at(slot.start() + page, align_up(size, page));
+        let enclosure = Enclosure::against(self.side, slot.start() + page, size, align, page);
         if !space.guards.claim_split() {
             space.guards.count_skipped();
             return None;
         }
         // SAFETY: the pages lie in the slot, and only gain access.
-        if unsafe { pages.protect(Access::ReadWrite) }.is_err() {
+        if unsafe { enclosure.open() }.is_err() {
             space.guards.forget(Guard::Protection);
             space.guards.count_skipped();
             return None;
         }
-        Some(if self.at_end { align_down(pages.end - size, align) } else { pages.start })
+        Some(enclosure.block.start)
     }
 }
 
@@ -57,7 +58,7 @@ impl Guarding {
 #[inline(always)]
 pub(super) unsafe fn close(space: &Space, block: Block) {
     // SAFETY: passed on to the caller.
-    match unsafe { Pages::around(block.start, block.end(), space.config.page).protect(Access::None) } {
+    match unsafe { Enclosure::bare(block, space.config.page).close() } {
         Ok(()) => space.guards.forget(Guard::Protection),
         Err(_) => space.guards.count_skipped(),
     }

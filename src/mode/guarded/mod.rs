@@ -1,11 +1,5 @@
 //! Guarded samples: a few blocks lie against pages without access, so that a stray read faults too.
 //!
-//! ```text
-//! at the end:    | no access | zeroes | block | 0 to 15 bytes of canary | no access |
-//! at the start:  | no access | block | canary | zeroes                  | no access |
-//! freed:         | no access                                                        |
-//! ```
-//!
 //! The idea is GWP-ASan's. One lock covers it all, since each call makes a system call anyway.
 
 mod slot;

@@ -7,17 +7,17 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::block::{Block, Lookup, Request};
+use crate::block::{Lookup, Request};
 use crate::config::Config;
 use crate::home::History;
 use crate::home::edges::Edges;
+use crate::home::enclosure::{Enclosure, Side};
 use crate::home::header::Header;
 use crate::report::Violation;
 use crate::secret::Random;
 use crate::space::{Entry, GRANULE, Owner, Space};
 use crate::sys::arch::Cpu;
 use crate::sys::pages::{Access, Pages, align_down, align_up};
-use crate::sys::region::Region;
 use crate::unwind::Trace;
 
 /// The size of the biggest block that can be guarded.
@@ -112,33 +112,25 @@ impl Slot {
     ) -> bool {
         let (page, mapping) = (config.page, self.mapping.get());
         debug_assert!(Self::fits(request, page) && !mapping.is_empty() && self.header.kind().is_none());
-        let (size, len) = (request.size.max(1), align_up(request.size.max(1), page));
-        let open = Pages::at(mapping.start + align_down((mapping.len() - len) / 2, page), len);
-        // SAFETY: the pages are this slot's, and only gain access.
-        if unsafe { open.protect(Access::ReadWrite) }.is_err() {
+        let first = mapping.start + align_down((mapping.len() - align_up(request.size, page)) / 2, page);
+        let side = if random.chance(50) { Side::Before } else { Side::After };
+        let enclosure = Enclosure::against(side, first, request.size, request.align(), page);
+        // SAFETY: the pages are this slot's.
+        if unsafe { enclosure.open() }.is_err() {
             return false;
         }
-        let start = if random.chance(50) { open.start } else { align_down(open.end - size, request.align()) };
         self.made_at.set(trace);
         self.nonce.set(random.below(1 << 32) as u32);
-        self.header.set_block(Block { start, size: request.size });
+        self.header.set_block(enclosure.block);
         self.edges(page).write_canary(config);
         self.header.mark_live(request.kind());
         true
     }
 
-    /// The pages that have access while the block is live.
-    fn open_pages(&self, page: usize) -> Pages {
-        let block = self.header.block();
-        Pages::around(block.start, block.start + block.size.max(1), page)
-    }
-
     /// Only for a slot whose pages have access.
     fn edges(&self, page: usize) -> Edges {
-        let open = self.open_pages(page);
         // SAFETY: `occupy` has opened the pages, and the caller's lock keeps `vacate` from closing them.
-        let bytes = unsafe { Region::new(open.start, open.len()) };
-        Edges { bytes, block: self.header.block(), nonce: self.nonce.get() }
+        unsafe { Enclosure::bare(self.header.block(), page).edges(self.nonce.get()) }
     }
 
     /// Checks the canary and the padding, if the block is live.
@@ -152,7 +144,7 @@ impl Slot {
         self.freed_at.set(trace);
         self.header.mark_freed();
         // SAFETY: the program has given the block up.
-        if unsafe { self.open_pages(page).revoke() }.is_err() {
+        if unsafe { Enclosure::bare(self.header.block(), page).revoke() }.is_err() {
             config.cpu.wipe(self.edges(page).bytes);
             space.guards.count_skipped();
             self.retire();

@@ -16,8 +16,8 @@ use super::record::{Record, Seal, State, Status};
 use crate::block::{Block, Lookup};
 use crate::config::Config;
 use crate::home::edges::Edges;
+use crate::home::enclosure::Enclosure;
 use crate::report::Violation;
-use crate::secret::Canary;
 use crate::space::{Entry, Owner, Space};
 use crate::sys::pages::{Pages, align_down};
 use crate::sys::region::Region;
@@ -159,7 +159,7 @@ impl Span {
     pub(super) fn bytes(self, block: Block, page: usize) -> Region {
         let home = match self.view.backing.get() {
             Some(backing) => Pages::at(align_down(block.start, backing.slot), backing.slot),
-            None => Pages::around(block.start, block.end() + Canary::LEN, page),
+            None => Enclosure::padded(block, self.pages(), page).pages,
         };
         debug_assert!(self.status().seal == Seal::Open);
         debug_assert!(self.pages().start <= home.start && home.end <= self.pages().end);

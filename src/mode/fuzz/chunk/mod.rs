@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) use record::{FENCE, Record};
 
+use crate::home::enclosure::Enclosure;
 use crate::space::{Entry, GRANULE, Owner, Space};
 use crate::sys::guard::Guard;
 use crate::sys::pages::{Access, Pages, align_up};
@@ -215,8 +216,7 @@ impl Record {
     pub(super) fn bytes(&self) -> Region {
         let (start, len) = match self.chunk.get() {
             Some(chunk) if chunk.is_guarded() => {
-                let block = self.header.block();
-                let pages = Pages::around(block.start, block.end(), chunk.guard_len.get());
+                let pages = Enclosure::bare(self.header.block(), chunk.guard_len.get()).pages;
                 (pages.start, if self.header.kind().is_some() { pages.len() } else { 0 })
             }
             Some(chunk) if chunk.class_index.is_some() || !self.is_freed() => {
