@@ -6,7 +6,7 @@ use crate::heap::Heap;
 use crate::home::History;
 use crate::mode::guarded;
 use crate::options::Profile;
-use crate::report::{self, Noticed, Record, Stack, Violation, repeats};
+use crate::report::{self, Noticed, Finding, Stack, Violation, repeats};
 
 /// `is_fatal` says that the caller is about to abort. Otherwise most repeats of a bug are only counted.
 #[inline(never)]
@@ -14,32 +14,32 @@ pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stac
     let fingerprint = repeats::fingerprint(violation, noticed, stack);
     let count = repeats::count(fingerprint);
     let (freed_at, allocated_at, next_step, seed) = (None, None, None, None);
-    let mut record =
-        Record { violation, noticed, stack, freed_at, allocated_at, next_step, seed, fingerprint, count };
-    add_origin(&mut record);
+    let mut finding =
+        Finding { violation, noticed, stack, freed_at, allocated_at, next_step, seed, fingerprint, count };
+    add_origin(&mut finding);
     if is_fatal || repeats::is_worth_writing(count) {
-        report::publish(&record, started().map(|heap| &heap.config.settings), is_fatal);
+        report::publish(&finding, started().map(|heap| &heap.config.settings), is_fatal);
     }
     if let Some(heap) = started() {
         heap.space.ledger.count_violation();
     }
-    hook::call(&record);
+    hook::call(&finding);
 }
 
 /// Adds where the block came from, or how to find that out.
 #[inline(never)]
-fn add_origin(record: &mut Record<'_>) {
+fn add_origin(finding: &mut Finding<'_>) {
     let Some(heap) = started() else { return };
     #[cfg(not(ravelin_without = "fuzz"))]
     if let Some(fuzz) = heap.fuzz {
-        record.seed = Some(fuzz.seed);
+        finding.seed = Some(fuzz.seed);
     }
-    let Some(block) = record.violation.block() else { return };
+    let Some(block) = finding.violation.block() else { return };
     if let Some(History { made_at, freed_at }) = heap.history(block.start) {
-        record.allocated_at = Some(Stack::of_trace(&made_at));
-        record.freed_at = freed_at.as_ref().map(Stack::of_trace);
+        finding.allocated_at = Some(Stack::of_trace(&made_at));
+        finding.freed_at = freed_at.as_ref().map(Stack::of_trace);
     } else {
-        record.next_step = next_step(heap, record.violation, block);
+        finding.next_step = next_step(heap, finding.violation, block);
     }
 }
 

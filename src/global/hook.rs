@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::hook::{self, Frame};
 pub use crate::hook::{Report, set_violation_hook};
-use crate::report::{Record, Stack, Violation};
+use crate::report::{Finding, Stack, Violation};
 use crate::sys::os::thread;
 use crate::unwind::Trace;
 
@@ -15,16 +15,16 @@ static INSIDE: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 
 /// Calls the hook, unless this thread is inside it. The ABI makes a panic abort: no allocator may unwind.
 #[inline(never)]
-pub(super) extern "C" fn call(record: &Record<'_>) {
+pub(super) extern "C" fn call(finding: &Finding<'_>) {
     let Some((hook, place)) = hook::current().and_then(|hook| Some((hook, enter()?))) else { return };
-    let (violation, mut line) = (record.violation, FirstLine { bytes: [0; 200], len: 0 });
+    let (violation, mut line) = (finding.violation, FirstLine { bytes: [0; 200], len: 0 });
     let _ = write!(line, "{violation}");
     let (bug, message) = line.as_str().split_once(": ").unwrap_or((line.as_str(), ""));
     let [noticed, allocated, freed] = &mut [[Frame { address: 0 }; Trace::DEPTH]; 3];
     hook(&Report {
         bug,
         message,
-        operation: record.noticed.operation(),
+        operation: finding.noticed.operation(),
         block: violation.block().map(|block| block.start..block.end()),
         size: violation.size(),
         claimed_size: if let Violation::WrongSize { claimed, .. } = *violation {
@@ -33,10 +33,10 @@ pub(super) extern "C" fn call(record: &Record<'_>) {
             None
         },
         offset: violation.offset(),
-        fingerprint: record.fingerprint,
-        frames: copy(Some(record.stack), noticed),
-        allocated_at: copy(record.allocated_at.as_ref(), allocated),
-        freed_at: copy(record.freed_at.as_ref(), freed),
+        fingerprint: finding.fingerprint,
+        frames: copy(Some(finding.stack), noticed),
+        allocated_at: copy(finding.allocated_at.as_ref(), allocated),
+        freed_at: copy(finding.freed_at.as_ref(), freed),
     });
     place.store(0, Relaxed);
 }

@@ -65,7 +65,7 @@ pub(crate) fn verify_in(heap: &Heap, operation: &str) -> usize {
     let mut count = 0;
     heap.verify(&mut |violation| {
         count += 1;
-        raise_as(&violation, Noticed::InSweep(operation));
+        raise_as(&violation, Noticed::InHeapCheck(operation));
     });
     count
 }

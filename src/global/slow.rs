@@ -37,7 +37,7 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
             }
             // The damage is not this call's doing, so a program that goes on gets a block after all.
             Err(Failure::Violation(violation)) => {
-                raise_as(&violation, Noticed::InSweep(operation::allocating(request)));
+                raise_as(&violation, Noticed::InHeapCheck(operation::allocating(request)));
             }
             Err(Failure::OverLimit) if heap.config.settings.report_limit => {
                 let limit = heap.config.settings.memory_limit;

@@ -2,11 +2,11 @@
 
 use core::fmt::{self, Write};
 
-use super::record::{Record, Stack};
+use super::finding::{Finding, Stack};
 use crate::sys::os::{log, module, process, thread};
 
-pub(super) fn write(out: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
-    let Record { violation, fingerprint, count, .. } = *record;
+pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
+    let Finding { violation, fingerprint, count, .. } = *finding;
     out.write_str(r#"{"bug":""#)?;
     write!(BugAndMessage { out, part: Part::Bug }, "{violation}")?;
     write!(out, r#"","address":"#)?;
@@ -15,18 +15,18 @@ pub(super) fn write(out: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
     write_or_null(out, violation.size())?;
     write!(out, r#","offset":"#)?;
     write_or_null(out, violation.offset())?;
-    let (operation, program) = (record.noticed.operation(), Text(module::program_path()));
+    let (operation, program) = (finding.noticed.operation(), Text(module::program_path()));
     write!(out, r#","operation":"{operation}","program":{program},"pid":{}"#, process::id())?;
     write!(out, r#","thread":{},"time":{}"#, thread::id(), log::unix_time())?;
     write!(out, r#","fingerprint":"{fingerprint:016x}","count":{count}"#)?;
-    write_stack(out, "frames", "", record.stack)?;
-    for (event, stack) in record.history() {
+    write_stack(out, "frames", "", finding.stack)?;
+    for (event, stack) in finding.history() {
         write_stack(out, event, "_at", stack)?;
     }
     if let Some(advice) = violation.advice() {
         write!(out, r#","advice":"{advice}""#)?;
     }
-    if let Some(seed) = record.seed {
+    if let Some(seed) = finding.seed {
         write!(out, r#","seed":"{seed}""#)?;
     }
     out.write_str("}\n")

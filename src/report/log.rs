@@ -3,7 +3,7 @@
 use core::fmt::{self, Write};
 
 use super::buffer::Buffer;
-use super::record::Record;
+use super::finding::Finding;
 use super::{Stderr, json, text};
 use crate::options::{LogFormat, Path, Settings};
 use crate::sys::os::{log, module, process, relay};
@@ -39,7 +39,7 @@ fn with_path(log: &Path, work: &dyn Fn(&core::ffi::CStr) -> Result<(), i32>) -> 
 
 /// Writes one report. Without `settings`, no heap has started.
 #[inline(never)]
-pub(crate) fn publish(record: &Record<'_>, settings: Option<&Settings>, is_fatal: bool) {
+pub(crate) fn publish(finding: &Finding<'_>, settings: Option<&Settings>, is_fatal: bool) {
     let log = settings.map(|settings| &settings.log).filter(|log| !log.is("stderr"));
     let deliver = |report: &[u8]| {
         let refusal =
@@ -58,8 +58,8 @@ pub(crate) fn publish(record: &Record<'_>, settings: Option<&Settings>, is_fatal
         let _ = write!(out, "<{SYSLOG_PRIORITY}>ravelin[{}]: ", process::id());
     }
     let _ = match settings.map_or(LogFormat::Text, |settings| settings.log_format) {
-        LogFormat::Text => text::write(&mut out, record),
-        LogFormat::Json => json::write(&mut out, record),
+        LogFormat::Text => text::write(&mut out, finding),
+        LogFormat::Json => json::write(&mut out, finding),
     };
 }
 

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::Violation;
-use super::record::{Noticed, Stack, file_name, own_library};
+use super::finding::{Noticed, Stack, file_name, own_library};
 use crate::sys::os::{module, process};
 
 /// Deeper frames would split one bug by its callers.
@@ -26,7 +26,7 @@ pub(crate) fn fingerprint(violation: &Violation, noticed: Noticed<'_>, stack: &S
     let mut hash = Fnv(0xcbf2_9ce4_8422_2325);
     // This ends at the colon, after the kind of bug.
     let _ = write!(hash, "{violation}");
-    let is_bystander = matches!(noticed, Noticed::InSweep(_))
+    let is_bystander = matches!(noticed, Noticed::InHeapCheck(_))
         || matches!(violation, Violation::WriteAfterFree { .. } | Violation::StrayWrite { .. });
     if is_bystander {
         // Who finds such damage differs from run to run, but the block's shape does not.

@@ -2,17 +2,17 @@
 
 use core::fmt::{self, Write};
 
-use super::record::{Noticed, Record, Stack};
+use super::finding::{Noticed, Finding, Stack};
 use crate::options::Escaped;
 use crate::sys::os::{module, thread};
 
-pub(super) fn write(out: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
-    let Record { violation, noticed, fingerprint, count, .. } = *record;
+pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
+    let Finding { violation, noticed, fingerprint, count, .. } = *finding;
     let preposition = if matches!(noticed, Noticed::AtTheAccess) { "at" } else { "in" };
     writeln!(out, "ravelin: {violation}")?;
     writeln!(out, "  noticed {preposition} {}, thread {}", noticed.operation(), thread::id())?;
-    write_stack(out, record.stack)?;
-    for (event, stack) in record.history() {
+    write_stack(out, finding.stack)?;
+    for (event, stack) in finding.history() {
         writeln!(out, "  {event} at:{}", if stack.frames().next().is_none() { " not recorded" } else { "" })?;
         write_stack(out, stack)?;
     }
@@ -21,10 +21,10 @@ pub(super) fn write(out: &mut dyn Write, record: &Record<'_>) -> fmt::Result {
     if let Some(advice) = violation.advice() {
         writeln!(out, "  {advice}")?;
     }
-    if let Some(next_step) = record.next_step {
+    if let Some(next_step) = finding.next_step {
         writeln!(out, "  {next_step}")?;
     }
-    if let Some(seed) = record.seed {
+    if let Some(seed) = finding.seed {
         writeln!(out, "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={seed}")?;
     }
     Ok(())

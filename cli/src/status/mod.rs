@@ -1,14 +1,14 @@
 //! `ravelin status`. It only reads files under `/proc`, so no process is stopped or signalled.
 
 mod process;
-mod record;
+mod published;
 
 use std::fs;
 use std::io::{self, Write};
 
 use jzon::{JsonValue, object};
 use process::Process;
-use record::{Record, value_of};
+use published::{Published, value_of};
 
 use crate::arguments::Processes;
 use crate::failure::Failure;
@@ -28,7 +28,7 @@ pub fn status(wanted: &Processes) -> Result<i32, Failure> {
                 program: String::new(),
                 is_protected: None,
                 reason: "no program runs under this number".into(),
-                record: None,
+                heap: None,
                 resident_bytes: None,
             }),
         }
@@ -51,13 +51,13 @@ fn every_other_process() -> io::Result<Vec<u32>> {
 }
 
 /// Names and sentences.
-fn fallbacks(record: &Record) -> Vec<(String, String)> {
-    let mut fallbacks = record.fallbacks.clone();
+fn fallbacks(heap: &Published) -> Vec<(String, String)> {
+    let mut fallbacks = heap.fallbacks.clone();
     for (name, counter, meaning) in [
         ("guards", "guards_skipped", "protections were skipped"),
         ("addresses", "given_up_bytes", "bytes were given up early, at a limit on address space"),
     ] {
-        if let count @ 1.. = record.counter(counter) {
+        if let count @ 1.. = heap.counter(counter) {
             fallbacks.push((name.into(), format!("{count} {meaning}")));
         }
     }
@@ -65,48 +65,48 @@ fn fallbacks(record: &Record) -> Vec<(String, String)> {
 }
 
 fn as_json(process: &Process) -> JsonValue {
-    let Process { pid, program, is_protected, reason, record, resident_bytes } = process;
+    let Process { pid, program, is_protected, reason, heap, resident_bytes } = process;
     let mut json =
         object! { pid: *pid, program: program.as_str(), protected: *is_protected, reason: reason.as_str() };
     let map = |pairs: Vec<(String, String)>| JsonValue::Object(pairs.into_iter().collect());
-    if let Some(record) = record {
-        json["version"] = value_of(&record.facts, "version").cloned().into();
-        json["library"] = record.file.as_str().into();
-        json["reports"] = record.counter("reports").into();
+    if let Some(heap) = heap {
+        json["version"] = value_of(&heap.facts, "version").cloned().into();
+        json["library"] = heap.file.as_str().into();
+        json["reports"] = heap.counter("reports").into();
         json["memory"] = object! {
-            held_bytes: record.counter("held_bytes"),
-            peak_bytes: record.counter("peak_bytes"),
-            idle_bytes: record.counter("idle_bytes"),
+            held_bytes: heap.counter("held_bytes"),
+            peak_bytes: heap.counter("peak_bytes"),
+            idle_bytes: heap.counter("idle_bytes"),
             process_resident_bytes: *resident_bytes,
         };
-        json["fallbacks"] = map(fallbacks(record));
-        json["options"] = map(record.options.clone());
+        json["fallbacks"] = map(fallbacks(heap));
+        json["options"] = map(heap.options.clone());
     }
     json
 }
 
 fn write_text(out: &mut impl Write, process: &Process, is_brief: bool) -> io::Result<()> {
-    let Process { pid, program, is_protected, reason, record, resident_bytes } = process;
+    let Process { pid, program, is_protected, reason, heap, resident_bytes } = process;
     let verdict = match is_protected {
         Some(true) => "protected",
         Some(false) => "NOT PROTECTED",
         None => "UNKNOWN",
     };
     writeln!(out, "{}: {verdict}: {reason}", format!("{pid} {program}").trim_end())?;
-    let Some(record) = record.as_ref().filter(|_| *is_protected == Some(true)) else { return Ok(()) };
+    let Some(heap) = heap.as_ref().filter(|_| *is_protected == Some(true)) else { return Ok(()) };
     let mib = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
-    let [held, peak, idle] = ["held_bytes", "peak_bytes", "idle_bytes"].map(|name| mib(record.counter(name)));
+    let [held, peak, idle] = ["held_bytes", "peak_bytes", "idle_bytes"].map(|name| mib(heap.counter(name)));
     let resident = mib(resident_bytes.unwrap_or(0));
-    writeln!(out, "  version    {}", value_of(&record.facts, "version").map_or("", String::as_str))?;
-    writeln!(out, "  reports    {}", record.counter("reports"))?;
+    writeln!(out, "  version    {}", value_of(&heap.facts, "version").map_or("", String::as_str))?;
+    writeln!(out, "  reports    {}", heap.counter("reports"))?;
     writeln!(out, "  memory     {held} held, {peak} at most, {idle} idle; the whole process has {resident}")?;
-    let fallbacks: Vec<_> = fallbacks(record).iter().map(|(name, text)| format!("{name}: {text}")).collect();
+    let fallbacks: Vec<_> = fallbacks(heap).iter().map(|(name, text)| format!("{name}: {text}")).collect();
     writeln!(
         out,
         "  fallbacks  {}",
         if fallbacks.is_empty() { "none".into() } else { fallbacks.join("; ") }
     )?;
-    let shown = record.options.iter().filter(|(name, _)| !is_brief || MAIN_OPTIONS.contains(&name.as_str()));
+    let shown = heap.options.iter().filter(|(name, _)| !is_brief || MAIN_OPTIONS.contains(&name.as_str()));
     let options: Vec<_> = shown.map(|(name, value)| format!("{name}={value}")).collect();
     let lines: Vec<_> = options.chunks(5).map(|line| line.join(" ")).collect();
     writeln!(out, "  options    {}", lines.join("\n             "))

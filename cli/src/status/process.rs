@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::record::{Mapping, Record, address, value_of};
+use super::published::{Mapping, Published, address, value_of};
 use crate::elf::Linkage;
 use crate::logs::report::printable;
 
@@ -14,7 +14,7 @@ pub struct Process {
     /// Nothing if the process could not be read.
     pub is_protected: Option<bool>,
     pub reason: String,
-    pub record: Option<Record>,
+    pub heap: Option<Published>,
     pub resident_bytes: Option<u64>,
 }
 
@@ -32,33 +32,25 @@ impl Process {
             Ok(path) => printable(&path.to_string_lossy()),
             Err(_) => printable(field("Name:")?),
         };
-        let (is_protected, reason, record) = match judge(pid, &program) {
-            Ok((Ok(how), record)) => (Some(true), how, record),
-            Ok((Err(why_not), record)) => (Some(false), why_not, record),
+        let (is_protected, reason, heap) = match judge(pid, &program) {
+            Ok((Ok(how), heap)) => (Some(true), how, heap),
+            Ok((Err(why_not), heap)) => (Some(false), why_not, heap),
             Err(_) if !Path::new(&format!("/proc/{pid}")).exists() => return None,
             Err(error) => {
                 (None, format!("cannot read its memory, which takes the right to trace it: {error}"), None)
             }
         };
-        Some(Self {
-            pid,
-            program,
-            is_protected,
-            reason,
-            record,
-            resident_bytes: resident.map(|kib| kib << 10),
-        })
+        Some(Self { pid, program, is_protected, reason, heap, resident_bytes: resident.map(|kib| kib << 10) })
     }
 }
 
 /// How the process is served, or else why it is not.
 type Verdict = Result<String, String>;
 
-fn judge(pid: u32, program: &str) -> io::Result<(Verdict, Option<Record>)> {
+fn judge(pid: u32, program: &str) -> io::Result<(Verdict, Option<Published>)> {
     let mappings = Mapping::all_of(pid)?;
-    let records = Record::all_of(pid, &mappings)?;
-    let verdicts =
-        records.into_iter().map(|record| (verdict(pid, program, &record, &mappings), Some(record)));
+    let heaps = Published::all_of(pid, &mappings)?;
+    let verdicts = heaps.into_iter().map(|heap| (verdict(pid, program, &heap, &mappings), Some(heap)));
     let absence = if mappings.iter().any(|mapping| is_library(&mapping.path)) {
         "a library of Ravelin's is mapped, but it has not started, or is too old to say"
     } else {
@@ -67,18 +59,18 @@ fn judge(pid: u32, program: &str) -> io::Result<(Verdict, Option<Record>)> {
     Ok(verdicts.min_by_key(|(verdict, _)| verdict.is_err()).unwrap_or((Err(absence.into()), None)))
 }
 
-fn verdict(pid: u32, program: &str, record: &Record, mappings: &[Mapping]) -> Verdict {
-    let file = &record.file;
-    if value_of(&record.options, "enabled").is_some_and(|enabled| enabled == "off") {
+fn verdict(pid: u32, program: &str, heap: &Published, mappings: &[Mapping]) -> Verdict {
+    let file = &heap.file;
+    if value_of(&heap.options, "enabled").is_some_and(|enabled| enabled == "off") {
         return Err("excused by enabled=off, so glibc's allocator serves it".into());
     }
-    let malloc = value_of(&record.facts, "malloc").and_then(|malloc| address(malloc)).unwrap_or(0);
+    let malloc = value_of(&heap.facts, "malloc").and_then(|malloc| address(malloc)).unwrap_or(0);
     let owner =
         mappings.iter().find(|mapping| mapping.range.contains(&malloc)).map_or("", |mapping| &mapping.path);
     let executable = File::open(format!("/proc/{pid}/exe")).ok().and_then(|file| Linkage::read(file).ok());
     let has_own_malloc = file != program && executable.is_some_and(|linkage| linkage.defines_malloc);
     // A program that is not position-independent may hold a stub that stands for `malloc`.
-    let is_stub = owner == program && record.counter("peak_bytes") > 0;
+    let is_stub = owner == program && heap.counter("peak_bytes") > 0;
     if !is_library(file) && owner != file {
         return if file == program {
             Ok(format!("Rust's allocations are served; malloc comes from {owner}"))

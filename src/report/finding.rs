@@ -13,14 +13,14 @@ pub(crate) enum Noticed<'a> {
     /// In this call of the program's.
     In(&'a str),
     /// In this check of the whole heap, whose stack says nothing about the bug.
-    InSweep(&'a str),
+    InHeapCheck(&'a str),
     AtTheAccess,
 }
 
 impl Noticed<'_> {
     pub(crate) fn operation(&self) -> &str {
         match self {
-            Self::In(operation) | Self::InSweep(operation) => operation,
+            Self::In(operation) | Self::InHeapCheck(operation) => operation,
             Self::AtTheAccess => "the access",
         }
     }
@@ -69,7 +69,7 @@ impl Stack {
     }
 }
 
-pub(crate) struct Record<'a> {
+pub(crate) struct Finding<'a> {
     pub(crate) violation: &'a Violation,
     pub(crate) noticed: Noticed<'a>,
     pub(crate) stack: &'a Stack,
@@ -85,7 +85,7 @@ pub(crate) struct Record<'a> {
     pub(crate) count: u64,
 }
 
-impl Record<'_> {
+impl Finding<'_> {
     /// The stacks of the block's history, each with the event that it belongs to.
     pub(super) fn history(&self) -> impl Iterator<Item = (&str, &Stack)> {
         let events = [("freed", &self.freed_at), ("allocated", &self.allocated_at)];

@@ -39,7 +39,7 @@ impl Mapping {
 
 /// Each list has names and values.
 #[derive(Default)]
-pub struct Record {
+pub struct Published {
     /// The file that holds the heap's code.
     pub file: String,
     pub facts: Vec<(String, String)>,
@@ -48,14 +48,14 @@ pub struct Record {
     pub counters: Vec<(String, u64)>,
 }
 
-impl Record {
+impl Published {
     /// A process may have several heaps, such as a preloaded one and that of a Rust plug-in.
     pub fn all_of(pid: u32, mappings: &[Mapping]) -> io::Result<Vec<Self>> {
         let memory = Memory(File::open(format!("/proc/{pid}/mem"))?);
         let is_code = |path: &str| mappings.iter().any(|other| other.path == path && !other.is_data);
         let candidates =
             mappings.iter().filter(|data| data.is_data && !data.path.is_empty() && is_code(&data.path));
-        Ok(candidates.flat_map(|mapping| memory.records_in(mapping)).collect())
+        Ok(candidates.flat_map(|mapping| memory.heaps_in(mapping)).collect())
     }
 
     pub fn counter(&self, name: &str) -> u64 {
@@ -85,27 +85,27 @@ impl Memory {
         Some(u64::from_le_bytes(self.read(address, 8)?.try_into().ok()?))
     }
 
-    fn records_in(&self, mapping: &Mapping) -> Vec<Record> {
+    fn heaps_in(&self, mapping: &Mapping) -> Vec<Published> {
         let Range { start, end } = mapping.range;
         let data = self.read(start, (end - start).min(LONGEST_DATA)).unwrap_or_default();
         let places = (start..).zip(data.windows(MAGIC.len())).step_by(8);
         let anchors = places.filter(|&(at, bytes)| bytes == MAGIC && self.word(at + 16) == Some(at));
-        anchors.filter_map(|(at, _)| self.record_at(at, &mapping.path)).collect()
+        anchors.filter_map(|(at, _)| self.heap_at(at, &mapping.path)).collect()
     }
 
-    fn record_at(&self, anchor: u64, file: &str) -> Option<Record> {
+    fn heap_at(&self, anchor: u64, file: &str) -> Option<Published> {
         let text = self.read(self.word(anchor + 24)?, self.word(anchor + 32)?.min(LONGEST_TEXT))?;
-        let mut record = Record { file: file.into(), ..Record::default() };
+        let mut heap = Published { file: file.into(), ..Published::default() };
         for line in String::from_utf8_lossy(&text).lines().map(printable) {
             let [kind, name, value] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { continue };
             match kind {
-                "fact" => record.facts.push((name.into(), value.into())),
-                "option" => record.options.push((name.into(), value.into())),
-                "fallback" => record.fallbacks.push((name.into(), value.into())),
-                "counter" => record.counters.push((name.into(), self.word(address(value)?)?)),
+                "fact" => heap.facts.push((name.into(), value.into())),
+                "option" => heap.options.push((name.into(), value.into())),
+                "fallback" => heap.fallbacks.push((name.into(), value.into())),
+                "counter" => heap.counters.push((name.into(), self.word(address(value)?)?)),
                 _ => {}
             }
         }
-        Some(record)
+        Some(heap)
     }
 }
