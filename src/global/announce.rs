@@ -6,7 +6,7 @@ use crate::heap::Heap;
 use crate::home::History;
 use crate::mode::guarded;
 use crate::options::Profile;
-use crate::report::{self, Noticed, Finding, Stack, Violation, repeats};
+use crate::report::{self, Finding, Noticed, Stack, Violation, repeats};
 
 /// `is_fatal` says that the caller is about to abort. Otherwise most repeats of a bug are only counted.
 #[inline(never)]

@@ -3,10 +3,10 @@
 
 mod access;
 mod buffer;
+mod finding;
 mod json;
 mod log;
 pub(crate) mod operation;
-mod finding;
 pub(crate) mod repeats;
 mod stderr;
 mod text;
@@ -16,8 +16,8 @@ mod violation;
 pub(crate) use access::Access;
 pub use access::Direction;
 pub(crate) use buffer::Buffer;
+pub(crate) use finding::{Finding, Noticed, Stack, own_library};
 pub(crate) use log::{Unwritable, open_log, publish};
-pub(crate) use finding::{Noticed, Finding, Stack, own_library};
 pub(crate) use stderr::Stderr;
 pub(crate) use touch::{Target, Touch};
 pub(crate) use violation::{Failure, Violation};

@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Write};
 
-use super::finding::{Noticed, Finding, Stack};
+use super::finding::{Finding, Noticed, Stack};
 use crate::options::Escaped;
 use crate::sys::os::{module, thread};
 
