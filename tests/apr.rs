@@ -42,7 +42,7 @@ fn trap_stops_a_write_after_clear_at_the_access() {
 
 #[test]
 fn running_out_of_memory_calls_the_abort_function() {
-    case(APR, "out_of_memory", "memory_limit=4M").assert_clean();
+    case(APR, "out_of_memory", "memory_limit=4M").assert_met_limit("4m");
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn a_report_prints_the_seed() {
 fn an_oversized_allocation_is_a_finding() {
     inputs("", "oversized").assert_report("oversized allocation: 1099511627776 bytes");
     inputs("memory_limit=16m", "creep").assert_report("oversized allocation: 1000 bytes");
-    assert_eq!(inputs("report_limit=off", "oversized").assert_clean().stdout, "oversized=1 ");
+    assert_eq!(inputs("report_limit=off", "oversized").assert_met_limit("1g").stdout, "oversized=1 ");
     assert_eq!(inputs("abort=off", "oversized").assert_says("oversized allocation").stdout, "oversized=1 ");
 }
 

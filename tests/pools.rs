@@ -110,7 +110,7 @@ fn a_full_heap_loses_nothing() {
         assert!(count > 5000 && held == count && Arc::strong_count(&shared) == 1);
         assert!(pool.alloc([0u8; 208]).is_ok());
     })
-    .assert_clean();
+    .assert_met_limit("4m");
 }
 
 #[test]

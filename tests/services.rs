@@ -60,12 +60,13 @@ fn the_compiled_limit_refuses_and_recovers() {
         assert_eq!((growing[0], growing[40 * MIB - 1]), (7, 7));
         assert!(stats().peak_bytes <= LIMIT);
     })
-    .assert_clean();
+    .assert_met_limit("96m")
+    .assert_says("a block of 300 bytes");
 }
 
 #[test]
 fn the_environment_overrides_the_limit() {
-    isolated("memory_limit=8M", || assert!(bytes_until_refused(5000) < 8 * MIB)).assert_clean();
+    isolated("memory_limit=7.5Mi", || assert!(bytes_until_refused(5000) < 8 * MIB)).assert_met_limit("7680k");
 }
 
 #[test]

@@ -82,7 +82,7 @@ fn trapped_blocks_keep_the_other_checks() {
                 .assert_says("allocated at:\n    #0");
         }
     }
-    case("correct", "limited", 0, "profile=trap,memory_limit=1m").assert_clean();
+    case("correct", "limited", 0, "profile=trap,memory_limit=1m").assert_met_limit("1m");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod fast;
 mod fault;
 mod hook;
 mod life;
+mod limit;
 mod local;
 mod operators;
 mod owners;

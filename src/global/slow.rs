@@ -44,7 +44,11 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
                 raise(&Violation::Oversized { size: request.size, limit }, operation::allocating(request));
                 break;
             }
-            Err(Failure::OutOfMemory | Failure::OverLimit) => break,
+            Err(Failure::OverLimit) => {
+                super::limit::warn_of_refusal(&heap.config.settings, request.size);
+                break;
+            }
+            Err(Failure::OutOfMemory) => break,
         }
     }
     process::set_errno(process::ENOMEM);

@@ -1,6 +1,7 @@
 //! Options: compiled into the program, then taken from the configuration file, then from `RAVELIN_OPTIONS`.
 
 mod honour;
+mod number;
 #[cfg(not(ravelin_forwards))]
 mod parse;
 mod path;
@@ -23,6 +24,8 @@ pub(crate) use path::Path;
 pub(crate) use table::Settings;
 use table::{COUNT, Index, ROWS, defaults};
 use value::Shown;
+#[cfg(not(ravelin_forwards))]
+pub(crate) use value::Size;
 
 /// The C libraries' function that applies the configuration file. It returns whether it is in a shared library.
 pub type LibraryHook = fn(&mut Options, &mut dyn Write) -> bool;

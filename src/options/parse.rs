@@ -3,9 +3,10 @@
 use core::fmt::{self, Write};
 
 use super::Options;
+use super::number::scale_of_unit;
 use super::path::{Escaped, HEAP_PROFILE, PATH_ROWS, Path, ends_bare_path};
 use super::table::ROWS;
-use super::value::{Kind, Shown, is_near, nearest, scale_of};
+use super::value::{Kind, Shown, is_near, nearest};
 
 /// Keeps a message to one short line, whatever was typed.
 const LONGEST_ECHO: usize = 40;
@@ -126,6 +127,7 @@ impl Options {
                 )?;
                 match near {
                     Some(near) => writeln!(out, "; did you mean `{}`?", Shown(row.kind, near)),
+                    None if matches!(row.kind, Kind::Size(..)) => writeln!(out, ", as in `64m` or `1.5g`"),
                     None => writeln!(out),
                 }
             }
@@ -236,7 +238,7 @@ fn take_value<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     take(rest, |byte| !is_blank(byte));
     let mut ahead = *rest;
     let (next, _) = take_name(&mut ahead);
-    if next == b"%" || !next.is_empty() && scale_of(next).is_some() {
+    if next == b"%" || !next.is_empty() && scale_of_unit(next).is_some() {
         *rest = ahead;
     }
     from_value.get(..from_value.len() - rest.len()).unwrap_or_default()

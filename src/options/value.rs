@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use super::number::{self, UNITS};
 use super::{LogFormat, Profile, Tagging};
 
 pub(super) struct Row {
@@ -47,7 +48,6 @@ impl Safer {
 const SWITCH_WORDS: [&str; 10] = ["off", "on", "false", "true", "no", "yes", "0", "1", "disabled", "enabled"];
 const FORMATS: [&str; 2] = ["text", "json"];
 const TAGGINGS: [&str; 3] = ["off", "async", "sync"];
-const UNITS: [&str; 5] = ["", "k", "m", "g", "t"];
 
 impl Kind {
     pub(super) const fn bounds(self) -> (u64, u64) {
@@ -86,37 +86,11 @@ impl Kind {
     }
 
     fn read_number(self, text: &[u8]) -> Option<i128> {
-        let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
-        let (radix, text) = match text {
-            [b'0', b'x' | b'X', rest @ ..] => (16, rest),
-            _ => (10, text),
-        };
-        let digit = |byte: &u8| char::from(*byte).to_digit(radix);
-        digit(text.first()?)?;
-        let length = text.iter().take_while(|byte| digit(byte).is_some() || **byte == b'_').count();
-        let (digits, unit) = text.split_at_checked(length)?;
-        let number = digits
-            .iter()
-            .filter_map(digit)
-            .fold(0, |sum: i128, digit| (sum * i128::from(radix) + i128::from(digit)).min(1 << 64));
-        let scale = match (self, unit.trim_ascii()) {
-            (Self::Percent(..), b"%" | b"") => 1,
-            (Self::Percent(..), _) => return None,
-            (_, unit) => scale_of(unit)?,
-        };
-        Some(sign * number * scale)
+        match self {
+            Self::Percent(..) => number::read(text, |unit| matches!(unit, b"%" | b"").then_some(1)),
+            _ => number::read(text, number::scale_of_unit),
+        }
     }
-}
-
-/// What a unit such as `k`, `MB` or `GiB` multiplies by.
-pub(super) fn scale_of(unit: &[u8]) -> Option<i128> {
-    let power = UNITS.iter().position(|letter| {
-        unit.split_at_checked(letter.len()).is_some_and(|(first, rest)| {
-            first.eq_ignore_ascii_case(letter.as_bytes())
-                && [&b""[..], b"b", b"ib"].iter().any(|tail| rest.eq_ignore_ascii_case(tail))
-        })
-    })?;
-    Some(1 << (10 * power))
 }
 
 /// The index of the word nearest to `text`, and the edits between them. Case and `-` for `_` are free.
@@ -157,13 +131,20 @@ impl fmt::Display for Shown {
             Kind::Tagging => out.write_str(word(&TAGGINGS)),
             Kind::Format => out.write_str(word(&FORMATS)),
             Kind::Profile => out.write_str(word(&Profile::NAMES)),
-            Kind::Size(..) if value > 0 => {
-                let power = (value.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
-                write!(out, "{}{}", value >> (10 * power), UNITS[power])
-            }
+            Kind::Size(..) => Size(value).fmt(out),
             Kind::Percent(..) => write!(out, "{value}%"),
             _ => write!(out, "{value}"),
         }
+    }
+}
+
+/// Bytes, in the greatest unit that divides them.
+pub(crate) struct Size(pub(crate) u64);
+
+impl fmt::Display for Size {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let power = if self.0 == 0 { 0 } else { self.0.trailing_zeros() as usize / 10 };
+        write!(out, "{}{}", self.0 >> (10 * power), UNITS[power])
     }
 }
 

@@ -75,6 +75,14 @@ impl Outcome {
         self
     }
 
+    /// The program succeeded, and Ravelin said only that `memory_limit`, with this value, refused a block.
+    #[track_caller]
+    pub fn assert_met_limit(&self, limit: &str) -> &Self {
+        self.assert_says(&format!("ravelin: warning: `memory_limit={limit}` refused a block of "));
+        assert!(self.status.success() && self.stderr.matches("ravelin:").count() == 1, "{self:#?}");
+        self
+    }
+
     /// The program aborted after a report whose first line starts `ravelin: <bug>`.
     #[track_caller]
     pub fn assert_report(&self, bug: &str) -> &Self {
