@@ -66,7 +66,7 @@
 //! | `allocator-api2-04` | the same for version 0.4 |
 //! | `serde` | `Serialize` for `Stats` and `Report` |
 //! | `std` | function names and lines for a report's frames, from the `backtrace` crate |
-//! | `replace-malloc` | on Linux, also defines `malloc` and its kin. For executables only |
+//! | `replace-malloc` | on Linux, also defines `malloc` and its kin. For executables only, which must name the crate: `use ravelin as _;` is enough |
 //! | `pthread-tls` | a slower way to the thread's cache, which a Rust `dylib` needs. A `cdylib` does not |
 //! | `static-tls` | a quicker way for a `cdylib` that is loaded at start-up. `dlopen` may then refuse it |
 #![no_std]
@@ -87,6 +87,8 @@ compile_error!(
      and Windows on x86-64, but not under Miri or a sanitizer"
 );
 
+// Only `serving` allocates, to see who answers.
+extern crate alloc;
 #[cfg(any(test, fuzzing, ravelin_forwards, feature = "std"))]
 extern crate std;
 
@@ -137,8 +139,8 @@ pub use api::malloc;
 #[doc(hidden)]
 pub use api::raw;
 pub use api::{
-    OutOfMemory, Partition, Pool, Ravelin, Subpool, fuzz_bytes, fuzz_input, object_size, stats, trim,
-    usable_size, verify, write_heap_profile,
+    OutOfMemory, Partition, Pool, Ravelin, Serving, Subpool, fuzz_bytes, fuzz_input, object_size, serving,
+    stats, trim, usable_size, verify, write_heap_profile,
 };
 pub use global::{Report, set_violation_hook};
 #[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
@@ -158,7 +160,8 @@ pub use unwind::fuzz_tables;
 /// Whether this build has Ravelin's heap. If not, the system's allocator serves, and nothing is checked.
 ///
 /// It is true for Linux on x86-64 and aarch64, and for Windows on x86-64, except under Miri or a sanitizer. The
-/// feature `require-protection` turns false into a compile error.
+/// feature `require-protection` turns false into a compile error. Whether the program *uses* the heap is for
+/// [`serving`] to tell.
 ///
 /// ```
 /// if !ravelin::PROTECTED {

@@ -3,6 +3,11 @@
 #[cfg(panic = "unwind")]
 extern crate std;
 
+// Nothing here allocates, but the crate links `alloc`, which asks for one.
+#[cfg(not(panic = "unwind"))]
+#[global_allocator]
+static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
+
 #[cfg(not(panic = "unwind"))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

@@ -15,6 +15,7 @@ mod partition;
 mod pool;
 #[doc(hidden)]
 pub mod raw;
+mod serving;
 
 pub use allocator::Ravelin;
 pub use harness::{fuzz_bytes, fuzz_input};
@@ -22,3 +23,4 @@ pub use heap_profile::write_heap_profile;
 pub use inspect::{object_size, stats, trim, usable_size, verify};
 pub use partition::Partition;
 pub use pool::{OutOfMemory, Pool, Subpool};
+pub use serving::{Serving, serving};

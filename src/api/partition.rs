@@ -20,7 +20,7 @@ use crate::global;
 ///
 /// use ravelin::{Options, Partition, Profile};
 ///
-/// ravelin::configure!(Options::new().profile(Profile::Typed));
+/// ravelin::configure!(not_global: Options::new().profile(Profile::Typed));
 /// const KEYS: Partition = Partition::named("keys");
 /// const PACKETS: Partition = Partition::named("packets");
 ///

@@ -5,6 +5,8 @@ pub use super::Ravelin as FuzzAllocator;
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use super::harness::{FuzzAllocator, check_traced};
 #[cfg(not(ravelin_forwards))]
+pub use super::serving::warn_unless_in_use;
+#[cfg(not(ravelin_forwards))]
 pub use crate::report::Direction;
 #[cfg(not(ravelin_forwards))]
 pub use crate::sys::os::link::ANCHOR;

@@ -1,7 +1,7 @@
 //! Turns a fault on the heap into a report.
 
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::announce::announce;
 use super::started;
@@ -62,11 +62,24 @@ fn is_worth_a_look(heap: &Heap) -> bool {
 fn is_too_early(is_free: bool) -> bool {
     const START_UP_ALLOCATIONS: usize = 32;
     static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+    if IS_BEFORE_MAIN.load(Relaxed) {
+        return true;
+    }
     let trace = Trace::above(Frame::here());
     let program = module::containing(fault::entry_point()).map_or(0..0, |program| program.range());
     let may_be_constructor = !is_free && !trace.frames().any(|pc| program.contains(&pc));
     may_be_constructor && ALLOCATIONS.fetch_add(1, Relaxed) < START_UP_ALLOCATIONS
         || trace.frames().any(fault::is_in_stack_query)
+}
+
+static IS_BEFORE_MAIN: AtomicBool = AtomicBool::new(false);
+
+/// For a constructor of this crate's, whose allocations [`is_too_early`] would take for the program's.
+pub(crate) fn before_main<R>(work: impl FnOnce() -> R) -> R {
+    IS_BEFORE_MAIN.store(true, Relaxed);
+    let result = work();
+    IS_BEFORE_MAIN.store(false, Relaxed);
+    result
 }
 
 /// For a harness whose allocations never come through [`watch`].

@@ -18,7 +18,7 @@ mod status;
 mod typed;
 
 pub use fast::{allocate, allocate_in, free, reallocate, reallocate_with};
-pub(crate) use fault::watch_faults;
+pub(crate) use fault::{before_main, watch_faults};
 pub use hook::{Report, set_violation_hook};
 #[cfg(target_env = "gnu")]
 pub(crate) use life::apart_from_forks;

@@ -71,7 +71,7 @@ fn as_hexadecimal<S: serde::Serializer>(number: &u64, serializer: S) -> Result<S
 /// use std::alloc::{GlobalAlloc, Layout};
 /// use std::sync::Mutex;
 ///
-/// ravelin::configure!(ravelin::Options::new().abort(false));
+/// ravelin::configure!(not_global: ravelin::Options::new().abort(false));
 /// static BUGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 ///
 /// fn main() {

@@ -235,6 +235,9 @@ type Visitor<'a> = dyn FnMut(&str, &dyn fmt::Display, &dyn fmt::Display, &str) -
 /// They apply from the first allocation on. `RAVELIN_OPTIONS` overrides them, unless they are
 /// [`locked`](Options::locked).
 ///
+/// If Rust's allocations do not reach Ravelin, the program gets a warning at start-up. One that uses Ravelin only for
+/// pools or single collections says so with `configure!(not_global: OPTIONS)`.
+///
 /// ```
 /// use ravelin::{Options, Profile, Ravelin};
 ///
@@ -249,10 +252,14 @@ type Visitor<'a> = dyn FnMut(&str, &dyn fmt::Display, &dyn fmt::Display, &str) -
 /// ```
 #[macro_export]
 macro_rules! configure {
-    ($options:expr) => {
+    (not_global: $options:expr) => {
         // This makes the linker take the object from a library, though nothing there is called.
         #[used]
         static RAVELIN_COMPILED_OPTIONS: $crate::Options = $options;
         $crate::define_rust_options!(RAVELIN_COMPILED_OPTIONS);
+    };
+    ($options:expr) => {
+        $crate::configure!(not_global: $options);
+        $crate::check_at_start_up!();
     };
 }

@@ -23,7 +23,8 @@ pub(super) fn read(mut text: &[u8], scale_of: fn(&[u8]) -> Option<u128>) -> Opti
     if has_point && scale == 1 && exponent.is_none() {
         return None;
     }
-    let scale = Some(times(scale, 10u128.saturating_pow(exponent.unwrap_or(0)))).filter(|&scale| scale < HUGE)?;
+    let scale =
+        Some(times(scale, 10u128.saturating_pow(exponent.unwrap_or(0)))).filter(|&scale| scale < HUGE)?;
     // Long multiplication from the last digit on, so that any number of digits is exact.
     let part = digits(fraction, 10).rev().fold(0, |part, digit| (part + digit * scale).div_ceil(10));
     let number = (times(value_of(whole, radix), scale) + part) as i128;
@@ -32,7 +33,8 @@ pub(super) fn read(mut text: &[u8], scale_of: fn(&[u8]) -> Option<u128>) -> Opti
 
 /// What a unit such as `k`, `Mi`, `MB` or `GiB` multiplies by.
 pub(super) fn scale_of_unit(unit: &[u8]) -> Option<u128> {
-    let is_one_of = |text: &[u8], words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
+    let is_one_of =
+        |text: &[u8], words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
     if is_one_of(unit, &["", "b", "bytes"]) {
         return Some(1);
     }

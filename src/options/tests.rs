@@ -30,7 +30,10 @@ fn reads_options_as_people_type_them() {
 fn reads_sizes_as_people_and_kubernetes_write_them() {
     const MIB: usize = 1 << 20;
     for (texts, bytes) in [
-        (&["64m", "64M", "64Mi", "64 Mi", "64MB", "64 MiB", "65536Ki", "+64m", "64.0m", "0.0625Gi"][..], 64 * MIB),
+        (
+            &["64m", "64M", "64Mi", "64 Mi", "64MB", "64 MiB", "65536Ki", "+64m", "64.0m", "0.0625Gi"][..],
+            64 * MIB,
+        ),
         (&["1.5g", "1.5Gi", "1.50 GB", "1536Mi", "1_610_612_736", "1610612736 bytes"], 1536 * MIB),
         (&[".5g", "0.5G", "0x20000000", "0.00048828125Ti"], 512 * MIB),
         (&["129e6", "1.29e8", "1.29E+08"], 129_000_000),
@@ -41,7 +44,11 @@ fn reads_sizes_as_people_and_kubernetes_write_them() {
     ] {
         for text in texts {
             let (settings, complaints) = read(&format!("memory_limit={text},delay=7"));
-            assert_eq!((settings.memory_limit, settings.delay, complaints.as_str()), (bytes, 7, ""), "{text}");
+            assert_eq!(
+                (settings.memory_limit, settings.delay, complaints.as_str()),
+                (bytes, 7, ""),
+                "{text}"
+            );
         }
     }
 }
@@ -63,7 +70,10 @@ fn a_mistake_gets_one_line_and_changes_nothing() {
         ("delay=", "`delay` needs a value"),
         ("delay= canary=on", "`delay` needs a value"),
         ("delay=1,000", "bad value `1,000`"),
-        ("memory_limit=1,5g", "bad value `1,5g` for option `memory_limit`, which takes 0 to 256t, as in `64m` or `1.5g`"),
+        (
+            "memory_limit=1,5g",
+            "bad value `1,5g` for option `memory_limit`, which takes 0 to 256t, as in `64m` or `1.5g`",
+        ),
         ("memory_limit=64.000", "bad value `64.000`"),
         ("memory_limit=1.2.3g", "bad value `1.2.3g`"),
         ("memory_limit=.g", "bad value `.g`"),

@@ -39,6 +39,32 @@ sed -n 's/^json: //p' "$work/said" | jq -e '.size == 24 and .offset == 5 and .bl
     and any(.freed_at[].symbols[]; .function == "program::read_after_free" and .line == 15)
     and (.frames[0].module | endswith("/program"))' >/dev/null || die "wrong JSON in: $(cat "$work/said")"
 
+echo "who serves"
+project serving "dependencies.ravelin.path = '$checkout'" "features = { global = [], options = [], pools = [] }" \
+    "bin = [{ name = 'serving', path = '$sources/serving.rs' }, { name = 'unnamed', path = '$sources/unnamed.rs' }]"
+serving=$built/target/debug/serving
+# serves FEATURES OUTPUT [VARIABLE=VALUE...]: the program prints that, and Ravelin nothing.
+serves() {
+    quietly cargo build --bin serving --features "$1"
+    env "${@:3}" "$serving" >"$work/said" 2>&1
+    [ "$(cat "$work/said")" = "$2" ] || die "with '$1', expected '$2' but got: $(cat "$work/said")"
+}
+serves "" "rust=false malloc=false"
+(cd "$checkout" && CARGO_TARGET_DIR=target quietly cargo build --release --package libravelin)
+serves "" "rust=true malloc=true" "LD_PRELOAD=$checkout/target/release/libravelin.so"
+serves "" "rust=false malloc=false" "LD_PRELOAD=$checkout/target/release/libravelin.so" RAVELIN_OPTIONS=enabled=off
+serves global,options "rust=true malloc=false"
+# The check at start-up allocates, which must not cost Rust its handler for faults.
+RAVELIN_OPTIONS=profile=trap fails_with "has overflowed its stack" "$serving" recurse
+quietly cargo run --bin serving --features options
+"$serving" 2>"$work/said" >/dev/null
+says "^ravelin: warning: .configure!. has no effect on Rust's allocations"
+cargo run --quiet --bin serving --features pools 2>"$work/said" >/dev/null
+[ "$(grep -c ^ravelin: "$work/said")" = 1 ] || die "more than the limit's line in: $(cat "$work/said")"
+says 'memory_limit=1m'
+serves options,ravelin/replace-malloc "rust=true malloc=true"
+fails_with "use ravelin as _" cargo build --bin unnamed --features options,ravelin/replace-malloc
+
 echo "a Python module"
 project hardened "lib = { path = '$sources/module.rs', crate-type = ['cdylib'] }" \
     "dependencies = { ravelin.path = '$checkout', pyo3 = '0.30' }"

@@ -8,7 +8,7 @@ static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
 ravelin::configure!(ravelin::Options::new().profile(ravelin::Profile::Strict));
 
 mod limited {
-    later::configure!(later::Options::new().memory_limit(32 << 20));
+    later::configure!(not_global: later::Options::new().memory_limit(32 << 20));
 }
 
 fn use_both() {

@@ -59,7 +59,8 @@ fn check_profile(profile: &str) {
     for case in ["stale", "overrun", "underrun"] {
         expect(case, LARGE, options, FAULT, "");
     }
-    expect("correct", 0, &format!("{options},quarantine=32m"), 0, "");
+    let said = expect("correct", 0, &format!("{options},quarantine=32m"), 0, "`memory_limit=1g` refused");
+    assert_eq!(said.matches("ravelin:").count(), 1, "{said}");
 }
 
 fn check_options() {

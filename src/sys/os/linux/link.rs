@@ -91,6 +91,13 @@ pub(crate) fn malloc_in_force() -> usize {
     in_force().malloc as usize
 }
 
+/// The `ravelin_object_size` of a `libravelin.so` in the process, whose heap is not this copy's.
+pub(crate) fn library_object_size() -> Option<extern "C" fn(*const u8) -> usize> {
+    let address = weak_address!("ravelin_object_size");
+    // SAFETY: the address is zero or that of the function, which reads nothing through its argument.
+    unsafe { transmute::<usize, Option<extern "C" fn(*const u8) -> usize>>(address) }
+}
+
 /// The address of `_dl_find_object`, or zero before glibc 2.35.
 pub(super) fn object_finder() -> usize {
     weak_address!("_dl_find_object")
