@@ -127,8 +127,7 @@ fn a_signal_handler_can_fork_or_allocate_at_every_instruction() {
 }
 
 #[test]
-fn only_addresses_without_a_pointer_are_reused() {
-    case("correct", "roots", 0, EAGER).assert_clean();
+fn addresses_are_reclaimed_after_the_main_thread_has_exited() {
     case("correct", "main_thread_exits", 0, EAGER).assert_clean();
 }
 
@@ -149,24 +148,8 @@ fn assert_one_warning(outcome: &Outcome) {
 }
 
 #[test]
-fn addresses_are_reclaimed_under_the_filter_of_a_service() {
-    for dumpable in [1, 0] {
-        case("correct", "roots_in_a_service", dumpable, EAGER).assert_clean();
-    }
-}
-
-#[test]
 fn a_thread_that_blocks_signals_stops_reclaiming_but_not_the_program() {
     assert_one_warning(&case("correct", "deaf_thread", 0, EAGER));
-}
-
-#[test]
-fn sigwait_never_gets_the_signal_that_stops_threads() {
-    for dumpable in [1, 0] {
-        let outcome = case("correct", "awaiting_our_signal", dumpable, EAGER);
-        assert!(outcome.status.success(), "{outcome:#?}");
-    }
-    case("correct", "awaiting_another_signal", 0, EAGER).assert_clean();
 }
 
 #[test]

@@ -5,4 +5,6 @@
 pub(crate) mod fuzz;
 pub(crate) mod guarded;
 #[cfg(not(ravelin_without = "trap"))]
+mod scan;
+#[cfg(not(ravelin_without = "trap"))]
 pub(crate) mod trap;

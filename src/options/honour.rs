@@ -79,9 +79,6 @@ impl Options {
             }
             buckets if chosen == Profile::Typed => (true, "`profile=typed` keeps every call site apart"),
             fuzz_leaks | fuzz_fill => (chosen != Profile::Fuzz, "it needs `profile=fuzz`"),
-            background if chosen == Profile::Trap => {
-                (true, "`profile=trap` must stop every thread by a signal, and that one takes none")
-            }
             enabled => (!may_be_excused, "only the shared libraries can hand a program to glibc"),
             guard_sample | quarantine | check_size | check_kind | abort | verify_at_exit | memory_limit
             | report_limit | madvise | guard_markers | guard_mappings | portable | seed | locked | help

@@ -174,7 +174,6 @@ fn an_option_that_cannot_be_honoured_says_so() {
         ("trap_memory=1g", "`trap_memory=1g` has no effect: it needs `profile=trap` or `trap_sample`"),
         ("profile=trap,trap_sample=9", "`trap_sample=9` has no effect"),
         ("profile=trap,explain_faults=off", "`explain_faults=off` has no effect"),
-        ("profile=trap,background", "`background=on` has no effect"),
         ("profile=fuzz,guard_rate=90", "`guard_rate=90%` has no effect"),
         ("profile=fuzz,heap_profile=/no/such/file", "`heap_profile` has no effect"),
     ] {

@@ -84,6 +84,7 @@ impl Views {
     fn start_as_child(&mut self) {
         let _signals = self.inventory.defer_signals();
         self.inventory.fork_detector.reset();
+        crate::mode::scan::after_fork();
         self.inventory.forking_process.set(None);
         self.random = self.space.random();
         self.inventory.leave_parent(true);

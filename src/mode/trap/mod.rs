@@ -28,6 +28,7 @@ use view::{Span, View};
 
 use crate::block::{Claim, Lookup, Request, Resize};
 use crate::home::{Caller, History, Home};
+use crate::mode::scan::Scanner;
 use crate::report::{Failure, Violation};
 use crate::secret::Random;
 use crate::space::{Entry, Space};
@@ -66,6 +67,8 @@ struct Views {
     space: &'static Space,
     /// Only some blocks come here, in a process that must never be stopped.
     samples: bool,
+    /// Unless they are samples.
+    scanner: Option<Scanner>,
     inventory: &'static Inventory,
     random: Random,
     budget: Budget,
@@ -111,6 +114,7 @@ impl Trap {
         let views = Views {
             space,
             samples,
+            scanner: if samples { None } else { Some(Scanner::new(space)?) },
             inventory,
             random: space.random(),
             budget: Budget::new(settings),

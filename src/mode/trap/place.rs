@@ -25,7 +25,7 @@ const SAMPLES_THAT_FIT: usize = 16;
 pub(super) struct ViewClass {
     /// The span to try next.
     pub(super) cursor: Option<Span>,
-    /// Views in which a sweep has made room.
+    /// Views in which a reclaim has made room.
     pub(super) to_refill: Option<&'static View>,
     last_backing: Option<&'static SharedPages>,
 }
@@ -100,7 +100,7 @@ impl Views {
             + plan.front
             + place.below((plan.play >> request.align_log2()) + 1) * request.align();
         let (state, seal, kind) = (State::Live, Seal::Open, request.kind());
-        let status = Status { state, seal, kind, pinned: false, offset, size: request.size };
+        let status = Status { state, seal, kind, must_wait: false, offset, size: request.size };
         let block = span.block(status);
         // Being a read, this also makes the kernel map the pages around, for the blocks to come.
         if let Some(at) = backing.and_then(|_| config.first_nonzero(span.bytes(block, config.page))) {

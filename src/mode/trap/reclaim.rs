@@ -1,15 +1,18 @@
 //! DangZero's reclaimer: a freed span is used again only once nothing points to it.
 //!
-//! Marking needs the other threads stopped. Sweeping does not, as nobody can find an unmarked span.
+//! Marking needs the other threads stopped. Reopening does not, as nobody can find an unmarked span.
 
+use core::ops::Range;
+
+use super::inventory::Inventory;
 use super::place::CLASSES;
-use super::record::{Record, Seal, State, Status};
+use super::record::{Seal, SpanRecord, State, Status};
 use super::view::{Span, View};
 use super::{MOST_SPANS, Views};
+use crate::mode::scan::Quarry;
 use crate::options::Settings;
 use crate::report::Violation;
-use crate::sys::arch::load::load_word;
-use crate::sys::os::{procfs, world};
+use crate::space::GRANULE;
 use crate::sys::pages::Pages;
 
 /// Freed pages before the first reclaim: at most so many, and one for so many bytes of the budget.
@@ -25,8 +28,8 @@ const FAILED_EFFORT: usize = 1 << 18;
 /// A large block leaves no page tables behind, so it counts as this many pages whatever its size.
 const OWN_VIEW: usize = MOST_SPANS / 2;
 
-/// Pointers may carry tags above these bits.
-const ADDRESS_MASK: usize = (1 << 48) - 1;
+/// Bounds the memory of the scanner's filter, which is coarser for the granules beyond.
+const MOST_TILES: usize = 1000;
 
 fn least_watermark(settings: &Settings) -> usize {
     (settings.trap_memory / BUDGET_PER_DEAD_PAGE).clamp(MOST_SPANS, WATERMARK)
@@ -50,16 +53,16 @@ impl Views {
     /// Reclaims nothing if the scan cannot be complete, and tries again later.
     #[cold]
     pub(super) fn reclaim(&mut self) -> Result<(), Violation> {
-        let scanned = if self.samples { Some(0) } else { world::while_stopped(|| self.mark()) };
+        let scanned = self.mark();
         (self.dead_pages, self.has_failed) = (0, scanned.is_none());
         let Some(scanned) = scanned else {
             self.effort = (2 * self.effort).clamp(FAILED_EFFORT, 16 * FAILED_EFFORT);
             return Ok(());
         };
         let spans: usize = self.inventory.views().map(View::count).sum();
-        self.effort = (scanned + spans * size_of::<Record>()) / SCANNED_PER_DEAD_PAGE;
+        self.effort = (scanned + spans * size_of::<SpanRecord>()) / SCANNED_PER_DEAD_PAGE;
         self.reclaims += 1;
-        self.sweep()
+        self.reopen_unreferenced()
     }
 
     /// Unmaps each view that has only freed blocks, whatever points to them, and returns their number.
@@ -70,42 +73,32 @@ impl Views {
             let is_dead =
                 view.spans().all(|span| matches!(span.status().state, State::Vacant | State::Freed));
             for span in view.spans().filter(|span| span.status().state == State::Freed) {
-                span.record().set(Status { pinned: !is_dead, ..span.status() });
+                span.record().set(Status { must_wait: !is_dead, ..span.status() });
                 blocks += usize::from(is_dead);
             }
         }
-        self.sweep().map(|()| blocks)
+        self.reopen_unreferenced().map(|()| blocks)
     }
 
-    /// Pins each freed span that any word points into, and returns the number of bytes read.
-    fn mark(&self) -> Option<usize> {
-        let mut scanned = 0;
-        let mut scan = |pages: Pages| {
-            scanned += pages.len();
-            for place in (pages.start..pages.end).step_by(size_of::<usize>()) {
-                // SAFETY: the page is readable, and no other thread runs that could unmap it.
-                let word = unsafe { load_word(place) };
-                if word != 0
-                    && let Some(span) = Span::find(self.space, word & ADDRESS_MASK)
-                    && let status @ Status { state: State::Freed, .. } = span.status()
-                {
-                    span.record().set(Status { pinned: true, ..status });
-                }
-            }
-        };
-        for backing in self.inventory.backings() {
-            for offset in backing.used_pages() {
-                scan(backing.page_at(offset));
+    /// Makes each freed span wait that any word points into. Returns the bytes read, unless the search was inexact.
+    fn mark(&mut self) -> Option<usize> {
+        let Some(scanner) = &mut self.scanner else { return Some(0) };
+        let views = || self.inventory.views();
+        scanner
+            .filter
+            .reset(views().map(|view| view.mapping().len() / GRANULE).sum::<usize>().min(MOST_TILES), 0);
+        for view in views() {
+            for span in view.spans().filter(|span| span.status().state == State::Freed) {
+                let pages = if view.class.get().is_some() { span.pages() } else { view.mapping() };
+                scanner.filter.add(pages.start..pages.end);
             }
         }
-        let is_open =
-            |address| Span::find(self.space, address).is_none_or(|span| span.status().seal == Seal::Open);
-        procfs::private_pages(self.page(), is_open, &mut scan)?;
-        Some(scanned)
+        let outcome = scanner.search(self.inventory);
+        outcome.gap.is_none().then_some(outcome.bytes_read)
     }
 
-    /// Stops at the first damage, which leaves the rest to the next sweep.
-    fn sweep(&mut self) -> Result<(), Violation> {
+    /// Stops at the first damage, which leaves the rest to the next reclaim.
+    fn reopen_unreferenced(&mut self) -> Result<(), Violation> {
         let _signals = self.inventory.defer_signals();
         for class in &mut self.classes {
             (class.cursor, class.to_refill) = (None, None);
@@ -113,7 +106,7 @@ impl Views {
         for view in self.inventory.views() {
             let mut vacant = 0;
             for span in view.spans() {
-                vacant += usize::from(self.sweep_span(span)?);
+                vacant += usize::from(self.reclaim_span(span)?);
             }
             if vacant == view.count() {
                 self.drop_view(view);
@@ -129,11 +122,11 @@ impl Views {
     }
 
     /// Returns whether the span is vacant now.
-    fn sweep_span(&mut self, span: Span) -> Result<bool, Violation> {
+    fn reclaim_span(&mut self, span: Span) -> Result<bool, Violation> {
         let status = span.status();
-        if status.state != State::Freed || status.pinned {
-            if status.pinned {
-                span.record().set(Status { pinned: false, ..status });
+        if status.state != State::Freed || status.must_wait {
+            if status.must_wait {
+                span.record().set(Status { must_wait: false, ..status });
             }
             return Ok(status.state == State::Vacant);
         }
@@ -147,5 +140,38 @@ impl Views {
         self.stacks.release(span.record().freed_at());
         span.record().set(Status { state: State::Vacant, ..status });
         Ok(true)
+    }
+}
+
+impl Quarry for Inventory {
+    fn found(&self, address: usize) {
+        if let Some(span) = Span::find(self.space, address)
+            && let status @ Status { state: State::Freed, must_wait: false, .. } = span.status()
+        {
+            span.record().set(Status { must_wait: true, ..status });
+        }
+    }
+
+    fn parts_to_read(&self, pages: Pages, read: &mut dyn FnMut(Range<usize>)) {
+        if Span::find(self.space, pages.start).is_none() {
+            return read(pages.start..pages.end);
+        }
+        let page = self.space.config.page;
+        for start in (pages.start..pages.end).step_by(page) {
+            if Span::find(self.space, start).is_none_or(|span| span.status().seal == Seal::Open) {
+                read(start..start + page);
+            }
+        }
+    }
+
+    fn shared_pages(&self, visit: &mut dyn FnMut(Pages)) {
+        for backing in self.backings() {
+            backing.used_pages().for_each(|offset| visit(backing.page_at(offset)));
+        }
+    }
+
+    /// A freed block must fault for as long as anything points to it.
+    fn settles_for_inexact(&self) -> bool {
+        false
     }
 }

@@ -36,21 +36,21 @@ pub(super) struct Status {
     pub(super) state: State,
     pub(super) seal: Seal,
     pub(super) kind: Kind,
-    /// The next sweep must leave this freed span alone.
-    pub(super) pinned: bool,
+    /// The next reclaim must leave this freed span alone.
+    pub(super) must_wait: bool,
     /// From the span's start to the block's.
     pub(super) offset: usize,
     pub(super) size: usize,
 }
 
 /// Written under the trap's lock, and read at any time. All zero bytes are a vacant, open span.
-pub(super) struct Record {
+pub(super) struct SpanRecord {
     status: AtomicU64,
     made_at: AtomicU32,
     nonce_or_freed_at: AtomicU32,
 }
 
-impl Record {
+impl SpanRecord {
     #[inline]
     pub(super) fn status(&self) -> Status {
         use {Seal::*, State::*};
@@ -59,16 +59,17 @@ impl Record {
             state: [Vacant, Live, Freed, Damaged, Forgiven].get(word & 7).copied().unwrap_or(Vacant),
             seal: [Open, Marker, Protection].get(word >> 3 & 3).copied().unwrap_or(Open),
             kind: Kind::from_bits(word as u32 >> 5),
-            pinned: word >> 7 & 1 != 0,
+            must_wait: word >> 7 & 1 != 0,
             offset: (word >> 8) % OFFSETS,
             size: word >> SIZE_SHIFT,
         }
     }
 
     #[inline]
-    pub(super) fn set(&self, Status { state, seal, kind, pinned, offset, size }: Status) {
+    pub(super) fn set(&self, Status { state, seal, kind, must_wait, offset, size }: Status) {
         debug_assert!(offset < OFFSETS && size < SIZES);
-        let flags = state as usize | (seal as usize) << 3 | (kind as usize) << 5 | usize::from(pinned) << 7;
+        let flags =
+            state as usize | (seal as usize) << 3 | (kind as usize) << 5 | usize::from(must_wait) << 7;
         self.status.store((flags | offset << 8 | size << SIZE_SHIFT) as u64, Release);
     }
 

@@ -45,8 +45,8 @@ impl Views {
     /// Ends a live block that has passed its checks, and returns whether it faults from now on.
     pub(super) fn vacate(&mut self, span: Span, trace: &Trace) -> bool {
         let (view, config) = (span.view, self.space.config);
-        // Samples are not scanned for. They wait out one sweep instead.
-        let status = Status { state: State::Freed, pinned: self.samples, ..span.status() };
+        // Samples are not scanned for. They wait out one reclaim instead.
+        let status = Status { state: State::Freed, must_wait: self.samples, ..span.status() };
         let (block, backing) = (span.block(status), view.backing.get());
         span.record().note_free(self.stacks.keep(self.space, trace));
         // First, so that a thread which faults at once finds the reason.

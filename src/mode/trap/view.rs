@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::MOST_SPANS;
 use super::backing::SharedPages;
-use super::record::{Record, Seal, State, Status};
+use super::record::{Seal, SpanRecord, State, Status};
 use crate::block::{Block, Lookup};
 use crate::config::Config;
 use crate::home::edges::Edges;
@@ -41,7 +41,7 @@ pub(super) struct View {
     pub(super) next: Cell<Option<&'static View>>,
     /// The view that was made before this one.
     pub(super) older: Option<&'static View>,
-    records: [Record; MOST_SPANS],
+    records: [SpanRecord; MOST_SPANS],
 }
 
 impl View {
@@ -128,7 +128,7 @@ impl Span {
         Some(Self { view, index: index.min(view.count().saturating_sub(1)) })
     }
 
-    pub(super) fn record(self) -> &'static Record {
+    pub(super) fn record(self) -> &'static SpanRecord {
         &self.view.records[self.index % MOST_SPANS]
     }
 

@@ -10,6 +10,8 @@ pub(crate) mod frame;
 mod isa;
 pub(crate) mod load;
 pub(crate) mod region;
+pub(crate) mod registers;
+pub(crate) mod sift;
 pub(crate) mod tags;
 #[cfg(test)]
 mod tests;

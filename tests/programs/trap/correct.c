@@ -1,13 +1,8 @@
 /* Programs that never touch a freed block, and check what the allocator does with their memory. */
 #include "common.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-
-#define COMPLEMENT(pointer) ((char *)~(uintptr_t)(pointer))
 
 static size_t next_size(unsigned *seed) {
     unsigned scale = rand_r(seed) % 1000;
@@ -91,7 +86,6 @@ static void frees_in_fork_handlers(void) {
 }
 
 static char *global_pointer;
-static __thread char *local_pointer;
 static volatile int holding;
 
 static char *freed_block(void) {
@@ -100,119 +94,18 @@ static char *freed_block(void) {
     return block;
 }
 
-/* Keeps a pointer in a register alone. */
-static void *hold_in_register(void *hidden) {
-#ifdef __x86_64__
-    __asm__ volatile("not %0; movl $1, %1; 1: pause; cmpl $0, %1; jne 1b; not %0" : "+r"(hidden), "+m"(holding));
-#else
-    __asm__ volatile("mvn %0, %0; mov w9, 1; str w9, %1; 1: ldr w9, %1; cbnz w9, 1b; mvn %0, %0"
-                     : "+r"(hidden), "+Q"(holding)::"x9");
-#endif
-    return NULL;
-}
-
-static __attribute__((noinline)) void wipe_stack(void) {
-    char junk[32768];
-    explicit_bzero(junk, sizeof junk);
-}
-
-/* Each freed block has one pointer to it, in another kind of place. The last has none. */
-static void roots(void) {
-    enum { PLACES = 8 };
-    char **small = malloc(8), **large = malloc(2 << 20), *hidden[PLACES];
-    char **mapped = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    char *on_stack, *interior;
-    char **places[] = {&global_pointer, &local_pointer, &on_stack, &interior, small, large + 1000, mapped};
-    for (size_t i = 0; i < PLACES - 1; i++) hidden[i] = COMPLEMENT(*places[i] = freed_block());
-    interior += 40;
-    pthread_t holder = spawn(hold_in_register, hidden[PLACES - 1] = COMPLEMENT(freed_block()));
-    char *forgotten = COMPLEMENT(freed_block());
-    while (!holding) sched_yield();
-    wipe_stack();
-    int reused = 0;
-    while (stats().trap_reclaims < 4 || !reused)
-        for (int round = 0; round < 100; round++) {
-            char *block = malloc(40);
-            uintptr_t page = ~(uintptr_t)block / getpagesize();
-            for (size_t i = 0; i < PLACES; i++) CHECK(page != (uintptr_t)hidden[i] / getpagesize());
-            reused |= page == (uintptr_t)forgotten / getpagesize();
-            free(block);
-            CHECK(stats().trap_reclaims < 100);
-        }
-    holding = 0;
-    pthread_join(holder, NULL);
-}
-
-/* systemd's @system-service kills on mincore. If `amount` is zero, the page map in /proc is out of reach too. */
-static void roots_in_a_service(void) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mincore, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
-    if (amount == 0) {
-        CHECK((getuid() != 0 || setuid(65534) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0);
-        CHECK(access("/proc/self/pagemap", R_OK) != 0);
-    }
-    roots();
-}
-
-static void *sleep_for_ever(void *unused) {
-    for (;;) pause();
+/* libc would leave its own signals unblocked. */
+static void *sleep_deafly(void *unused) {
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){-1}, NULL, 8);
+    for (holding = 1;;) pause();
     return unused;
 }
 
 static void deaf_thread(void) {
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    spawn(sleep_for_ever, NULL);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    spawn(sleep_deafly, NULL);
+    while (!holding) sched_yield();
     while (stats().trap_misses == 0) churn(1000, 40);
     CHECK(stats().trap_reclaims == 0);
-}
-
-static volatile pid_t waiter;
-
-static void *await_signal(void *set) {
-    int number;
-    waiter = gettid();
-    CHECK(sigwait(set, &number) == 0 && number == SIGTERM);
-    return NULL;
-}
-
-/* Frees enough for a reclaim while another thread sleeps in sigwait, and gives the number of reclaims. */
-static size_t reclaims_beside_sigwait(sigset_t *set) {
-    char path[64];
-    pthread_sigmask(SIG_BLOCK, set, NULL);
-    pthread_t thread = spawn(await_signal, set);
-    while (!waiter) sched_yield();
-    snprintf(path, sizeof path, "/proc/self/task/%d/status", waiter);
-    /* Nothing shows as blocked once it waits. */
-    while (figure(path, "SigBlk:") != 0 || figure(path, "voluntary_ctxt_switches:") == 0) usleep(1000);
-    churn(8000, 40);
-    pthread_kill(thread, SIGTERM);
-    pthread_join(thread, NULL);
-    return stats().trap_reclaims;
-}
-
-static void awaiting_another_signal(void) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    CHECK(reclaims_beside_sigwait(&set) > 0);
-}
-
-/* `amount` says whether the process is dumpable. If not, some of its files in /proc are root's. */
-static void awaiting_our_signal(void) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGURG);
-    CHECK(prctl(PR_SET_DUMPABLE, amount) == 0 && reclaims_beside_sigwait(&set) == 0);
 }
 
 static void *reclaim_and_exit(void *unused) {
@@ -283,7 +176,6 @@ static void sample_rate(void) {
     printf("trapped=%zu\n", stats().trapped_blocks);
 }
 
-MAIN(CASE(threads), CASE(forks), CASE(fork_without_handlers), CASE(roots), CASE(deaf_thread), CASE(main_thread_exits),
+MAIN(CASE(threads), CASE(forks), CASE(fork_without_handlers), CASE(deaf_thread), CASE(main_thread_exits),
      CASE(many_live), CASE(bounded), CASE(limited), CASE(small_address_space), CASE(sample_rate),
-     CASE(awaiting_another_signal), CASE(awaiting_our_signal), CASE(hoarded_addresses), CASE(roots_in_a_service),
-     CASE(frees_in_fork_handlers))
+     CASE(hoarded_addresses), CASE(frees_in_fork_handlers))

@@ -38,14 +38,6 @@ impl Action {
         }
     }
 
-    /// Runs `handler` with every signal blocked.
-    pub(super) fn undisturbed(handler: Handler) -> Self {
-        let mut action = Self::DEFAULT.with(handler);
-        // SAFETY: the set is valid to write.
-        unsafe { libc::sigfillset(&mut action.0.sa_mask) };
-        action
-    }
-
     /// Runs `handler` on the stack and with the mask that this action's own handler expects.
     pub(super) fn with(mut self, handler: Handler) -> Self {
         if !self.has_handler() {
@@ -134,6 +126,12 @@ pub(super) fn send_to_self(signal: c_int) {
     unsafe { libc::raise(signal) };
 }
 
+/// All signals but those that an instruction raises: they cannot wait, and would end the process.
+pub(super) const ASYNCHRONOUS: u64 = {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    !((1 << SIGSEGV | 1 << SIGBUS | 1 << SIGILL | 1 << SIGFPE | 1 << SIGTRAP | 1 << SIGSYS) >> 1)
+};
+
 /// Keeps signals from this thread until it is dropped.
 pub(crate) struct Blocked {
     /// The mask as it was, unless the call was refused.
@@ -145,14 +143,8 @@ impl Blocked {
         Self { before: change_mask(libc::SIG_BLOCK, mask) }
     }
 
-    pub(super) fn all() -> Self {
-        Self::these(u64::MAX)
-    }
-
-    /// Leaves out those that an instruction raises: they cannot wait, and would end the process.
     pub(crate) fn asynchronous() -> Self {
-        let raised = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
-        Self::these(raised.into_iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1))))
+        Self::these(ASYNCHRONOUS)
     }
 }
 
