@@ -3,6 +3,7 @@
 //! A seccomp filter may kill on the system call, and a preloaded library may wrap libc's function and allocate.
 
 use core::ffi::{CStr, c_int};
+use core::slice::from_raw_parts;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -34,17 +35,26 @@ pub(crate) fn now_ms() -> Option<u64> {
 fn find() -> Option<usize> {
     const SYMBOL_TABLE: u32 = 11;
     let base = super::process::auxiliary(libc::AT_SYSINFO_EHDR);
-    // SAFETY: the kernel maps the whole file, which is well formed and is linked at address zero.
-    unsafe {
-        let file = (base as *const Elf64_Ehdr).as_ref()?;
-        let at = |offset: u64| base + offset as usize;
-        let sections: &[Elf64_Shdr] = core::slice::from_raw_parts(at(file.e_shoff) as _, file.e_shnum.into());
-        let table = sections.iter().find(|section| section.sh_type == SYMBOL_TABLE)?;
-        let names = sections.get(table.sh_link as usize)?.sh_offset;
-        let count = table.sh_size as usize / size_of::<Elf64_Sym>();
-        let symbols: &[Elf64_Sym] = core::slice::from_raw_parts(at(table.sh_offset) as _, count);
-        let is_wanted =
-            |symbol: &&Elf64_Sym| CStr::from_ptr(at(names + u64::from(symbol.st_name)) as _) == NAME;
-        symbols.iter().find(is_wanted).map(|symbol| at(symbol.st_value))
-    }
+    // SAFETY: the entry is zero, or the address of a file that the kernel has mapped whole.
+    let file = unsafe { (base as *const Elf64_Ehdr).as_ref() }?;
+    debug_assert!(file.e_ident.starts_with(b"\x7fELF"));
+    let at = |offset: u64| base + offset as usize;
+    // SAFETY: the file is well formed.
+    let sections: &[Elf64_Shdr] = unsafe { from_raw_parts(at(file.e_shoff) as _, file.e_shnum.into()) };
+    let contents = |section: &Elf64_Shdr| -> &[u8] {
+        // SAFETY: as above.
+        unsafe { from_raw_parts(at(section.sh_offset) as _, section.sh_size as usize) }
+    };
+    let table = sections.iter().find(|section| section.sh_type == SYMBOL_TABLE)?;
+    let names = contents(sections.get(table.sh_link as usize)?);
+    // SAFETY: a symbol consists of integers.
+    let (_, symbols, _) = unsafe { contents(table).align_to::<Elf64_Sym>() };
+    let is_wanted = |symbol: &&Elf64_Sym| {
+        names.get(symbol.st_name as usize..).is_some_and(|name| name.starts_with(NAME.to_bytes_with_nul()))
+    };
+    let symbol = symbols.iter().find(is_wanted)?;
+    // The value is an address as linked, which need not be its offset in the file: gVisor's is near the top.
+    let section = sections.get(usize::from(symbol.st_shndx))?;
+    let code = contents(section).get(symbol.st_value.wrapping_sub(section.sh_addr) as usize)?;
+    Some(core::ptr::from_ref(code) as usize)
 }

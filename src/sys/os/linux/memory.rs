@@ -68,7 +68,8 @@ pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> 
             Change::Revoke => pages.call(libc::SYS_mmap, [protection(Access::None), IN_PLACE, NO_FILE]),
             Change::Protect(access) => pages.call(libc::SYS_mprotect, [protection(access), 0, 0]),
             Change::Purge => pages.advise(libc::MADV_DONTNEED),
-            Change::Offer => pages.advise(libc::MADV_FREE),
+            // gVisor has no such advice, nor has Linux before 4.5. The memory then goes at once.
+            Change::Offer => pages.advise(libc::MADV_FREE).or_else(|_| pages.advise(libc::MADV_DONTNEED)),
             Change::Mark => pages.advise(MADV_GUARD_INSTALL),
             Change::Unmark => pages.advise(MADV_GUARD_REMOVE),
             Change::Hint(Hint::Huge) => pages.advise(libc::MADV_HUGEPAGE),
