@@ -9,6 +9,12 @@ die() {
     exit 1
 }
 
+# skip LACK REASON: says that a check cannot run here. As `skip` in tests/support, it fails if that is unexpected.
+skip() {
+    [[ " ${RAVELIN_MAY_LACK-$1} " = *" $1 "* ]] || die "unexpected skip: $2. To allow it, add $1 to RAVELIN_MAY_LACK"
+    echo "SKIPPED: $2" >&2
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

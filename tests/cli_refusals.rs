@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use ravelin_test_support::{Outcome, compile, release_file, run, scratch};
+use ravelin_test_support::{Lack, Outcome, compile, release_file, run, scratch, skip};
 
 fn ravelin() -> Command {
     Command::new(release_file("ravelin"))
@@ -80,7 +80,7 @@ fn privileged_programs() {
     if run(Command::new("env").args(["setcap", "cap_net_bind_service+p"]).arg(&capable)).status.success() {
         assert_refused(&capable, "has file capabilities");
     } else {
-        ravelin_test_support::skip("file capabilities take setcap and root");
+        skip(Lack::Root, "file capabilities take setcap and root");
     }
 }
 

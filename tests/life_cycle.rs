@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use ravelin_test_support::{Outcome, compile, on_ravelin, release_file, root, run};
+use ravelin_test_support::{Lack, Outcome, compile, on_ravelin, release_file, root, run, skip};
 
 const LIBRARY: &[&str] = &["-shared", "-fPIC"];
 const PROCESS: &str = "tests/programs/compat/process.c";
@@ -109,6 +109,14 @@ fn fork_handlers_can_allocate_and_wait_for_threads_that_do() {
 }
 
 #[test]
+fn the_heap_is_locked_last_also_if_another_constructor_runs_first() {
+    let library = compile("tests/programs/compat/forks_library.c", LIBRARY).display().to_string();
+    let archive = release_file("libravelin.a").display().to_string();
+    let program = compile("tests/programs/compat/forks.c", &[&library, &archive]);
+    run(Command::new(program).arg("with_handlers_from_before_and_after")).assert_clean();
+}
+
+#[test]
 fn fork_does_not_deadlock_with_stdio() {
     forks("among_streams");
     forks("streams_work_after_a_fork_without_threads");
@@ -191,7 +199,7 @@ fn a_rust_library_can_be_loaded_and_unloaded() {
 #[test]
 fn a_privileged_process_ignores_the_environment() {
     if std::fs::metadata("/proc/self").unwrap().uid() != 0 {
-        return ravelin_test_support::skip("changing the group takes root");
+        return skip(Lack::Root, "changing the group takes root");
     }
     let program = compile(PROCESS, &[&release_file("libravelin.a").display().to_string()]);
     let outcome = run(Command::new(program).arg("becomes_privileged").env("RAVELIN_OPTIONS", "help"));

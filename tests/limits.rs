@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ravelin_test_support::{compile, on_ravelin, release_file, root, run};
+use ravelin_test_support::{Lack, compile, on_ravelin, release_file, root, run, skip};
 
 fn holds(case: &str, option_sets: &[&str]) {
     for options in option_sets {
@@ -59,7 +59,7 @@ fn guards_give_way_before_mappings_run_out() {
 fn the_heap_survives_a_program_that_uses_up_the_mappings() {
     let most: usize = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
     if most > 1 << 20 {
-        return ravelin_test_support::skip("vm.max_map_count is out of reach");
+        return skip(Lack::MappingLimit, "vm.max_map_count is out of reach");
     }
     holds("survives_the_limit_on_mappings", BOTH_KINDS_OF_GUARD);
 }
@@ -83,7 +83,7 @@ fn may_lock(bytes: u64) -> bool {
 #[test]
 fn blocks_take_no_fault_after_mlockall() {
     if !may_lock(1 << 30) {
-        return ravelin_test_support::skip("locking that much memory takes root");
+        return skip(Lack::Root, "locking that much memory takes root");
     }
     holds("locked_blocks_take_no_fault", PRODUCTION_PROFILES);
 }
@@ -91,7 +91,7 @@ fn blocks_take_no_fault_after_mlockall() {
 #[test]
 fn a_small_program_can_lock_itself_within_the_usual_limit() {
     if !may_lock(8 << 20) {
-        return ravelin_test_support::skip("the limit on locked memory is below 8 MiB");
+        return skip(Lack::Root, "the limit on locked memory is below 8 MiB");
     }
     holds("locks_itself_within_8_mib", &["profile=lean"]);
 }

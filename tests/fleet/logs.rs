@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ravelin_test_support::{on_ravelin, release_file, run, skip, start};
+use ravelin_test_support::{Lack, on_ravelin, release_file, run, skip, start};
 
 use crate::{daemon, daemon_program, fresh_folder, json_lines, ravelin, text_of};
 
@@ -59,7 +59,7 @@ fn the_log_outlasts_chroot_or_falls_back() {
     let folder = fresh_folder();
     fs::create_dir(folder.join("jail")).unwrap();
     if !run(daemon(&folder, "", "chroot").env_remove("LD_PRELOAD")).status.success() {
-        return skip("chroot needs root");
+        return skip(Lack::Root, "chroot needs root");
     }
     run(&mut daemon(&folder, "log=./heap.log", "chroot double-free")).assert_signal(SIGABRT);
     assert!(text_of(folder.join("heap.log")).contains(&format!("program {}", daemon_program().display())));

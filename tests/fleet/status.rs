@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use jzon::JsonValue;
-use ravelin_test_support::{Running, release_file, run, start};
+use ravelin_test_support::{Lack, Running, release_file, run, skip, start};
 
 use crate::{daemon, daemon_program, fresh_folder, ravelin};
 
@@ -15,13 +15,20 @@ fn waiting(command: &mut Command) -> Running {
     child
 }
 
-/// The exit status, and the JSON. Yama lets only root read a process that is not a descendant.
-fn status_of(pids: &[u32]) -> Option<(i32, JsonValue)> {
-    let outcome = run(ravelin(&["status", "--json"]).args(pids.iter().map(u32::to_string)));
-    if outcome.stdout.contains("the right to trace it") {
-        ravelin_test_support::skip("this user may not read other processes");
-        return None;
+/// Yama may let only root read a process that is not a descendant. So another program tries that first.
+fn may_read_other_processes() -> bool {
+    let mut reader = Command::new("head");
+    let may = run(reader.args(["-c0", &format!("/proc/{}/mem", std::process::id())])).status.success();
+    if !may {
+        skip(Lack::Root, "this user may not read other processes");
     }
+    may
+}
+
+/// The exit status, and the JSON.
+fn status_of(pids: &[u32]) -> Option<(i32, JsonValue)> {
+    may_read_other_processes().then_some(())?;
+    let outcome = run(ravelin(&["status", "--json"]).args(pids.iter().map(u32::to_string)));
     Some((outcome.status.code().unwrap(), jzon::parse(&outcome.stdout).unwrap()))
 }
 

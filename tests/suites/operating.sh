@@ -34,7 +34,7 @@ holds target/debug/examples/hoard "$work/rust" keeps_nothing 0
 
 apart=(as_root unshare --mount --pid --fork --kill-child --mount-proc)
 if ! "${apart[@]}" true; then
-    echo "SKIPPED: /etc, /dev/log and status --all, which are tested only in namespaces of their own" >&2
+    skip sandbox "/etc, /dev/log and status --all are tested only in namespaces of their own"
     exit
 fi
 chmod 755 "$work"
