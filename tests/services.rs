@@ -102,21 +102,31 @@ fn sizes_follow_a_growing_buffer() {
 fn scraping_a_busy_heap_gives_sane_figures() {
     isolated("", || {
         let (done, steady) = (AtomicBool::new(false), black_box(vec![vec![0u8; 777]; 100]));
+        let rounds = std::sync::atomic::AtomicUsize::new(0);
+        // A failed assertion would wait for the other threads.
+        std::panic::set_hook(Box::new(|panic| {
+            eprintln!("{panic}");
+            std::process::exit(1)
+        }));
         std::thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| {
-                    for round in 0..20_000 {
+                    for round in (0..).take_while(|_| !done.load(Relaxed)) {
                         black_box(Vec::<u8>::with_capacity(1 << (round % 22)));
+                        rounds.fetch_add(1, Relaxed);
                     }
-                    done.store(true, Relaxed);
                 });
             }
-            while !done.load(Relaxed) {
-                let stats = stats();
+            // A scrape has met the other threads if they got on meanwhile.
+            let mut meetings = 0;
+            while rounds.load(Relaxed) < 60_000 || meetings < 10 {
+                let (before, stats) = (rounds.load(Relaxed), stats());
+                meetings += usize::from(rounds.load(Relaxed) != before);
                 let in_classes: usize = stats.classes().iter().map(|class| class.live_blocks).sum();
                 assert_eq!(stats.live_blocks, in_classes + stats.large_blocks);
                 assert!(in_classes > steady.len() && stats.held_bytes <= stats.peak_bytes, "{stats:?}");
             }
+            done.store(true, Relaxed);
         });
     })
     .assert_clean();

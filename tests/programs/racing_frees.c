@@ -1,5 +1,8 @@
 // racing_frees SIZE ROUNDS: in each round, two threads free one block at the same moment.
-// Run it with abort=off. It prints the first block's address. Repeats of a report are counted, not written.
+// Run it with abort=off. It prints the first block's address, and how often the calls overlapped. On a busy
+// machine it takes more rounds, until they have. Repeats of a report are counted, not written.
+#include "race.h"
+
 #include <malloc.h>
 #include <pthread.h>
 #include <ravelin.h>
@@ -8,6 +11,8 @@
 #include <stdlib.h>
 
 #pragma weak ravelin_get_stats
+
+enum { ENOUGH_MEETINGS = 10, MOST_ROUNDS = 300000 };
 
 static size_t size;
 static int rounds;
@@ -26,16 +31,16 @@ static void *racer(void *is_first) {
     // Gives the thread a cache, so that small blocks race on the fast path.
     for (int round = 0; round < 100; round++)
         free(malloc(size));
-    for (int round = 0; round < rounds; round++) {
+    for (int round = 0; round < rounds || (meetings < ENOUGH_MEETINGS && round < MOST_ROUNDS); round++) {
         if (is_first) {
             block = malloc(size);
             if (round == 0)
-                printf("%p", block);
+                printf("%p ", block);
         }
         line_up(round);
-        // Sweeps the head start across the window in which the two calls overlap.
+        // Moves the head start across the window in which the two calls overlap.
         for (volatile int delay = is_first ? round % 128 : 0; delay > 0; delay--) {}
-        free(block);
+        IN_RACE(free(block));
         pthread_barrier_wait(&barrier);
         if (is_first && malloc_usable_size(block) != 0) {
             fprintf(stderr, "neither call freed %p\n", block);
@@ -60,5 +65,6 @@ int main(int count, char **arguments) {
     if (pthread_create(&second, NULL, racer, NULL) != 0)
         return 2;
     racer(&second);
+    printf("meetings=%d", meetings);
     return pthread_join(second, NULL);
 }

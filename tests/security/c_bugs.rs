@@ -106,7 +106,6 @@ bugs! {
     double_free: bug("double_free", DOUBLE_FREE);
     double_free_after_another_block: bug("double_free_later", DOUBLE_FREE);
     double_free_on_another_thread: bug("double_free_elsewhere", DOUBLE_FREE);
-    double_free_in_a_race: bug("double_free_racing", DOUBLE_FREE);
     realloc_of_a_freed_block: bug("resize_freed", DOUBLE_FREE);
     free_of_the_pointer_from_before_realloc: bug("free_after_move", DOUBLE_FREE);
     free_inside_a_block: Bug { number: 16, ..bug("free_inside", INTERIOR) };

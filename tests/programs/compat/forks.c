@@ -1,5 +1,6 @@
 /* fork() in a busy process. Linked with forks_library.c, whose constructor runs before main(). */
 #define _GNU_SOURCE
+#include "../race.h"
 #include "gauge.h"
 
 #include <malloc.h>
@@ -11,12 +12,15 @@ void with_library_lock(void (*work)(void));
 extern int library_handler_calls;
 
 static atomic_int stop;
+static int forks;
 
 static void *use_heap(void *unused) { return churn(100), unused; }
 
 static void fork_beside(void *(*first)(void *), void *(*second)(void *), int times) {
     pthread_t threads[] = {spawn(first, NULL, MIB), spawn(second, NULL, MIB)};
-    while (times--) {
+    /* The handler that is registered last runs first. */
+    CHECK(pthread_atfork(look_for_window, NULL, NULL) == 0);
+    for (forks = 0; forks < times || (meetings < times / 2 && forks < 50 * times); forks++) {
         pid_t child = fork();
         if (child == 0) {
             alarm(150);
@@ -28,11 +32,12 @@ static void fork_beside(void *(*first)(void *), void *(*second)(void *), int tim
         reap(child);
     }
     stop = 1;
+    CHECK(meetings >= times / 2);
     for (size_t i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
 }
 
 static void *allocates(void *unused) {
-    while (!stop) churn(300), malloc_trim(0);
+    while (!stop) IN_WINDOW(churn(300), malloc_trim(0));
     return unused;
 }
 
@@ -44,7 +49,7 @@ static void *starts_threads(void *unused) {
 static void among_threads(void) { fork_beside(allocates, starts_threads, 60); }
 
 /* A large block takes a lock of the heap. The pause lets a fork begin first. */
-static void allocate_late(void) { usleep(1000), free(malloc(2 * MIB)); }
+static void allocate_late(void) { IN_WINDOW(usleep(1000)), free(malloc(2 * MIB)); }
 
 static void *allocates_under_the_lock(void *unused) {
     while (!stop) with_library_lock(allocate_late), usleep(200);
@@ -56,7 +61,7 @@ static void allocate_in_handler(void) { churn(100); }
 static void with_handlers_from_before_and_after(void) {
     CHECK(pthread_atfork(allocate_in_handler, allocate_in_handler, allocate_in_handler) == 0);
     fork_beside(allocates_under_the_lock, allocates_under_the_lock, 10);
-    CHECK(library_handler_calls == 2 * 10);
+    CHECK(library_handler_calls == 2 * forks);
 }
 
 /* As getline() does. */

@@ -1,5 +1,6 @@
 /* A process with one thread forks from a signal handler, at random points in the allocator. */
 #define _GNU_SOURCE
+#include "../race.h"
 #include "gauge.h"
 
 #include <malloc.h>
@@ -23,6 +24,7 @@ static void arm(void) {
 /* Every other child returns into the interrupted call. No child's write may reach the parent. */
 static void on_signal(int number) {
     int saved = errno;
+    look_for_window();
     pid_t child = fork();
     if (child == 0) {
         alarm(150);
@@ -42,10 +44,11 @@ static void step(unsigned count) {
     unsigned random = count * 2654435761u >> 8, index = random % BLOCKS;
     size_t size = 1 + random % limits[count % 61 % COUNT(limits)];
     if (blocks[index]) CHECK(blocks[index][0] == index && blocks[index][sizes[index] - 1] == index);
-    if (count % 3) free(blocks[index]), blocks[index] = NULL;
-    CHECK((blocks[index] = realloc(blocks[index], sizes[index] = size)));
+    if (count % 3) IN_WINDOW(free(blocks[index])), blocks[index] = NULL;
+    IN_WINDOW(blocks[index] = realloc(blocks[index], sizes[index] = size));
+    CHECK(blocks[index]);
     blocks[index][0] = blocks[index][size - 1] = index;
-    if (count % 97 == 0) malloc_trim(0);
+    if (count % 97 == 0) IN_WINDOW(malloc_trim(0));
     if (count % 5 == 0) fflush(NULL);
 }
 
@@ -57,6 +60,7 @@ static void forks_in_a_handler(void) {
     arm();
     while (forks < FORKS && !is_child) step(count++);
     for (int i = 0; i < 2 * BLOCKS; i++) step(count++);
+    CHECK(is_child || meetings > FORKS / 10);
     CHECK(!ravelin_verify || ravelin_verify() == 0);
 }
 

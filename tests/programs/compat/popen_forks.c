@@ -1,5 +1,6 @@
 /* One thread forks while new threads call popen(), which allocates under a lock that fork() takes too. */
 #define _GNU_SOURCE
+#include "../race.h"
 #include "gauge.h"
 
 #include <gnu/libc-version.h>
@@ -8,7 +9,8 @@
 static atomic_int stop;
 
 static void *opens_a_pipe(void *unused) {
-    FILE *pipe = popen("exit 3", "r");
+    FILE *pipe;
+    IN_WINDOW(pipe = popen("exit 3", "r"));
     CHECK(pipe && WEXITSTATUS(pclose(pipe)) == 3);
     return unused;
 }
@@ -26,6 +28,7 @@ int main(void) {
     for (int i = 0; i < 40; i++) CHECK(popen("exit", "r"));
     pthread_t threads[] = {spawn(starts_threads, NULL, MIB), spawn(starts_threads, NULL, MIB)};
     for (int i = 0; i < 1000; i++) {
+        look_for_window();
         pid_t child = fork();
         if (child == 0) {
             if (i % 100 == 0) alarm(150), opens_a_pipe(NULL);
@@ -34,5 +37,6 @@ int main(void) {
         reap(child);
     }
     stop = 1;
+    CHECK(meetings > 0);
     for (size_t i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
 }

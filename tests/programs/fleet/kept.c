@@ -1,5 +1,7 @@
 /* Blocks that are never freed, and the thread that checks them. Usage: kept CASE [SIZE] */
 #define _GNU_SOURCE
+#include "../race.h"
+
 #include <assert.h>
 #include <dirent.h>
 #include <pthread.h>
@@ -94,7 +96,8 @@ static void *churn(void *seed) {
     for (int i = 0; i < 1500000; i++) {
         size_t wanted = 1 + rand_r(&state) % (i % 64 ? 200 : 20000);
         void **place = &shared[rand_r(&state) % 4096];
-        char *block = realloc(__atomic_exchange_n(place, NULL, __ATOMIC_ACQ_REL), wanted);
+        char *block = __atomic_exchange_n(place, NULL, __ATOMIC_ACQ_REL);
+        IN_RACE(block = realloc(block, wanted));
         free(__atomic_exchange_n(place, memset(block, 0xff, wanted), __ATOMIC_ACQ_REL));
     }
     return NULL;
@@ -105,6 +108,7 @@ static void busy_and_correct(void) {
     pthread_t others[3];
     for (size_t i = 0; i < 3; i++) pthread_create(&others[i], NULL, churn, (void *)i);
     for (size_t i = 0; i < 3; i++) pthread_join(others[i], NULL);
+    assert(meetings > 0);
 }
 
 int main(int count, char **arguments) {

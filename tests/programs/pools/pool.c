@@ -1,4 +1,6 @@
 /* ravelin_pool_*, used well and badly. Usage: pool CASE */
+#include "../race.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <pthread.h>
@@ -76,7 +78,8 @@ static void *nest_deeply(void *unused) {
 
 static void *make_children(void *unused) {
     for (int round = 0; round < 20000; round++) {
-        ravelin_pool *child = ravelin_pool_create(pool);
+        ravelin_pool *child;
+        IN_RACE(child = ravelin_pool_create(pool));
         ravelin_pool_alloc(child, 40);
         if (round % 100 != 0) ravelin_pool_destroy(child);
     }
@@ -95,10 +98,13 @@ static void in_threads(void *(*work)(void *), int count) {
 static void deep(void) { in_threads(nest_deeply, 1); }
 
 static void siblings(void) {
-    in_threads(make_children, 4);
-    size_t before = live_blocks();
-    ravelin_pool_clear(pool);
-    assert(live_blocks() == before - 4 * 200);
+    for (int attempt = 0; attempt < 100 && meetings == 0; attempt++) {
+        in_threads(make_children, 4);
+        size_t before = live_blocks();
+        ravelin_pool_clear(pool);
+        assert(live_blocks() == before - 4 * 200);
+    }
+    assert(meetings > 0);
 }
 
 static void bad_arguments(void) {

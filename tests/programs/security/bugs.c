@@ -173,8 +173,6 @@ static void write_then_calloc(void) {
 }
 
 static void *free_it(void *p) { free(p); return NULL; }
-static pthread_barrier_t start;
-static void *free_at_once(void *p) { pthread_barrier_wait(&start); return free_it(p); }
 
 static void double_free(void) { free(announce(freed(), 0)); }
 static void double_free_later(void) { char *p = announce(freed(), 0); allocate(size); free(p); }
@@ -188,15 +186,6 @@ static void free_after_move(void) {
 static void double_free_elsewhere(void) {
     pthread_t thread;
     pthread_create(&thread, NULL, free_it, announce(freed(), 0));
-    pthread_join(thread, NULL);
-}
-
-static void double_free_racing(void) {
-    pthread_t thread;
-    char *p = announce(block(), 0);
-    pthread_barrier_init(&start, NULL, 2);
-    pthread_create(&thread, NULL, free_at_once, p);
-    free_at_once(p);
     pthread_join(thread, NULL);
 }
 
@@ -230,7 +219,7 @@ static const struct { const char *name; void (*commit)(void); } CASES[] = {
     CASE(write_zeroes), CASE(write_then_verify), CASE(write_then_exit), CASE(write_in_bag),
     CASE(write_then_trim), CASE(write_after_trim), CASE(write_after_move), CASE(write_then_allocate),
     CASE(write_then_calloc), CASE(read_freed), CASE(double_free), CASE(double_free_later), CASE(resize_freed),
-    CASE(free_after_move), CASE(double_free_elsewhere), CASE(double_free_racing), CASE(free_inside),
+    CASE(free_after_move), CASE(double_free_elsewhere), CASE(free_inside),
     CASE(free_inside_freed), CASE(free_stack), CASE(free_static), CASE(free_unreadable), CASE(free_wild),
     CASE(free_wrong_size), CASE(free_wrong_alignment), CASE(go_on), CASE(canary_copied),
     CASE(write_then_churn), CASE(canary_replayed), CASE(canary_replayed_after_resizing),

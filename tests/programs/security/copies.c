@@ -1,6 +1,8 @@
 // Runs one of libc's copies: copies FUNCTION SIZE MISTAKE. It prints the block concerned, as bugs.c does.
 // The mistake `none` instead compares the function with libc's own, on many inputs.
 #define _GNU_SOURCE
+#include "../race.h"
+
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
@@ -59,15 +61,16 @@ static int matches_libc(Copy *checked) {
 
 static char *shared;
 static volatile int interruptions;
-static void copy_in_handler(int signal) { memcpy(shared, &signal, sizeof signal); interruptions++; }
+static void copy_in_handler(int signal) { memcpy(shared, &signal, sizeof signal); look_for_window(); interruptions++; }
 
 // The handler keeps interrupting the allocator, also while that holds its locks.
 static int survives_signals(void) {
     shared = malloc(sizeof(int));
     signal(SIGALRM, copy_in_handler);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
-    for (size_t size = 1; interruptions < 300; size = size * 3 % 2000003) free(realloc(malloc(size), size * 2));
-    return *shared == SIGALRM;
+    for (size_t size = 1; interruptions < 300; size = size * 3 % 2000003)
+        IN_WINDOW(free(realloc(malloc(size), size * 2)));
+    return *shared == SIGALRM && meetings > 0;
 }
 
 // Runs before any ordinary constructor.

@@ -1,4 +1,5 @@
 /* Programs that never touch a freed block, and check what the allocator does with their memory. */
+#include "../race.h"
 #include "common.h"
 
 #include <sys/resource.h>
@@ -18,8 +19,7 @@ static void *shuffle(void *number) {
     for (size_t round = 0; round < amount; round++) {
         size_t i = rand_r(&seed) % (round % 8 ? 8 : LIVE);
         CHECK(!blocks[i] || (blocks[i][0] == (char)i && blocks[i][sizes[i] - 1] == (char)i));
-        free(blocks[i]);
-        blocks[i] = calloc(1, sizes[i] = next_size(&seed));
+        IN_RACE(free(blocks[i]), blocks[i] = calloc(1, sizes[i] = next_size(&seed)));
         CHECK(blocks[i] && blocks[i][0] == 0 && blocks[i][sizes[i] - 1] == 0);
         blocks[i][0] = blocks[i][sizes[i] - 1] = (char)i;
     }
@@ -29,8 +29,11 @@ static void *shuffle(void *number) {
 
 static void threads(void) {
     pthread_t workers[3];
-    for (size_t i = 0; i < 3; i++) workers[i] = spawn(shuffle, (void *)i);
-    for (size_t i = 0; i < 3; i++) pthread_join(workers[i], NULL);
+    for (int attempt = 0; attempt < 100 && meetings == 0; attempt++) {
+        for (size_t i = 0; i < 3; i++) workers[i] = spawn(shuffle, (void *)i);
+        for (size_t i = 0; i < 3; i++) pthread_join(workers[i], NULL);
+    }
+    CHECK(meetings > 0);
     CHECK(ravelin_verify() == 0 && stats().trap_reclaims + stats().guarded_blocks > 0);
 }
 
@@ -39,6 +42,7 @@ static void *fork_often(void *unused) {
         char *block = strcpy(malloc(16), "parent");
         FILE *file = fopen("/dev/null", "w");
         flockfile(file);
+        look_for_window();
         pid_t child = fork();
         if (child == 0) {
             CHECK(strcmp(block, "parent") == 0);
@@ -58,9 +62,12 @@ static void *fork_often(void *unused) {
 }
 
 static void forks(void) {
-    pthread_t worker = spawn(shuffle, NULL);
-    fork_often(NULL);
-    pthread_join(worker, NULL);
+    for (int attempt = 0; attempt < 100 && meetings == 0; attempt++) {
+        pthread_t worker = spawn(shuffle, NULL);
+        fork_often(NULL);
+        pthread_join(worker, NULL);
+    }
+    CHECK(meetings > 0);
 }
 
 static void fork_without_handlers(void) {
