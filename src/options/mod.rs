@@ -1,5 +1,7 @@
 //! Options: compiled into the program, then taken from the configuration file, then from `RAVELIN_OPTIONS`.
 
+#[cfg(not(ravelin_forwards))]
+mod few;
 mod honour;
 mod number;
 #[cfg(not(ravelin_forwards))]

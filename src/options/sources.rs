@@ -3,7 +3,7 @@
 use core::fmt::Write;
 
 use super::table::Index;
-use super::{LibraryHook, Options, Settings};
+use super::{LibraryHook, Options, Settings, few};
 use crate::sys::os::{link, process, substitute, tool};
 
 impl Settings {
@@ -20,10 +20,14 @@ impl Settings {
         // SAFETY: `define_library_hook!` names a function of this type, or else the address is zero.
         let hook = unsafe { core::mem::transmute::<usize, Option<LibraryHook>>(link::library_hook()) };
         if let Some(hook) = hook {
-            options.amend(locker, out, &mut |options, out| is_shared = hook(options, out));
+            options.amend(locker, out, &mut |options, out| {
+                few::complaints("the configuration file", out, &mut |out| is_shared = hook(options, out));
+            });
         }
         if let Some(text) = process::trusted_variable(b"RAVELIN_OPTIONS") {
-            options.amend(locker, out, &mut |options, out| options.parse(text, out));
+            options.amend(locker, out, &mut |options, out| {
+                few::complaints("RAVELIN_OPTIONS", out, &mut |out| options.parse(text, out));
+            });
         }
         let is_off = options.given[Index::enabled as usize] == Some(0);
         let is_excused = yields_to_tool(out) || is_off && is_shared && substitute::find();

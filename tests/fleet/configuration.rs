@@ -125,6 +125,16 @@ fn a_mistake_costs_one_line_and_stops_nothing() {
 }
 
 #[test]
+fn a_flood_of_mistakes_costs_ten_lines_and_a_count() {
+    let mistakes = format!("{}delay = 40", "dealy = 3\n".repeat(500));
+    for outcome in [under(&mistakes, &mut on_ravelin("true", "")), run(&mut on_ravelin("true", &mistakes))] {
+        assert_eq!(outcome.assert_says("has 490 more mistakes").stderr.lines().count(), 11, "{outcome:#?}");
+    }
+    assert_in_force(&under(&mistakes, &mut on_ravelin("true", "help")).stderr, "delay=40");
+    assert_eq!(under(&mistakes, &mut ravelin(&["options"])).stderr.matches("unknown option").count(), 500);
+}
+
+#[test]
 fn a_mistake_for_another_program_bothers_only_the_command() {
     let file = "[other]\ndealy = 3";
     under(file, &mut on_ravelin("true", "")).assert_clean();
