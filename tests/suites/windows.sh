@@ -21,14 +21,16 @@ for object in rsbegin.o rsend.o; do
 done
 export RUSTC_BOOTSTRAP=1 CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS="-L$built/objects"
 flags=(--quiet --target "$target" -Zbuild-std -Zbuild-std-features=panic-unwind)
-cargo build "${flags[@]}" --manifest-path "$misuse"
+cargo build "${flags[@]}" --manifest-path "$misuse" --bins --examples
 cargo build "${flags[@]}" --manifest-path examples/service/Cargo.toml --config profile.dev.package.ravelin.opt-level=1
 x86_64-w64-mingw32-gcc -shared "$programs/prng.c" -o "$binaries/bcryptprimitives.dll"
+x86_64-w64-mingw32-gcc "$programs/reloads.c" -o "$binaries/reloads.exe"
 
 # No debugger may start at a crash, and Wine must not ask for its add-ons.
 export WINEPREFIX=$built/wine WINEDEBUG=-all WINEDLLOVERRIDES="winedbg.exe=d;mscoree=d;mshtml=d" LC_ALL=C.UTF-8
 trap 'wineserver --kill || true' EXIT
 wine "$binaries/misuse.exe"
+expect 0 "0 slots lost" wine "$binaries/reloads.exe" "Z:$binaries/examples/plugin.dll"
 for profile in default lean strict; do
     python3 -B tests/servers/service.py --profile $profile wine "$binaries/ravelin-example-service.exe"
 done

@@ -26,6 +26,7 @@ rust_program_manifest() {
     cat >"$crate/Cargo.toml" <<TOML
 package = { name = "$1", edition = "2024" }
 bin = [{ name = "$1", path = "$programs/$1.rs" }]
+example = [{ name = "plugin", path = "$programs/../compat/plugin.rs", crate-type = ["cdylib"] }]
 dependencies.ravelin.path = "$PWD"
 profile.dev = { debug = false, package.ravelin.opt-level = 1 }
 profile.release = { panic = "abort", lto = "fat", codegen-units = 1 }
@@ -49,11 +50,16 @@ expect_fault() { expect $((128 + 11)) "" "$@"; }
 
 # check_c PAGE COMMAND...: the command runs program.c on Ravelin, with pages of that size.
 check_c() {
-    local page=$1 profile size large=3000000
+    local page=$1 profile
     shift
     for profile in default lean strict typed trap; do
         RAVELIN_OPTIONS=profile=$profile expect 0 "correct with $page-byte pages" "$@" correct
     done
+    check_c_bugs "$@"
+}
+
+check_c_bugs() {
+    local size large=3000000
     for size in 24 5000 $large; do
         expect_report "heap overflow" "$@" overflow "$size"
         expect_report "double free" "$@" twice "$size"
@@ -61,9 +67,17 @@ check_c() {
     done
     expect_report "heap underflow" "$@" underflow 24
     expect_report "write after free" "$@" stale 24
-    expect_report "write after free" "$@" stale 5000
+    # That profile checks a freed slot of this size by its canary alone.
+    [ "${RAVELIN_OPTIONS:-}" = profile=lean ] || expect_report "write after free" "$@" stale 5000
     expect_fault "$@" stale $large
     expect_fault "$@" overrun $large
+}
+
+# check_buckets COMMAND...: the command runs security/reuse.c, whose call sites must fall into several buckets.
+check_buckets() {
+    local groups
+    groups=$(RAVELIN_OPTIONS=profile=strict "$@" spray | tr ' ' '\n' | sort -u | wc -l)
+    ((groups >= 3)) || die "$*: twenty call sites share $groups buckets"
 }
 
 check_cpp() {

@@ -2,6 +2,7 @@
 //! process of its own, under each profile that all of them have.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::collections::BTreeSet;
 use std::hint::black_box;
 use std::process::Command;
 use std::{env, fs, io, thread};
@@ -71,6 +72,8 @@ fn check_options() {
     expect("unfreed_overflow", 24, "verify_at_exit", ABORT, "noticed in the check at exit");
     expect("overflow", 24, "abort=off", 0, "hook: heap overflow, Some(24) bytes, offset Some(24), from main");
 
+    expect("sites", 0, "profile=strict", 0, "");
+
     let log = env::temp_dir().join(format!("ravelin-naïve-{}.log", std::process::id()));
     let said = expect("twice", 24, &format!("log='{}',log_format=json", log.display()), ABORT, "hook: ");
     assert!(
@@ -84,6 +87,9 @@ fn check_options() {
             expect("overflow", 24, option, ABORT, &format!("ravelin: warning: `{option}` has no effect"));
         }
         expect("overflow", 24, "log=syslog", ABORT, "cannot write to `log=syslog`");
+        let met_a_lock =
+            |_| expect("exit_among_threads", 42, "", 42, "exits").contains("the exit killed a thread");
+        assert!((0..100).any(met_a_lock), "no exit killed a thread that held a lock");
     }
 }
 
@@ -189,6 +195,51 @@ fn address_space() -> usize {
     taken
 }
 
+/// A struct's size is part of its site, so all of these have the same.
+fn call_sites_have_buckets_of_their_own() {
+    #[inline(never)]
+    fn spray<const SITE: u8>() -> BTreeSet<usize> {
+        let mut blocks = Vec::with_capacity(2000);
+        // SAFETY: the layout has a size, and each block is freed as it was made.
+        unsafe {
+            for _ in 0..blocks.capacity() {
+                blocks.push(Ravelin.alloc(Layout::new::<[u64; 5]>()));
+                black_box(SITE);
+            }
+            blocks.iter().for_each(|&block| Ravelin.dealloc(block, Layout::new::<[u64; 5]>()));
+        }
+        blocks.iter().map(|block| block.addr()).collect()
+    }
+    let sprays = [
+        spray::<0>, spray::<1>, spray::<2>, spray::<3>, spray::<4>, spray::<5>, spray::<6>, spray::<7>,
+        spray::<8>, spray::<9>,
+    ];
+    let [first, others @ ..] = sprays.map(|spray| spray());
+    assert!(others.iter().any(|other| other.is_disjoint(&first)), "all sites share their addresses");
+}
+
+/// Windows kills the other threads, and then runs the destructors of this one.
+fn exit_among_threads(code: i32) {
+    extern "system" fn use_the_heap(_: usize) {
+        black_box((vec![1u8; LARGE], ravelin::stats(), ravelin::verify(), ravelin::trim()));
+    }
+    // Wine does not run a program's `thread_local!` destructors at exit, but it does run these.
+    #[cfg(windows)]
+    {
+        unsafe extern "system" {
+            safe fn FlsAlloc(destructor: extern "system" fn(usize)) -> u32;
+            safe fn FlsSetValue(index: u32, value: usize) -> i32;
+        }
+        assert_ne!(FlsSetValue(FlsAlloc(use_the_heap), 1), 0);
+    }
+    for _ in 0..4 {
+        thread::spawn(|| (0..).for_each(|_: u64| use_the_heap(0)));
+    }
+    thread::sleep(std::time::Duration::from_millis(50));
+    eprintln!("exits");
+    std::process::exit(code);
+}
+
 fn the_last_error_is_kept() {
     let refusal = fs::File::open("/no/such/file").unwrap_err().raw_os_error();
     drop(black_box(vec![1u8; 40 * MIB]));
@@ -230,6 +281,8 @@ fn main() {
                 "{stats:?}"
             );
         }
+        [case, _] if case == "sites" => call_sites_have_buckets_of_their_own(),
+        [case, code] if case == "exit_among_threads" => exit_among_threads(code.parse().unwrap()),
         // SAFETY: none, on purpose.
         [bug, size] => unsafe { commit(bug, size.parse().unwrap()) },
         _ => panic!("usage: misuse [CASE SIZE]"),

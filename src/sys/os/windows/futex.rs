@@ -4,9 +4,9 @@ use core::sync::atomic::AtomicU32;
 
 use windows_sys::Win32::System::Threading::{Sleep, WaitOnAddress, WakeByAddressSingle};
 
+use super::exit;
 use super::last_error::Kept;
 use super::memory::Run;
-use super::process;
 
 /// Sleeps while `word` holds `expected`. May return early.
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {
@@ -14,7 +14,7 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32) {
     let _kept = Kept::new();
     // SAFETY: the system only reads the two words.
     if unsafe { WaitOnAddress(word.as_ptr().cast(), (&raw const expected).cast(), 4, MILLISECONDS) } == 0 {
-        process::end_if_last_thread();
+        exit::end_if_last_thread();
     }
 }
 

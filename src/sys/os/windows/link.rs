@@ -56,10 +56,11 @@ macro_rules! define_rust_options {
 }
 
 pub(crate) const PROCESS_DETACH: u32 = 0;
+pub(crate) const THREAD_ATTACH: u32 = 2;
 pub(crate) const THREAD_DETACH: u32 = 3;
 
 /// Has the loader call a function for one reason, after Rust's thread-local destructors in `.CRT$XLB`.
-macro_rules! on_detach {
+macro_rules! on_loader_call {
     ($reason:path, $function:path) => {
         const _: () = {
             unsafe extern "C" {
@@ -80,7 +81,7 @@ macro_rules! on_detach {
         };
     };
 }
-pub(crate) use on_detach;
+pub(crate) use on_loader_call;
 
 /// Runs a function when the program exits, or when the library that holds this crate is unloaded.
 ///
@@ -90,7 +91,7 @@ macro_rules! on_unload {
         const _: () = {
             use core::sync::atomic::{AtomicBool, Ordering};
 
-            use $crate::sys::os::link::{PROCESS_DETACH, on_detach};
+            use $crate::sys::os::link::{PROCESS_DETACH, on_loader_call};
 
             unsafe extern "C" {
                 safe fn atexit(function: extern "C" fn()) -> core::ffi::c_int;
@@ -110,7 +111,7 @@ macro_rules! on_unload {
             #[used]
             #[unsafe(link_section = ".CRT$XCU")]
             static REGISTER: extern "C" fn() = register;
-            on_detach!(PROCESS_DETACH, run_once);
+            on_loader_call!(PROCESS_DETACH, run_once);
         };
     };
 }

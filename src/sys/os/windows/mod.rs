@@ -1,6 +1,7 @@
 //! Windows on x86-64. Nothing here uses the process's heap.
 
 mod absent;
+mod exit;
 pub(crate) mod fault;
 pub(crate) mod futex;
 mod last_error;

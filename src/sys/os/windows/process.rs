@@ -6,9 +6,7 @@ use windows_sys::Win32::Foundation::*;
 use windows_sys::Win32::Security::Authentication::Identity::RtlGenRandom;
 use windows_sys::Win32::Storage::FileSystem::GetFullPathNameW;
 use windows_sys::Win32::System::Environment::GetEnvironmentVariableW;
-use windows_sys::Win32::System::Threading::{
-    GetCurrentProcess, GetCurrentProcessId, GetExitCodeProcess, TerminateProcess,
-};
+use windows_sys::Win32::System::Threading::GetCurrentProcessId;
 
 use super::last_error::Kept;
 use super::text::{LONGEST_PATH, narrow, widen};
@@ -96,21 +94,6 @@ pub fn abort() -> ! {
     const FATAL_APP_EXIT: u32 = 7;
     // SAFETY: this is `__fastfail`, which never returns.
     unsafe { core::arch::asm!("int 0x29", in("ecx") FATAL_APP_EXIT, options(noreturn, nostack)) }
-}
-
-/// An exiting process kills its other threads wherever they are, and then runs destructors. A lock that one of
-/// them held stays taken, so waiting for it would hang. The system's own locks end the process too.
-pub(super) fn end_if_last_thread() {
-    windows_link::link!("ntdll.dll" "system" fn RtlDllShutdownInProgress() -> u8);
-    let mut status = 1;
-    // SAFETY: `status` is a valid place for the result.
-    unsafe {
-        if RtlDllShutdownInProgress() != 0 {
-            write_stderr(b"ravelin: warning: the exit killed a thread inside the allocator, so destructors are skipped\n");
-            GetExitCodeProcess(GetCurrentProcess(), &mut status);
-            TerminateProcess(GetCurrentProcess(), if status == STILL_ACTIVE as u32 { 1 } else { status });
-        }
-    }
 }
 
 /// Rust's allocator interface has no error number.

@@ -6,11 +6,11 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use windows_sys::Win32::System::Threading::{
-    GetCurrentThreadId, TLS_OUT_OF_INDEXES, TlsAlloc, TlsGetValue, TlsSetValue,
+    GetCurrentThreadId, TLS_OUT_OF_INDEXES, TlsAlloc, TlsFree, TlsGetValue, TlsSetValue,
 };
 
 use super::last_error::Kept;
-use super::link;
+use super::{exit, link};
 
 /// Offsets in the thread's environment block, as `winternl.h` and `winnt.h` declare it.
 pub(super) const STACK_BASE: usize = 0x08;
@@ -23,7 +23,8 @@ static SLOT: AtomicU32 = AtomicU32::new(TLS_OUT_OF_INDEXES);
 /// Zero, or the function that [`on_exit`] named.
 static ON_EXIT: AtomicUsize = AtomicUsize::new(0);
 
-link::on_detach!(link::THREAD_DETACH, run_exit_handler);
+link::on_loader_call!(link::THREAD_DETACH, run_exit_handler);
+link::on_loader_call!(link::PROCESS_DETACH, give_slot_back);
 
 /// # Safety
 /// `offset` is that of a word in the thread's environment block.
@@ -65,6 +66,17 @@ extern "C" fn run_exit_handler() {
     if let Some(handler) = handler.filter(|_| get() != 0) {
         handler(core::ptr::null_mut());
     }
+    exit::forget_thread();
+}
+
+/// A process has about a thousand slots, so a library that is loaded again and again must not keep one each time.
+fn give_slot_back() {
+    if !exit::is_under_way() {
+        let _kept = Kept::new();
+        // SAFETY: the slot is this module's own, or no slot at all. No other thread runs a library that is being
+        // unloaded, and this one does without the word from now on.
+        unsafe { TlsFree(SLOT.swap(TLS_OUT_OF_INDEXES, Relaxed)) };
+    }
 }
 
 /// The loader makes no calls into a library that it has unloaded.
@@ -98,6 +110,9 @@ fn get_by_call(slot: u32) -> usize {
 }
 
 pub(crate) fn set(value: usize) {
+    if get() == 0 && SLOT.load(Relaxed) != TLS_OUT_OF_INDEXES {
+        exit::note_thread();
+    }
     let _kept = Kept::new();
     // SAFETY: the slot is this module's own, or no slot at all, which fails.
     unsafe { TlsSetValue(SLOT.load(Relaxed), value as *const c_void) };
