@@ -5,6 +5,8 @@ mod configuration;
 mod cxx;
 #[cfg(target_env = "gnu")]
 mod deep_bind;
+#[cfg(target_env = "gnu")]
+mod fork_order;
 mod fuzz;
 mod heap_profile;
 mod hook;

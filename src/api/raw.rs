@@ -22,7 +22,7 @@ mod for_c {
     pub use crate::block::{Block, Claim, Kind, Lookup, Request};
     pub use crate::global::{
         allocate, allocate_in, expect_foreign_operators, free, look_up, reallocate, reallocate_with,
-        write_profile_file,
+        watch_forks, write_profile_file,
     };
     pub use crate::options::{Escaped, LibraryHook, Origin};
     pub use crate::sys::os::process::{abort, write_stderr};

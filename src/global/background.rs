@@ -4,8 +4,11 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{started, status, trim, verify_in};
+use crate::block::Kind;
 use crate::heap::Heap;
-use crate::sys::os::{process, worker};
+use crate::sys::arch::frame::Frame;
+use crate::sys::os::{module, process, worker};
+use crate::unwind;
 
 const LEAST_REST_MS: u64 = 2000;
 
@@ -16,17 +19,53 @@ const WARNING: &[u8] = b"ravelin: warning: `background=on` has no effect: no thr
 
 static WAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// Starts the thread, if it is wanted and has not been. The caller must not be inside libc or the loader.
+/// Before glibc 2.34, libpthread has a constructor and a `fork` handler. If Ravelin's come before those, neither
+/// may start a thread, so an allocation does.
+static PRECEDES_THREADS: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn note_place_among_fork_handlers() {
+    PRECEDES_THREADS.store(!worker::is_possible(), Relaxed);
+}
+
+pub(super) fn start_from_constructor(heap: &Heap) {
+    if heap.config.settings.background && worker::is_possible() {
+        start_once();
+    }
+}
+
+/// Starts the thread, if it is wanted and has not been, and if the caller can hold no lock that this needs.
 #[inline]
-pub(super) fn start_once(heap: &Heap) {
-    if heap.config.settings.background && !WAS_STARTED.load(Relaxed) && !WAS_STARTED.swap(true, Relaxed) {
+pub(super) fn start_from_allocation(heap: &Heap, kind: Kind) {
+    // libc makes none of Rust's requests.
+    if heap.config.settings.background
+        && !WAS_STARTED.load(Relaxed)
+        && (kind == Kind::Rust || PRECEDES_THREADS.load(Relaxed) && caller_allows_a_thread())
+    {
+        start_once();
+    }
+}
+
+#[cold]
+fn caller_allows_a_thread() -> bool {
+    let here = Frame::here();
+    let own = module::containing_without_lock(here.pc).map_or(0..0, |own| own.range());
+    let mut is_allowed = false;
+    unwind::walk(here, |caller| {
+        is_allowed = !own.contains(&caller) && !worker::is_in_the_way(caller);
+        own.contains(&caller)
+    });
+    is_allowed && worker::is_possible()
+}
+
+fn start_once() {
+    if !WAS_STARTED.swap(true, Relaxed) {
         start();
     }
 }
 
 pub(super) fn restart_in_child() {
-    if WAS_STARTED.load(Relaxed) {
-        start();
+    if WAS_STARTED.swap(false, Relaxed) && !PRECEDES_THREADS.load(Relaxed) {
+        start_once();
     }
 }
 

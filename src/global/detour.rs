@@ -44,11 +44,11 @@ fn allocate_for(site: impl FnOnce() -> u64, mut request: Request, context: Conte
 #[inline(always)]
 fn call_site(frame: Frame, request: Request) -> u64 {
     if request.kind() != Kind::Rust {
-        return unwind::fingerprint(frame, C_SITE_DEPTH);
+        return unwind::fingerprint_without_lock(frame, C_SITE_DEPTH);
     }
     // An attacker chooses the length of a buffer, so only sizes that a struct could have tell sites apart.
     let size = if request.size.is_multiple_of(size_of::<usize>()) { request.size } else { 0 };
-    unwind::fingerprint(frame, RUST_SITE_DEPTH) ^ size as u64
+    unwind::fingerprint_without_lock(frame, RUST_SITE_DEPTH) ^ size as u64
 }
 
 /// # Safety

@@ -30,13 +30,21 @@ pub(crate) fn heap() -> Option<&'static Heap> {
 }
 
 /// Starts a heap that is also the process's `malloc`, before the program can set limits or filters.
-///
-/// Handlers that are registered later prepare for `fork` earlier. So when this runs first, the heap is
-/// locked last, and no other handler can wait for a thread that waits for the heap.
 pub(crate) fn serve_libc() {
     SERVES_LIBC.store(true, Release);
     if let Some(heap) = heap() {
-        background::start_once(heap);
+        background::start_from_constructor(heap);
+    }
+}
+
+/// Registers the heap's handlers for `fork`, once.
+///
+/// Handlers that are registered later prepare earlier. So when this runs first, the heap is locked last, and
+/// no other handler can wait for a thread that waits for the heap.
+pub fn watch_forks() {
+    if !WATCHES_FORKS.swap(true, Acquire) {
+        background::note_place_among_fork_handlers();
+        process::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
     }
 }
 
@@ -45,9 +53,7 @@ pub(crate) fn serve_libc() {
 #[inline(never)]
 fn start() -> Option<&'static Heap> {
     // Outside the lock, because it may allocate.
-    if !WATCHES_FORKS.swap(true, Acquire) {
-        process::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
-    }
+    watch_forks();
     while STARTING.swap(true, Acquire) {
         futex::yield_now();
     }

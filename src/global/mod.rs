@@ -22,6 +22,7 @@ pub(crate) use fault::{before_main, watch_faults};
 pub use hook::{Report, set_violation_hook};
 #[cfg(target_env = "gnu")]
 pub(crate) use life::apart_from_forks;
+pub use life::watch_forks;
 pub(crate) use life::{heap, serve_libc, started};
 pub use operators::expect_foreign_operators;
 pub(crate) use profile::write_profile;

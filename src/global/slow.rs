@@ -4,7 +4,7 @@ use core::ptr::null_mut;
 
 use super::{background, fault, heap, is_excused, local, operators, raise, raise_as, started};
 use crate::block::Context;
-use crate::block::{Claim, Kind, Request, Resize};
+use crate::block::{Claim, Request, Resize};
 use crate::home::Caller;
 use crate::report::{Failure, Noticed, Violation, operation};
 use crate::sys::os::{process, substitute};
@@ -22,10 +22,7 @@ pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
         if !heap.config.settings.enabled {
             return substitute::allocate(request.size, request.align(), request.is_zeroed());
         }
-        // libc makes no such request, so none of its locks is held.
-        if request.kind() == Kind::Rust {
-            background::start_once(heap);
-        }
+        background::start_from_allocation(heap, request.kind());
         // SAFETY: the visit ends before anything is reported.
         let mut visit = unsafe { local::visit(heap, true) };
         let outcome = heap.allocate(&mut Caller { cache: visit.cache(), context }, request);

@@ -22,6 +22,7 @@
 
 mod cache;
 mod hash;
+mod locks;
 mod program;
 mod reader;
 mod rule;
@@ -34,8 +35,9 @@ mod tests;
 mod trace;
 
 use crate::sys::arch::frame::{Frame, code_address};
-use crate::sys::os::{self, UnwindSegment, module};
+use crate::sys::os::{self, UnwindSegment};
 use hash::absorb;
+use locks::Locks;
 use rule::Rule;
 use short_rule::ShortRule;
 use stack::Stack;
@@ -45,11 +47,11 @@ pub(crate) use trace::Trace;
 /// Calls `visit` with each return address above `start`, innermost first, until it returns false
 /// or the stack ends or cannot be followed. `start.pc` itself is not visited.
 ///
-/// Hold no lock of the allocator: see [`module::containing`].
+/// Hold no lock of the allocator: see [`os::module::containing`].
 #[inline]
 pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
     if !os::stack::walk(start, &mut visit) {
-        follow(start, usize::MAX, |return_address, _| visit(return_address));
+        follow(start, usize::MAX, Locks::Allowed, |return_address, _| visit(return_address));
     }
 }
 
@@ -58,19 +60,37 @@ pub(crate) fn walk(start: Frame, mut visit: impl FnMut(usize) -> bool) {
 /// Code that can be unloaded also adds its stamp, so that what is later loaded in its place
 /// gives other hashes. Hold no lock of the allocator.
 #[inline(always)]
+#[cfg_attr(ravelin_without = "typed", allow(dead_code, reason = "only that mode needs every frame"))]
 pub(crate) fn fingerprint(start: Frame, depth: usize) -> u64 {
-    let mut hash = 0;
-    follow(start, depth, |return_address, stamp| {
-        hash = absorb(hash ^ stamp.0, return_address as u64);
-        true
-    });
+    hash_of_walk(start, depth, Locks::Allowed)
+}
+
+/// The same, for use inside any `malloc`: it ends at code that only the loader's lock would lead through.
+#[inline(always)]
+pub(crate) fn fingerprint_without_lock(start: Frame, depth: usize) -> u64 {
+    hash_of_walk(start, depth, Locks::Forbidden)
+}
+
+#[inline(always)]
+fn hash_of_walk(start: Frame, depth: usize, locks: Locks) -> u64 {
+    let (mut hash, mut left) = (0, depth);
+    let mut add_by_the_system = |return_address: usize| {
+        (hash, left) = (absorb(hash, return_address as u64), left.saturating_sub(1));
+        left != 0
+    };
+    if !os::stack::walk(start, &mut add_by_the_system) {
+        follow(start, depth, locks, |return_address, stamp| {
+            hash = absorb(hash ^ stamp.0, return_address as u64);
+            true
+        });
+    }
     hash
 }
 
 /// Visits up to `depth` return addresses, each with the stamp of the code that returns to it.
 #[inline(always)]
-fn follow(start: Frame, depth: usize, mut visit: impl FnMut(usize, Stamp) -> bool) {
-    let mut rules = Rules::default();
+fn follow(start: Frame, depth: usize, locks: Locks, mut visit: impl FnMut(usize, Stamp) -> bool) {
+    let mut rules = Rules { checked: Stamp::PERMANENT, locks };
     let mut stack = Stack::new(&start, &rules);
     let (mut pc, mut link) = (start.pc, start.link());
     for _ in 0..depth {
@@ -101,14 +121,14 @@ fn step_by_rule(
     if stamp == Stamp::PERMANENT {
         ShortRule::offer(pc, rule);
     }
-    let saved = stack.step(pc, rule, link).unwrap_or(0);
+    let saved = stack.step(pc, rule, link, rules.locks).unwrap_or(0);
     (stack, saved, stamp)
 }
 
 /// The source of rules for one walk. It keeps the last stamp that was good, as callers tend to share one.
-#[derive(Default)]
 struct Rules {
     checked: Stamp,
+    locks: Locks,
 }
 
 impl Rules {
@@ -116,24 +136,24 @@ impl Rules {
     fn at(&mut self, pc: usize) -> (Rule, Stamp) {
         match cache::get(pc) {
             Some(known @ (_, stamp)) if stamp == Stamp::PERMANENT || stamp == self.checked => known,
-            Some(known @ (_, stamp)) if is_current(pc, stamp) => {
+            Some(known @ (_, stamp)) if is_current(pc, stamp, self.locks) => {
                 self.checked = stamp;
                 known
             }
-            _ => learn(pc).unwrap_or((Rule::END, Stamp::PERMANENT)),
+            _ => learn(pc, self.locks).unwrap_or((Rule::END, Stamp::PERMANENT)),
         }
     }
 }
 
 #[inline(never)]
-fn is_current(pc: usize, stamp: Stamp) -> bool {
-    module::containing(pc).is_some_and(|module| stamp.matches(&module))
+fn is_current(pc: usize, stamp: Stamp, locks: Locks) -> bool {
+    locks.module_at(pc).is_some_and(|module| stamp.matches(&module))
 }
 
 #[cold]
 #[inline(never)]
-fn learn(pc: usize) -> Option<(Rule, Stamp)> {
-    let module = module::containing(pc)?;
+fn learn(pc: usize, locks: Locks) -> Option<(Rule, Stamp)> {
+    let module = locks.module_at(pc)?;
     let found = module.unwind_segment().and_then(|segment| rule_and_stamp(&segment, pc));
     let rule = found.map_or(Rule::END, |(rule, _)| rule);
     let stamp = match module.is_permanent() {

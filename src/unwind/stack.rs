@@ -9,12 +9,12 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::hash::{absorb, scramble};
+use super::locks::Locks;
 use super::rule::{Base, Rule, Saved};
 use super::short_rule::ShortRule;
 use crate::sys::arch::frame::{Frame, code_address};
 use crate::sys::arch::load::load_word;
 use crate::sys::os::futex::is_readable;
-use crate::sys::os::module;
 
 /// No supported system protects memory in smaller units.
 const PAGE: usize = 4096;
@@ -40,7 +40,7 @@ impl Stack {
     /// Leaves the frame that is running `pc`, and gives its return address as it was saved.
     /// Only the innermost frame has a `link` register.
     #[inline(always)]
-    pub(super) fn step(&mut self, pc: usize, rule: Rule, link: Option<usize>) -> Option<usize> {
+    pub(super) fn step(&mut self, pc: usize, rule: Rule, link: Option<usize>, locks: Locks) -> Option<usize> {
         let base = if rule.base()? == Base::StackPointer { self.sp } else { self.fp };
         let top = base.wrapping_add(rule.top());
         if top % size_of::<usize>() != 0 || top < self.sp {
@@ -57,7 +57,7 @@ impl Stack {
             Saved::Lost => (return_slot, Some(0)),
         };
         if return_slot / PAGE != self.readable_page || fp_slot / PAGE != self.readable_page {
-            may_cross(pc, self.readable_page, return_slot, fp_slot).then_some(())?;
+            may_cross(pc, self.readable_page, return_slot, fp_slot, locks).then_some(())?;
             self.readable_page = return_slot / PAGE;
         }
         debug_assert!((return_slot | fp_slot).is_multiple_of(size_of::<usize>()));
@@ -110,7 +110,7 @@ fn crossing(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize) -> 
 
 /// Whether a step from `from_page` may read both slots.
 #[inline(never)]
-fn may_cross(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize) -> bool {
+fn may_cross(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize, locks: Locks) -> bool {
     let (remembered, key) = crossing(pc, from_page, return_slot, fp_slot);
     if remembered.load(Relaxed) == key {
         return true;
@@ -120,7 +120,7 @@ fn may_cross(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize) ->
         return false;
     }
     // SAFETY: the kernel has just read from this aligned word.
-    if module::containing(code_address(unsafe { load_word(return_slot) })).is_some() {
+    if locks.module_at(code_address(unsafe { load_word(return_slot) })).is_some() {
         remembered.store(key, Relaxed);
     }
     true

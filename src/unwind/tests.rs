@@ -10,6 +10,7 @@ use std::vec::Vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::sys::os::module;
 
 #[allow(improper_ctypes, reason = "the runtime only passes the pointer on")]
 unsafe extern "C" {

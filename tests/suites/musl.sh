@@ -6,7 +6,7 @@ source "$(dirname "$0")/../../scripts/lib.sh"
 # shellcheck source=tests/programs/platforms/lib.sh
 source tests/programs/platforms/lib.sh
 
-need_packages build-essential musl-tools
+need_packages build-essential musl-tools strace
 use_cross_rust
 target=x86_64-unknown-linux-musl
 release=$built/$target/release
@@ -23,6 +23,13 @@ musl-gcc "${c_flags[@]}" "$programs/program.c" "$release/libravelin.a" -static -
 musl-gcc "${c_flags[@]}" "$programs/program.c" -o "$release/c"
 check_c 4096 "$release/c-static"
 check_c 4096 env "LD_PRELOAD=$release/libravelin.so" "$release/c"
+
+# `strict` walks the stack in each `malloc`, which must not ask the loader.
+preloaded=(-E "LD_PRELOAD=$release/libravelin.so" -E RAVELIN_OPTIONS=profile=strict)
+expect 0 correct strace -f --seccomp-bpf -qq -e trace=getpid -e signal=none -o "$release/calls" "${preloaded[@]}" "$release/c"
+[ ! -s "$release/calls" ] || die "strict called getpid"
+musl-gcc "${c_flags[@]}" -Icapi/include tests/programs/security/reuse.c "$release/libravelin.so" -o "$release/reuse"
+check_buckets env "LD_LIBRARY_PATH=$release" "$release/reuse"
 
 cargo rustc "${flags[@]}" --manifest-path "$(rust_program_manifest program)" -- \
     -Ctarget-feature=+crt-static -Crelocation-model=static

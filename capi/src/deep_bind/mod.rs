@@ -7,6 +7,7 @@
 //! program has no next `dlopen` to go on to.
 
 mod image;
+mod protection;
 
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char, c_int, c_void};
@@ -75,8 +76,9 @@ fn share_heap() {
 }
 
 fn redirect() -> Option<()> {
-    let libc = Image::around(symbol(libc::RTLD_NEXT, c"gnu_get_libc_version")?)?;
-    let own = Image::around(redirect as *const () as usize)?;
+    let in_libc = symbol(libc::RTLD_NEXT, c"gnu_get_libc_version")?;
+    // SAFETY: neither libc nor this library is ever unloaded.
+    let (libc, own) = unsafe { (Image::around(in_libc)?, Image::around(redirect as *const () as usize)?) };
     // This library may itself be part of a plug-in, in a process that runs on glibc's heap. The function
     // asked for is one whose address no program takes, which would make it seem to be the program's.
     if libc.contains(symbol(global_scope()?, c"__libc_pvalloc")?) {
@@ -84,7 +86,7 @@ fn redirect() -> Option<()> {
     }
     let replacement = |name: &[u8]| {
         let plain = name.strip_prefix(b"__libc_").unwrap_or(name);
-        FAMILY.split(' ').find(|member| member.as_bytes() == plain).and_then(|_| own.address_of(name))
+        FAMILY.split(' ').find(|member| member.as_bytes() == plain).and_then(|_| own.symbols.address_of(name))
     };
     // SAFETY: each replacement does the job of the function of its name, and is never unloaded.
     one_at_a_time(|| unsafe { libc.redirect(replacement) })

@@ -7,7 +7,7 @@
 mod info;
 mod replaced;
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 
 use info::if_excused;
@@ -16,9 +16,9 @@ pub use replaced::is_replaced;
 
 use crate::block::{C_ALIGN, Claim, Kind, Request};
 use crate::global;
-use crate::sys::os::link;
 use crate::sys::os::process::{self, EINVAL, ENOMEM};
 use crate::sys::os::substitute::Function;
+use crate::sys::os::{environment, link};
 
 const UNSIZED: Claim = Claim::unsized_of(Kind::Malloc);
 
@@ -140,17 +140,16 @@ pub fn malloc_trim(padding: usize) -> c_int {
 
 /// glibc's `popen` allocates under a lock that `fork` takes after the heap's, so the two must take turns.
 #[cfg(target_env = "gnu")]
-pub unsafe extern "C" fn popen(
-    command: *const core::ffi::c_char,
-    mode: *const core::ffi::c_char,
-) -> *mut c_void {
+pub unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut c_void {
     let popen = crate::sys::os::stdio::next_popen();
     // SAFETY: passed on to the caller.
     global::apart_from_forks(|| unsafe { popen(command, mode) })
 }
 
 /// The constructor of whatever exports these functions.
-pub extern "C" fn on_load() {
+pub unsafe extern "C" fn on_load(_: c_int, _: *const *const c_char, variables: *const *const c_char) {
+    // SAFETY: the loader is the caller.
+    unsafe { environment::remember(variables) };
     global::serve_libc();
 }
 
@@ -160,12 +159,13 @@ pub extern "C" fn on_load() {
 macro_rules! export_malloc {
     () => {
         const _: () = {
-            use ::core::ffi::{c_int, c_void};
+            use ::core::ffi::{c_char, c_int, c_void};
             use $crate::raw::malloc::Info;
 
             #[used]
             #[unsafe(link_section = ".init_array.00000")]
-            static ON_LOAD: extern "C" fn() = $crate::raw::malloc::on_load;
+            static ON_LOAD: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) =
+                $crate::raw::malloc::on_load;
 
             $crate::export_malloc! {
                 malloc = malloc(size: usize) -> *mut c_void;

@@ -19,7 +19,7 @@ pub fn is_replaced() -> bool {
 #[cold]
 fn find_out() -> bool {
     if MALLOC.load(Relaxed) == UNKNOWN {
-        let own = module::containing(find_out as *const () as usize);
+        let own = module::containing_without_lock(find_out as *const () as usize);
         let is_ours = own.is_none_or(|own| own.range().contains(&(link::in_force().malloc as usize)));
         MALLOC.store(if is_ours { OURS } else { REPLACED }, Relaxed);
     }

@@ -1,11 +1,12 @@
-//! What the C libraries need to read the configuration file. They may run inside the loader, before libc's
-//! start-up, so nothing here goes through libc.
+//! What the C libraries need to read the configuration file, and to stand in front of libc. They may run inside
+//! the loader, before libc's start-up, so nothing here goes through libc.
 
 use core::ffi::CStr;
 
 use super::call::Errno;
 use super::descriptor::Descriptor;
 pub use super::process::{Reason, trusted_variable};
+pub use super::symbols::{Symbol, Symbols};
 use super::{module, process};
 use crate::sys::pages::{Access, Pages};
 
@@ -65,4 +66,24 @@ pub fn program_paths() -> [Option<&'static [u8]>; 2] {
 /// Whether this code is in a shared library, and not in the program itself.
 pub fn is_shared() -> bool {
     !module::is_in_program(is_shared as *const () as usize)
+}
+
+pub type ForkHandler = Option<unsafe extern "C" fn()>;
+#[cfg(target_env = "gnu")]
+type RegisterAtfork =
+    unsafe extern "C" fn(ForkHandler, ForkHandler, ForkHandler, *mut core::ffi::c_void) -> core::ffi::c_int;
+
+/// glibc's `__register_atfork`. A static program has none.
+#[cfg(target_env = "gnu")]
+pub fn libcs_register_atfork() -> Option<RegisterAtfork> {
+    use super::{glibc, link};
+    const NAME: &CStr = c"__register_atfork";
+    // `dlsym` may be the very caller, so it serves only a libc of another name, or in another namespace.
+    let address = if glibc::symbol(b"gnu_get_libc_version") == Some(link::function_of_glibc()) {
+        glibc::symbol(NAME.to_bytes())
+    } else {
+        link::next_function(NAME)
+    };
+    // SAFETY: the function of that name has this type.
+    Some(unsafe { core::mem::transmute::<usize, RegisterAtfork>(address?) })
 }

@@ -103,9 +103,31 @@ pub(super) fn object_finder() -> usize {
     weak_address!("_dl_find_object")
 }
 
-/// The address of the loader's `_r_debug`, or zero.
+/// The address of the loader's `struct r_debug`, or zero.
 pub(super) fn loaders_list() -> usize {
-    weak_address!("_r_debug")
+    if cfg!(target_env = "musl") {
+        let variable = weak_address!("_dl_debug_addr") as *const usize;
+        // SAFETY: the symbol is one address.
+        unsafe { variable.as_ref() }.copied().unwrap_or(0)
+    } else {
+        weak_address!("_r_debug")
+    }
+}
+
+/// The address of the ELF header of the file that holds this code, or zero if the linker does not say.
+pub(super) fn own_header() -> usize {
+    bound_address!(".weak __ehdr_start; .hidden __ehdr_start", "__ehdr_start")
+}
+
+/// The address of `gnu_get_libc_version`, which nobody wraps, or zero.
+#[cfg(target_env = "gnu")]
+pub(super) fn function_of_glibc() -> usize {
+    weak_address!("gnu_get_libc_version")
+}
+
+/// The address of `pthread_getattr_default_np`, or zero.
+pub(super) fn thread_defaults_getter() -> usize {
+    weak_address!("pthread_getattr_default_np")
 }
 
 /// The address of the function that `define_library_hook!` named, or zero outside the C libraries.

@@ -5,12 +5,14 @@ mod auxiliary;
 mod call;
 pub(crate) mod clock;
 mod descriptor;
+pub(crate) mod environment;
 pub(crate) mod fault;
 pub(crate) mod futex;
 mod glibc;
 #[allow(missing_docs, reason = "public through `raw` only")]
 pub(crate) mod library;
 pub(crate) mod link;
+mod loaded;
 pub(crate) mod log;
 pub(crate) mod memory;
 pub(crate) mod module;
@@ -21,6 +23,8 @@ pub(crate) mod signal;
 pub(crate) mod stack;
 pub(crate) mod stdio;
 pub(crate) mod substitute;
+#[allow(missing_docs, reason = "public through `raw` only")]
+mod symbols;
 pub(crate) mod tagging;
 pub(crate) mod thread;
 pub(crate) mod tool;

@@ -1,10 +1,10 @@
-//! What the process offers: its environment, entropy, standard error and `errno`.
+//! What the process offers: its limits, entropy, standard error and `errno`.
 
-use core::ffi::{CStr, c_char};
 use core::fmt;
 
 pub(super) use super::auxiliary::{auxiliary, is_privileged};
 use super::call::call;
+pub use super::environment::trusted_variable;
 
 pub(crate) fn page_size() -> usize {
     auxiliary(libc::AT_PAGESZ)
@@ -13,42 +13,6 @@ pub(crate) fn page_size() -> usize {
 pub(crate) fn id() -> usize {
     // SAFETY: the call has no arguments.
     unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0)
-}
-
-/// The value of an environment variable, or nothing in a privileged process.
-pub fn trusted_variable(name: &[u8]) -> Option<&'static [u8]> {
-    if is_privileged() {
-        return None;
-    }
-    let mut entry = environment();
-    // SAFETY: the environment is null, or a null-terminated array of C strings.
-    while let Some(&text) = unsafe { entry.as_ref() }.filter(|text| !text.is_null()) {
-        // SAFETY: as above.
-        let text = unsafe { CStr::from_ptr(text) }.to_bytes();
-        if let Some([b'=', value @ ..]) = text.strip_prefix(name) {
-            return Some(value);
-        }
-        entry = entry.wrapping_add(1);
-    }
-    None
-}
-
-fn environment() -> *const *const c_char {
-    unsafe extern "C" {
-        static mut environ: *const *const c_char;
-    }
-    // SAFETY: a plain read of libc's variable.
-    let current = unsafe { environ };
-    #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
-    if current.is_null() {
-        unsafe extern "C" {
-            static __libc_stack_end: *const usize;
-        }
-        // SAFETY: a call from the loader comes before libc sets `environ`. The initial stack holds
-        // the count of arguments, the arguments, a null, and then the environment.
-        return unsafe { __libc_stack_end.add(*__libc_stack_end + 2).cast() };
-    }
-    current
 }
 
 /// Sixteen random bytes from the kernel, and whether they are the allocator's alone.

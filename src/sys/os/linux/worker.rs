@@ -6,13 +6,39 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::call::{Errno, call};
-use super::futex;
+use super::{futex, link, module};
 
 /// Zero, or the `pthread_t`.
 static THREAD: AtomicUsize = AtomicUsize::new(0);
 /// The process that has it. `_Fork` and `clone` make children without running any handler.
 static PROCESS: AtomicUsize = AtomicUsize::new(0);
 static MUST_END: AtomicU32 = AtomicU32::new(0);
+
+/// Whether libc can start a thread yet. Before glibc 2.34 that takes the constructor of libpthread.
+pub(crate) fn is_possible() -> bool {
+    type Getter = Option<unsafe extern "C" fn(*mut libc::pthread_attr_t) -> core::ffi::c_int>;
+    let is_recent_glibc = link::object_finder() != 0;
+    if is_recent_glibc || cfg!(target_env = "musl") {
+        return true;
+    }
+    let (mut defaults, mut stack_size) = (MaybeUninit::zeroed(), 0);
+    // SAFETY: the address is zero or that function's, which fills in the attributes or leaves them zero.
+    unsafe {
+        let Some(get) = core::mem::transmute::<usize, Getter>(link::thread_defaults_getter()) else {
+            return true;
+        };
+        get(defaults.as_mut_ptr());
+        libc::pthread_attr_getstacksize(defaults.as_ptr(), &mut stack_size);
+        libc::pthread_attr_destroy(defaults.as_mut_ptr());
+    }
+    stack_size != 0
+}
+
+/// Whether code at `pc` may be in the middle of what starting a thread needs: the loader's, and libpthread's.
+pub(crate) fn is_in_the_way(pc: usize) -> bool {
+    let Some(module) = module::containing_without_lock(pc) else { return false };
+    [link::loaders_list(), link::thread_defaults_getter()].iter().any(|own| module.contains(*own))
+}
 
 /// Starts the thread, with every signal blocked, and returns whether that worked. This allocates.
 ///

@@ -49,6 +49,14 @@ pub(crate) mod tool {
 }
 
 pub(crate) mod worker {
+    pub(crate) fn is_possible() -> bool {
+        true
+    }
+
+    pub(crate) fn is_in_the_way(_pc: usize) -> bool {
+        false
+    }
+
     pub(crate) fn start(_work: fn()) -> bool {
         false
     }

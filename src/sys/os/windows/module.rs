@@ -33,6 +33,10 @@ pub(crate) fn containing(pc: usize) -> Option<Module> {
     Some(Module { base, len: field(field(OFFSET_OF_HEADERS) + SIZE_OF_IMAGE), path, path_len })
 }
 
+pub(crate) fn containing_without_lock(_pc: usize) -> Option<Module> {
+    None
+}
+
 fn path_of(module: HMODULE) -> ([u8; LONGEST_PATH], usize) {
     let (_kept, mut wide, mut path) = (Kept::new(), [0; LONGEST_PATH], [0; LONGEST_PATH]);
     // SAFETY: the buffer is as long as stated.

@@ -6,7 +6,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{CONTEXT, RtlLookupFunctionE
 
 use super::thread::{STACK_BASE, STACK_LIMIT, environment_word};
 use crate::sys::arch::frame::Frame;
-use crate::sys::arch::load::load_word;
+use crate::sys::arch::load::{load_byte, load_word};
 
 /// The system wants more alignment than the binding declares.
 #[repr(align(16))]
@@ -24,7 +24,13 @@ pub(crate) fn walk(start: Frame, visit: &mut dyn FnMut(usize) -> bool) -> bool {
         // SAFETY: the frame is on this thread's stack, and its function is one that the thread will return into.
         unsafe {
             let function = RtlLookupFunctionEntry(frame.Rip, &mut image, null_mut());
-            if !function.is_null() {
+            if let Some(entry) = function.as_ref() {
+                // The low half of the table's fourth byte names the frame's register. Only `rbp` is known here.
+                const RBP: u8 = 5;
+                let table = image as usize + entry.Anonymous.UnwindInfoAddress as usize;
+                if table % 4 != 0 || !matches!(load_byte(table + 3) & 0xf, 0 | RBP) {
+                    break;
+                }
                 RtlVirtualUnwind(0, image, frame.Rip, function, frame, &mut null_mut(), &mut 0, null_mut());
             } else if frame.Rsp == Rsp {
                 // Only a function that calls none may have no table. It leaves the stack as it found it.

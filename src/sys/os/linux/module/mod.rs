@@ -27,14 +27,19 @@ pub(crate) struct Module {
 
 /// The module that `pc` lies in.
 ///
-/// Before glibc 2.35 and on musl, a library is looked up under a lock of the loader, which calls
-/// `free` while it holds that lock. So hold no lock of the allocator here.
+/// Before glibc 2.35 and on musl, a library that `dlopen` brought is looked up under a lock of the loader,
+/// which calls `free` while it holds that lock. So hold no lock of the allocator here.
 pub(crate) fn containing(pc: usize) -> Option<Module> {
-    main_program().filter(|main| main.range().contains(&pc)).or_else(|| loader::find(pc))
+    main_program().filter(|main| main.contains(pc)).or_else(|| loader::find(pc))
+}
+
+/// The same, but nothing where that would take the loader's lock. The module's path may be wrong.
+pub(crate) fn containing_without_lock(pc: usize) -> Option<Module> {
+    main_program().filter(|main| main.contains(pc)).or_else(|| loader::find_without_lock(pc))
 }
 
 pub(super) fn is_in_program(address: usize) -> bool {
-    main_program().is_some_and(|main| main.range().contains(&address))
+    main_program().is_some_and(|main| main.contains(address))
 }
 
 /// Copies the lines of `/proc/self/maps`, or none if that cannot be read.
@@ -87,6 +92,11 @@ impl Module {
         start..loaded(self.segments).next_back().map_or(0, |last| self.span(last).end)
     }
 
+    /// The kernel leaves the gaps between the segments of the program and of the loader free for other files.
+    pub(crate) fn contains(&self, address: usize) -> bool {
+        loaded(self.segments).any(|segment| self.span(segment).contains(&address))
+    }
+
     /// The file's path, without a terminator.
     pub(crate) fn path(&self) -> &[u8] {
         // SAFETY: the loader keeps the name as long as the module.
@@ -98,7 +108,7 @@ impl Module {
 
     /// Whether the module is known to stay loaded as long as this code does.
     pub(crate) fn is_permanent(&self) -> bool {
-        self.range().contains(&(containing as *const () as usize)) || self.lifetime.is_process()
+        self.contains(containing as *const () as usize) || self.lifetime.is_process()
     }
 
     /// The unwind tables, if the module has an index to them.
