@@ -69,7 +69,7 @@ pub fn verify() -> usize {
 
 /// Gives free memory back to the system now, and returns whether there was any.
 ///
-/// Other threads keep the few slots in their caches.
+/// A few free slots of each size stay. So do those in the first thread's cache, unless that thread is the caller.
 ///
 /// ```
 /// #[global_allocator]

@@ -30,8 +30,8 @@ const ALIGNED_SLOTS_FROM: usize = 64;
 /// Classes for alignments above a page, which have all the candidates that they need.
 const SPARSE_SLOTS: RangeInclusive<usize> = 24 << 10..=256 << 10;
 
-/// Candidates that take more than this are shared by all threads.
-const THREAD_CANDIDATE_BYTES: usize = 256 << 10;
+/// Candidates that take more than this are shared by all cores.
+const CORE_CANDIDATE_BYTES: usize = 256 << 10;
 
 /// Blocks up to this size are spread over buckets. Each bucket has its own copy of their classes.
 const BUCKETED: usize = 1024 + SKEW;
@@ -66,8 +66,6 @@ pub(crate) struct SlotSize {
 }
 
 impl SlotSize {
-    pub(crate) const NONE: Self = Self { reciprocal: 0, slot: 0 };
-
     #[inline(always)]
     pub(crate) const fn slot(self) -> usize {
         self.slot as usize
@@ -93,17 +91,21 @@ pub(crate) struct Class {
     pub(crate) id: ClassId,
     /// Slots are short, so 32 bits describe one and straight-line code checks it.
     pub(crate) narrow: bool,
-    /// Narrow, and with the defences as they are by default, so that the fast path tests no switch.
+    /// It has no free canary, and the defences as they are by default, so that its code tests no switch.
     pub(crate) plain: bool,
     pub(crate) canary: bool,
     pub(crate) wipe: bool,
     pub(crate) free_canary: bool,
     /// A slot is scanned in full before it is reused.
     pub(crate) scan: bool,
-    pub(crate) per_thread: bool,
+    /// Its magazines are in one cache for all cores.
+    pub(crate) shared: bool,
 }
 
 impl Class {
+    /// The option `neighbours`, in a plain class.
+    pub(crate) const PLAIN_NEIGHBOURS: usize = 2;
+
     fn new(id: ClassId, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Self {
         let candidates = candidates.max(settings.candidates);
         let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
@@ -120,17 +122,16 @@ impl Class {
             neighbours: if settings.wipe { settings.neighbours as u8 } else { 0 },
             id,
             narrow,
-            plain: narrow
-                && !free_canary
+            plain: !free_canary
                 && settings.canary
                 && settings.wipe
-                && settings.neighbours == 2
+                && settings.neighbours == Self::PLAIN_NEIGHBOURS
                 && settings.delay > 0,
             canary: settings.canary,
             wipe: settings.wipe,
             free_canary,
             scan: slot < settings.scan_limit,
-            per_thread: slot <= settings.thread_cache_limit && slot * candidates <= THREAD_CANDIDATE_BYTES,
+            shared: slot > settings.thread_cache_limit || slot * candidates > CORE_CANDIDATE_BYTES,
         }
     }
 
@@ -158,7 +159,8 @@ impl Class {
 /// All zero bytes are an empty table.
 #[repr(C)]
 pub(crate) struct Classes {
-    /// Requests below this size have a plain class.
+    /// Requests below these sizes have a class that is plain and narrow, or plain.
+    narrow_below: usize,
     plain_below: usize,
     /// Ordinary classes come first, from 1. Those for over-aligned blocks follow.
     first_aligned: usize,
@@ -248,8 +250,9 @@ impl Classes {
                 .skip(units(smallest))
                 .for_each(|id| *id = class.id);
             smallest = capacity + 1;
-            if class.plain {
+            if class.plain && capacity <= TABLED {
                 self.plain_below = smallest;
+                self.narrow_below = if class.narrow { smallest } else { self.narrow_below };
             }
             point = next_on_grid(point, if point < TABLED { steps } else { COARSE_STEPS });
         }
@@ -289,12 +292,30 @@ impl Classes {
         others.map(|id| self.get(ClassId(id as u16)))
     }
 
-    /// The class for the commonest requests, which is plain.
+    /// Whether only over-aligned requests get this class.
+    pub(crate) fn is_aligned(&self, class: &Class) -> bool {
+        (self.first_aligned..self.first_copy).contains(&class.id.index())
+    }
+
+    /// The class for the commonest requests, which is plain and narrow.
     #[inline(always)]
-    pub(crate) fn plain_for(&self, request: Request) -> Option<ClassId> {
-        (request.size < self.plain_below && !request.is_over_aligned())
-            // SAFETY: plain classes end far below `TABLED`.
-            .then(|| self.in_bucket(unsafe { *self.by_size.get_unchecked(units(request.size)) }, request))
+    pub(crate) fn narrow_for(&self, request: Request) -> Option<&Class> {
+        self.plain_for(request, self.narrow_below)
+    }
+
+    /// The class for the next commonest, which is plain and wide.
+    #[inline(always)]
+    pub(crate) fn wide_for(&self, request: Request) -> Option<&Class> {
+        (request.size >= self.narrow_below && !request.is_growing()).then_some(())?;
+        self.plain_for(request, self.plain_below)
+    }
+
+    #[inline(always)]
+    fn plain_for(&self, request: Request, below: usize) -> Option<&Class> {
+        debug_assert!(below <= TABLED + 1);
+        (request.size < below && !request.is_over_aligned()).then_some(())?;
+        // SAFETY: the size is at most `TABLED`.
+        Some(self.get(self.in_bucket(unsafe { *self.by_size.get_unchecked(units(request.size)) }, request)))
     }
 
     /// The class for any request, or nothing if it needs a large block.

@@ -6,7 +6,7 @@ mod tests;
 
 pub(crate) use class::{Class, ClassId, Classes, SLOT_BITS, SlotSize};
 
-use crate::options::{Profile, Settings, Tagging};
+use crate::options::Settings;
 use crate::secret::{Dice, Mac};
 use crate::sys::arch::{Cpu, Detected};
 use crate::sys::guard::Guards;
@@ -57,17 +57,6 @@ impl Config {
     /// The address of the first byte that is not zero.
     pub(crate) fn first_nonzero(&self, bytes: Region) -> Option<usize> {
         if self.cpu.is_zero(bytes) { None } else { bytes.first_nonzero() }
-    }
-
-    /// Whether threads may try their caches before they come to the heap.
-    pub(crate) fn has_fast_path(&self) -> bool {
-        let has_mode = matches!(self.settings.profile, Profile::Typed | Profile::Trap | Profile::Fuzz);
-        !has_mode && self.settings.tagging == Tagging::Off && self.cpu.native().is_some()
-    }
-
-    /// Whether they may do so without first finding their call site.
-    pub(crate) fn has_direct_path(&self) -> bool {
-        self.has_fast_path() && self.settings.buckets == 1
     }
 
     #[inline(always)]

@@ -34,7 +34,15 @@ fn every_class_gives_the_promised_offsets_and_entropy() {
                     offsets * usize::from(class.candidates) >= 1 << settings.entropy,
                     "{size} aligned to {align}"
                 );
-                assert!(classes.plain_for(request).is_none_or(|id| id == class.id && class.plain));
+                for (found, narrow) in
+                    [(classes.narrow_for(request), true), (classes.wide_for(request), false)]
+                {
+                    assert!(
+                        found.is_none_or(|found| found.id == class.id
+                            && class.plain
+                            && class.narrow == narrow)
+                    );
+                }
             }
         }
     }

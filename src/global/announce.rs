@@ -31,7 +31,7 @@ pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stac
 fn add_origin(finding: &mut Finding<'_>) {
     let Some(heap) = started() else { return };
     #[cfg(not(ravelin_without = "fuzz"))]
-    if let Some(fuzz) = heap.fuzz {
+    if let Some(fuzz) = heap.modes.fuzz {
         finding.seed = Some(fuzz.seed);
     }
     let Some(block) = finding.violation.block() else { return };

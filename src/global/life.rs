@@ -1,11 +1,11 @@
-//! The process's heap from start-up to exit, through `fork` and the exits of threads.
+//! The process's heap from start-up to exit, and through `fork`.
 
-use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::{background, local, owners, profile, status};
+use super::{background, local, modes, status};
 use crate::heap::Heap;
+use crate::home::Caller;
 use crate::options::Settings;
 use crate::report::{self, Stderr, Unwritable, repeats};
 use crate::sys::lock::Fork;
@@ -70,7 +70,7 @@ fn build() {
     log::remember_stderr();
     if let Some(heap) = Heap::new(Settings::of_process(&mut Stderr::new())) {
         relay::find();
-        thread::on_exit(thread_exits);
+        thread::on_exit(modes::thread_exits);
         start_services(heap);
         HEAP.store(core::ptr::from_ref(heap).cast_mut(), Release);
     }
@@ -83,7 +83,7 @@ fn start_services(heap: &'static Heap) {
     if let Err(number) = report::open_log(settings) {
         status::note_fallback("log", format_args!("{}", Unwritable("log", &settings.log, number)));
     }
-    profile::start(heap);
+    modes::start(heap);
 }
 
 /// Overwrites the copies of the key that [`build`] left, which a core dump or a stale read would show.
@@ -99,16 +99,10 @@ pub(crate) fn apart_from_forks<R>(work: impl FnOnce() -> R) -> R {
     if SERVES_LIBC.load(Acquire) && WATCHES_FORKS.load(Acquire) { stdio::with_list(work) } else { work() }
 }
 
-extern "C" fn thread_exits(value: *mut c_void) {
-    if let Some(heap) = started() {
-        local::retire(heap, value);
-    }
-}
-
 extern "C" fn before_fork() {
     if link::is_single_threaded() {
         if let Some(heap) = started() {
-            profile::hold_lock(Fork::BeforeAlone);
+            modes::hold_locks(Fork::BeforeAlone);
             heap.hold_locks(Fork::BeforeAlone);
         }
         return;
@@ -118,7 +112,7 @@ extern "C" fn before_fork() {
     }
     // Waits for a thread that is starting the heap.
     if let Some(heap) = heap() {
-        profile::hold_lock(Fork::Before);
+        modes::hold_locks(Fork::Before);
         heap.hold_locks(Fork::Before);
     }
 }
@@ -128,7 +122,7 @@ extern "C" fn after_fork_in_parent() {
         // Uses up a seed, so that the next child starts from another.
         heap.space.random();
         heap.hold_locks(Fork::After);
-        profile::hold_lock(Fork::After);
+        modes::hold_locks(Fork::After);
     }
     stdio::hold_list(Stage::InParent);
 }
@@ -137,23 +131,16 @@ extern "C" fn after_fork_in_child() {
     stdio::hold_list(Stage::InChild);
     let Some(heap) = started() else { return };
     heap.space.diverge();
-    owners::forget_all();
-    // SAFETY: the visit ends before any call of the heap.
-    let mut visit = unsafe { local::Visit::begin() };
-    if let Some(cache) = visit.cache() {
-        cache.end_turn();
-    }
-    heap.slab.caches.recount_exclusive(visit.cache().as_deref());
-    drop(visit);
+    heap.slab.policy.diverge(&Caller::with(local::cache()));
     heap.hold_locks(Fork::After);
-    profile::hold_lock(Fork::After);
+    modes::hold_locks(Fork::After);
     repeats::forget_all();
     background::restart_in_child();
 }
 
 extern "C" fn unload() {
     worker::stop();
-    profile::write_at_exit();
+    modes::finish();
     if let Some(heap) = started().filter(|heap| heap.config.settings.verify_at_exit) {
         super::verify_in(heap, "the check at exit");
     }

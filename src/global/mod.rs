@@ -2,31 +2,28 @@
 
 mod announce;
 mod background;
-mod detour;
-mod fast;
+mod entry;
 mod fault;
 mod hook;
+mod ladder;
 mod life;
 mod limit;
 mod local;
+mod modes;
 mod operators;
-mod owners;
-mod profile;
 mod slow;
 mod status;
-#[cfg(not(ravelin_without = "typed"))]
-mod typed;
 
-pub use fast::{allocate, allocate_in, free, reallocate, reallocate_with};
+pub use entry::{allocate, allocate_in, free, reallocate, reallocate_with};
 pub(crate) use fault::{before_main, watch_faults};
 pub use hook::{Report, set_violation_hook};
 #[cfg(target_env = "gnu")]
 pub(crate) use life::apart_from_forks;
 pub use life::watch_forks;
 pub(crate) use life::{heap, serve_libc, started};
+pub(crate) use modes::write_profile;
+pub use modes::write_profile_file;
 pub use operators::expect_foreign_operators;
-pub(crate) use profile::write_profile;
-pub use profile::write_profile_file;
 
 use crate::block::Lookup;
 use crate::heap::Heap;
@@ -74,9 +71,7 @@ pub(crate) fn verify_in(heap: &Heap, operation: &str) -> usize {
 
 pub(crate) fn trim() -> bool {
     while let Some(heap) = started() {
-        // SAFETY: the reference ends with the call.
-        let outcome = heap.trim(&mut Caller::with(unsafe { local::Visit::begin() }.cache()));
-        match outcome {
+        match heap.trim(&mut Caller::with(local::cache())) {
             Ok(released) => return released,
             Err(violation) => raise(&violation, "trim()"),
         }

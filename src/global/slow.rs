@@ -3,31 +3,19 @@
 use core::ptr::null_mut;
 
 use super::{background, fault, heap, is_excused, local, operators, raise, raise_as, started};
-use crate::block::Context;
-use crate::block::{Claim, Request, Resize};
-use crate::home::Caller;
+use crate::block::{Claim, Context, Request, Resize};
 use crate::report::{Failure, Noticed, Violation, operation};
 use crate::sys::os::{process, substitute};
 
 #[cold]
 #[inline(never)]
-pub(super) fn allocate(request: Request) -> *mut u8 {
-    allocate_in(request, Context::UNKNOWN)
-}
-
-#[cold]
-#[inline(never)]
-pub(super) fn allocate_in(request: Request, context: Context) -> *mut u8 {
+pub(super) fn allocate(request: Request, context: Context) -> *mut u8 {
     while let Some(heap) = heap() {
         if !heap.config.settings.enabled {
             return substitute::allocate(request.size, request.align(), request.is_zeroed());
         }
         background::start_from_allocation(heap, request.kind());
-        // SAFETY: the visit ends before anything is reported.
-        let mut visit = unsafe { local::visit(heap, true) };
-        let outcome = heap.allocate(&mut Caller { cache: visit.cache(), context }, request);
-        drop(visit);
-        match outcome {
+        match local::call(heap, Some(context), |caller| heap.allocate(caller, request)) {
             Ok(address) => {
                 fault::watch(heap, address, false);
                 return address as *mut u8;
@@ -63,11 +51,7 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
     let outcome = match heap() {
         // SAFETY: passed on to the caller.
         Some(heap) if !heap.config.settings.enabled => return unsafe { substitute::free(address) },
-        Some(heap) => {
-            // SAFETY: the visit ends with this block.
-            let mut visit = unsafe { local::visit(heap, false) };
-            heap.free(&mut Caller::with(visit.cache()), address, claim)
-        }
+        Some(heap) => local::call(heap, None, |caller| heap.free(caller, address, claim)),
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {

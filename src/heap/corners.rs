@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::block::{Claim, Kind, Lookup, Request};
+use crate::block::{Claim, Kind, Request};
 use crate::heap::Heap;
 use crate::home::Caller;
 use crate::options::Options;
@@ -11,22 +11,6 @@ const FREE: Claim = Claim::unsized_of(Kind::Malloc);
 
 fn heap() -> &'static Heap {
     Heap::new(Options::new().seed(1).resolve()).unwrap()
-}
-
-#[test]
-fn a_thread_that_exits_does_not_end_the_delay_of_another() {
-    let (heap, request) = (heap(), Request::malloc(1000));
-    let cache = heap.slab.caches.attach().unwrap();
-    for _ in 0..200 {
-        heap.allocate(&mut Caller::with(Some(cache)), request).unwrap();
-    }
-    let freed = heap.allocate(&mut Caller::with(None), request).unwrap();
-    heap.free(&mut Caller::with(None), freed, FREE).unwrap();
-    heap.slab.caches.detach(cache);
-    for _ in 0..2000 {
-        heap.allocate(&mut Caller::with(None), request).unwrap();
-    }
-    assert!(matches!(heap.look_up(freed), Lookup::Freed(_)));
 }
 
 #[test]

@@ -18,11 +18,7 @@ const SMALL_NEED: usize = 1 << 20;
 
 impl Heap {
     #[cold]
-    pub(super) fn place_at_the_limit(
-        &self,
-        caller: &mut Caller<'_>,
-        request: Request,
-    ) -> Result<usize, Failure> {
+    pub(super) fn place_at_the_limit(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
         let mut outcome = Err(Failure::OutOfMemory);
         if self.space.unmap_unassigned() {
             outcome = self.place(caller, request);

@@ -7,58 +7,43 @@ mod corners;
 mod limit;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod model;
+mod modes;
 #[cfg(all(test, loom))]
 mod races;
 mod stats;
-mod tagging;
 #[cfg(test)]
 mod tests;
+
+use modes::Modes;
 
 use crate::block::{Claim, Lookup, Request, Resize};
 use crate::config::Config;
 use crate::home::large::Large;
 use crate::home::slab::Slab;
 use crate::home::{Caller, History, Home};
-#[cfg(not(ravelin_without = "fuzz"))]
-use crate::mode::fuzz::Fuzz;
-use crate::mode::guarded::Guarded;
-#[cfg(not(ravelin_without = "trap"))]
-use crate::mode::trap::Trap;
-use crate::options::{Profile, Settings};
+use crate::options::Settings;
 use crate::report::{Failure, Violation};
 use crate::space::{Owner, Space};
 use crate::sys::lock::Fork;
-use crate::sys::os::tagging::is_on as has_tags;
 
 pub(crate) struct Heap {
     pub(crate) config: &'static Config,
     pub(crate) space: &'static Space,
     pub(crate) slab: Slab,
     large: Large,
-    /// With `guard_sample`.
-    guarded: Option<&'static Guarded>,
-    /// Under `profile=trap`, or with `trap_sample`.
-    #[cfg(not(ravelin_without = "trap"))]
-    trap: Option<&'static Trap>,
-    /// Under `profile=fuzz`, where all blocks come from.
-    #[cfg(not(ravelin_without = "fuzz"))]
-    pub(crate) fuzz: Option<&'static Fuzz>,
+    pub(crate) modes: Modes,
 }
 
 /// Evaluates `$call` on the home that owns `$entry`, or gives nothing if none does.
 ///
-/// It is a macro so that each arm calls its home directly: every checked `memcpy` comes through here.
+/// It is a macro so that the core's homes are called directly: every checked `memcpy` comes through here.
 macro_rules! route {
     ($heap:expr, $entry:expr, |$home:ident| $call:expr) => {
         match $entry.owner() {
             Owner::Nobody | Owner::Guard => None,
             Owner::Slab => Some(&$heap.slab).map(|$home| $call),
             Owner::Large => Some(&$heap.large).map(|$home| $call),
-            Owner::Guarded => $heap.guarded.map(|$home| $call),
-            #[cfg(not(ravelin_without = "trap"))]
-            Owner::Trap => $heap.trap.map(|$home| $call),
-            #[cfg(not(ravelin_without = "fuzz"))]
-            Owner::Fuzz => $heap.fuzz.map(|$home| $call),
+            other => $heap.modes.home_of(other).map(|$home| $call),
         }
     };
 }
@@ -67,44 +52,31 @@ impl Heap {
     /// A heap lives for good, in its own metadata.
     pub(crate) fn new(settings: Settings) -> Option<&'static Self> {
         let space = Space::new(settings)?;
-        Some(space.keep(Self {
-            config: space.config,
-            space,
-            slab: Slab::new(space)?,
-            large: Large::new(space),
-            guarded: Guarded::if_wanted(space)?,
-            #[cfg(not(ravelin_without = "trap"))]
-            trap: Trap::if_wanted(space)?,
-            #[cfg(not(ravelin_without = "fuzz"))]
-            fuzz: Fuzz::if_wanted(space)?,
-        })?)
+        let (mut slab, large) = (Slab::new(space)?, Large::new(space));
+        let modes = Modes::new(space, &mut slab)?;
+        Some(space.keep(Self { config: space.config, space, slab, large, modes })?)
     }
 
     /// The homes in use, in the order in which they are offered a request and in which their locks nest.
     fn homes(&self) -> impl DoubleEndedIterator<Item = &dyn Home> {
-        let homes = [
-            #[cfg(not(ravelin_without = "fuzz"))]
-            self.fuzz.map(|fuzz| fuzz as &dyn Home),
-            self.guarded.map(|guarded| guarded as &dyn Home),
-            #[cfg(not(ravelin_without = "trap"))]
-            self.trap.map(|trap| trap as &dyn Home),
-            Some(&self.slab as &dyn Home),
-            Some(&self.large),
-        ];
-        homes.into_iter().flatten()
+        self.modes.homes().chain([&self.slab as &dyn Home, &self.large])
     }
 
-    pub(crate) fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<usize, Failure> {
-        if has_tags() { self.allocate_tagged(caller, request) } else { self.allocate_plain(caller, request) }
+    pub(crate) fn allocate(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
+        match self.wrapper() {
+            Some(wrapper) => wrapper.allocate(caller, request),
+            None => self.allocate_in_a_home(caller, request),
+        }
     }
 
     #[inline(always)]
-    fn allocate_plain(&self, caller: &mut Caller<'_>, request: Request) -> Result<usize, Failure> {
+    fn allocate_in_a_home(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
+        let settings = &self.config.settings;
         if !request.is_possible() {
-            let is_capped =
-                self.config.settings.profile == Profile::Fuzz && self.config.settings.memory_limit != 0;
-            return Err(if is_capped { Failure::OverLimit } else { Failure::OutOfMemory });
+            let is_reported = settings.report_limit && settings.memory_limit != 0;
+            return Err(if is_reported { Failure::OverLimit } else { Failure::OutOfMemory });
         }
+        caller.is_sample = settings.sample_rate() != 0 && self.slab.takes_sample(caller, request);
         self.large.age();
         match self.place(caller, request) {
             Err(Failure::OutOfMemory) => self.place_at_the_limit(caller, request),
@@ -112,7 +84,7 @@ impl Heap {
         }
     }
 
-    fn place(&self, caller: &mut Caller<'_>, request: Request) -> Result<usize, Failure> {
+    fn place(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
         for home in self.homes() {
             if let Some(address) = home.allocate(caller, request)? {
                 return Ok(address);
@@ -121,21 +93,15 @@ impl Heap {
         Err(Failure::OutOfMemory)
     }
 
-    pub(crate) fn free(
-        &self,
-        caller: &mut Caller<'_>,
-        address: usize,
-        claim: Claim,
-    ) -> Result<(), Violation> {
-        if has_tags() {
-            self.free_tagged(caller, address, claim)
-        } else {
-            self.free_plain(caller, address, claim)
+    pub(crate) fn free(&self, caller: &mut Caller, address: usize, claim: Claim) -> Result<(), Violation> {
+        match self.wrapper() {
+            Some(wrapper) => wrapper.free(caller, address, claim),
+            None => self.free_in_its_home(caller, address, claim),
         }
     }
 
     #[inline(always)]
-    fn free_plain(&self, caller: &mut Caller<'_>, address: usize, claim: Claim) -> Result<(), Violation> {
+    fn free_in_its_home(&self, caller: &mut Caller, address: usize, claim: Claim) -> Result<(), Violation> {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.free(caller, entry, address, claim))
             .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
@@ -148,15 +114,19 @@ impl Heap {
         claim: Claim,
         request: Request,
     ) -> Result<Resize, Violation> {
-        if has_tags() {
-            self.try_resize_tagged(address, claim, request)
-        } else {
-            self.try_resize_plain(address, claim, request)
+        match self.wrapper() {
+            Some(wrapper) => wrapper.try_resize(address, claim, request),
+            None => self.resize_in_its_home(address, claim, request),
         }
     }
 
     #[inline(always)]
-    fn try_resize_plain(&self, address: usize, claim: Claim, request: Request) -> Result<Resize, Violation> {
+    fn resize_in_its_home(
+        &self,
+        address: usize,
+        claim: Claim,
+        request: Request,
+    ) -> Result<Resize, Violation> {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.try_resize(entry, address, claim, request))
             .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
@@ -165,11 +135,14 @@ impl Heap {
     /// What lies at any address. Takes no lock, and reads metadata only.
     #[inline(always)]
     pub(crate) fn look_up(&self, address: usize) -> Lookup {
-        if has_tags() { self.look_up_tagged(address) } else { self.look_up_plain(address) }
+        match self.wrapper() {
+            Some(wrapper) => wrapper.look_up(address),
+            None => self.look_up_in_its_home(address),
+        }
     }
 
     #[inline(always)]
-    fn look_up_plain(&self, address: usize) -> Lookup {
+    fn look_up_in_its_home(&self, address: usize) -> Lookup {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.look_up(entry, address)).unwrap_or(Lookup::Foreign)
     }
@@ -187,7 +160,7 @@ impl Heap {
     /// # Safety
     /// Both blocks are the caller's, and have `len` bytes.
     pub(crate) unsafe fn transfer(&self, from: usize, to: usize, len: usize) {
-        let _unchecked = self.suspend_tag_checks();
+        let _access = self.wrapper().map(|wrapper| wrapper.open_all());
         let is_large = |address| self.space.map.entry(address).owner() == Owner::Large;
         // SAFETY: passed on to the caller. New large blocks are zero.
         unsafe {
@@ -200,14 +173,14 @@ impl Heap {
     }
 
     /// Gives free memory back now, and returns whether there was any.
-    pub(crate) fn trim(&self, caller: &mut Caller<'_>) -> Result<bool, Violation> {
-        let _unchecked = self.suspend_tag_checks();
+    pub(crate) fn trim(&self, caller: &mut Caller) -> Result<bool, Violation> {
+        let _access = self.wrapper().map(|wrapper| wrapper.open_all());
         self.homes().try_fold(false, |any, home| Ok(home.trim(caller)? | any))
     }
 
     /// Checks every canary, all padding and every freed slot, while other threads go on.
     pub(crate) fn verify(&self, found: &mut dyn FnMut(Violation)) {
-        let _unchecked = self.suspend_tag_checks();
+        let _access = self.wrapper().map(|wrapper| wrapper.open_all());
         for home in self.homes() {
             home.verify(found);
         }

@@ -8,30 +8,23 @@ pub(crate) mod slab;
 
 use crate::block::{Claim, Context, Lookup, Request, Resize};
 use crate::report::{Failure, Violation};
-use crate::space::{Entry, Space};
+use crate::space::Entry;
 use crate::stats::{Stats, Totals};
 use crate::sys::lock::Fork;
 use crate::unwind::Trace;
 
-/// What is known about the thread that makes a call.
-pub(crate) struct Caller<'a> {
-    pub(crate) cache: Option<&'a mut slab::Cache>,
+/// What is known about one call, and the thread that makes it.
+pub(crate) struct Caller {
+    /// The call may change it to another of the pool.
+    pub(crate) cache: Option<slab::Cache>,
     pub(crate) context: Context,
+    /// The allocation is the one in so many that a home may take as a sample. The heap decides that.
+    pub(crate) is_sample: bool,
 }
 
-impl<'a> Caller<'a> {
-    pub(crate) fn with(cache: Option<&'a mut slab::Cache>) -> Self {
-        Self { cache, context: Context::UNKNOWN }
-    }
-
-    /// Whether this allocation is a sample. The fast path counts down to one, and leaves it to the heap.
-    pub(crate) fn takes_sample(&mut self, space: &Space, request: Request) -> bool {
-        let (config, rate) = (space.config, space.config.settings.sample_rate());
-        let counted = config.has_fast_path() && request.size <= config.settings.large_above;
-        match self.cache.as_deref_mut() {
-            Some(cache) => cache.take_sample(rate, counted) || rate == 1,
-            None => space.random().below(rate) == 0,
-        }
+impl Caller {
+    pub(crate) fn with(cache: Option<slab::Cache>) -> Self {
+        Self { cache, context: Context::UNKNOWN, is_sample: false }
     }
 }
 
@@ -45,20 +38,14 @@ pub(crate) struct History {
 ///
 /// Each `entry` is what the address map has for the `address` beside it, and names this home as its owner.
 ///
-/// The heap sees a request only if the thread's cache has not served it. A home that needs more must be named
-/// in `Config::has_fast_path`, or take samples. Every free of its own blocks does reach it.
+/// The heap sees a request only if the thread's cache has not served it. A home that needs more must say so
+/// in `heap/modes.rs`, or take samples. Every free of its own blocks does reach it.
 pub(crate) trait Home {
     /// Places a block, or gives nothing to leave it to the next home. The request is possible.
-    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure>;
+    fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure>;
 
     /// Judges a pointer from the metadata alone, checks its block, and frees it. A damaged block is retired.
-    fn free(
-        &self,
-        caller: &mut Caller<'_>,
-        entry: Entry,
-        address: usize,
-        claim: Claim,
-    ) -> Result<(), Violation>;
+    fn free(&self, caller: &mut Caller, entry: Entry, address: usize, claim: Claim) -> Result<(), Violation>;
 
     /// Resizes a block where it is, or says that it must move. A violation changes nothing.
     fn try_resize(
@@ -85,12 +72,12 @@ pub(crate) trait Home {
     fn add_uncharged(&self, _totals: &mut Totals) {}
 
     /// Gives free memory back now, and returns whether there was any.
-    fn trim(&self, _caller: &mut Caller<'_>) -> Result<bool, Violation> {
+    fn trim(&self, _caller: &mut Caller) -> Result<bool, Violation> {
         Ok(false)
     }
 
     /// Unmaps about `wanted` bytes that hold no block, at a limit on address space. Returns how many went.
-    fn give_up_addresses(&self, _caller: &mut Caller<'_>, _wanted: usize) -> Result<usize, Violation> {
+    fn give_up_addresses(&self, _caller: &mut Caller, _wanted: usize) -> Result<usize, Violation> {
         Ok(0)
     }
 

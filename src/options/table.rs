@@ -171,7 +171,7 @@ options! {
     retain: usize, Kind::Size(0, TIB), Either, 32 << 20, Lean => 24 * MIB, Strict => 128 * MIB;
     /// Size classes for each doubling of the size, up to 32 KiB. Rounded down to a power of two, and to 64 over all buckets.
     class_steps: usize, Kind::Count(4, 16), Unchanged, 8, Strict => 4;
-    /// Slots above this size are served from one shared cache instead of each thread's own.
+    /// Slots above this size are served from one cache for all, instead of each core's own.
     thread_cache_limit: usize, Kind::Size(0, 64 * KIB), Unchanged, 32 << 10, Lean | Strict => 4 * KIB;
     /// Ask for transparent huge pages for big blocks and for size classes that have grown large.
     huge_pages: bool, Kind::Switch, Lower, true, Lean | Strict => false;

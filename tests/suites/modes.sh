@@ -8,7 +8,7 @@ source "$(dirname "$0")/../support/outside.sh"
 source tests/programs/platforms/lib.sh
 
 need_packages build-essential
-declare -A folders=([trap]=src/mode/trap [typed]=src/home/slab/typed [fuzz]=src/mode/fuzz)
+declare -A folders=([trap]=src/mode/trap [typed]=src/mode/typed [fuzz]=src/mode/fuzz)
 # Building is most of the time, so nothing is optimised.
 export CARGO_TARGET_DIR=$PWD/target/modes CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
 gcc "${c_flags[@]}" "$programs/program.c" -o "$work/program"

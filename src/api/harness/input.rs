@@ -11,7 +11,7 @@ use crate::report::Violation;
 uninstrumented! {
     /// Does nothing under another profile. Without an `input`, `test` gets no bytes and no guards.
     pub(super) fn run(input: Option<&[u8]>, test: &mut dyn FnMut(&[u8])) {
-        let Some(fuzz) = global::heap().and_then(|heap| heap.fuzz) else { return };
+        let Some(fuzz) = global::heap().and_then(|heap| heap.modes.fuzz) else { return };
         if fuzz.settings().explain_faults {
             global::watch_faults();
         }

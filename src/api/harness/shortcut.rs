@@ -15,7 +15,7 @@ pub struct FuzzAllocator;
 /// Nothing if the usual way must decide.
 #[inline(always)]
 pub(super) fn allocate(request: Request, least_align: usize) -> Option<*mut u8> {
-    match global::started()?.fuzz?.place(request, least_align)? {
+    match global::started()?.modes.fuzz?.place(request, least_align)? {
         Ok(address) => return Some(address as *mut u8),
         Err(Failure::Violation(violation)) => global::raise(&violation, operation::allocating(request)),
         Err(_) => {}
@@ -26,7 +26,7 @@ pub(super) fn allocate(request: Request, least_align: usize) -> Option<*mut u8> 
 #[inline(always)]
 fn home_of(pointer: *mut u8) -> Option<&'static Fuzz> {
     let heap = global::started()?;
-    heap.fuzz.filter(|_| heap.space.map.entry(pointer as usize).owner() == Owner::Fuzz)
+    heap.modes.fuzz.filter(|_| heap.space.map.entry(pointer as usize).owner() == Owner::Fuzz)
 }
 
 /// # Safety

@@ -14,7 +14,7 @@ pub fn check_traced(direction: Direction, start: usize, len: usize) {
     let entry = heap.space.map.entry(start);
     if let Some(there) = Fuzz::look_up_own(entry, start)
         && !matches!(there, Lookup::Live(block) if start >= block.start && start + len <= block.end())
-        && let Some(fuzz) = heap.fuzz
+        && let Some(fuzz) = heap.modes.fuzz
     {
         refuse(fuzz, Access { direction, start, len, there });
     }

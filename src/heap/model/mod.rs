@@ -14,6 +14,7 @@ use crate::block::Context;
 use crate::block::{Block, Claim, Kind, Lookup, Request, Resize};
 use crate::home::Caller;
 use crate::home::slab::Cache;
+use crate::home::slab::quick::in_any_shape as quick;
 use crate::options::{Options, Profile};
 use crate::report::{Failure, Violation};
 
@@ -31,7 +32,9 @@ pub(super) enum Action {
 
 pub(super) struct Model {
     pub(super) heap: &'static Heap,
-    cache: Option<&'static mut Cache>,
+    cache: Option<Cache>,
+    /// How often the model has changed its thread.
+    changes: usize,
     /// Each block's size, alignment and the byte that fills it.
     blocks: BTreeMap<usize, (usize, usize, u8)>,
     /// Bytes of blocks that were damaged on purpose, which the heap never uses again.
@@ -47,8 +50,21 @@ fn is_filled(start: usize, size: usize, byte: u8) -> bool {
     *contents(start, size) == *std::vec![byte; size]
 }
 
+/// In turn a cache that its thread keeps, none, and those of two cores.
+fn cache_for(heap: &Heap, thread: usize) -> Option<Cache> {
+    #[cfg(not(ravelin_without = "typed"))]
+    if let Some(typed) = heap.modes.typed {
+        return thread.is_multiple_of(2).then(|| typed.attach()).flatten();
+    }
+    match thread {
+        0 => heap.slab.caches.for_new_thread(),
+        _ if thread % 3 == 1 => None,
+        _ => heap.slab.caches.of_core(thread % 3),
+    }
+}
+
 impl Heap {
-    pub(super) fn give_up_all(&self, caller: &mut Caller<'_>) {
+    pub(super) fn give_up_all(&self, caller: &mut Caller) {
         for home in self.homes() {
             home.give_up_addresses(caller, usize::MAX).unwrap();
         }
@@ -60,29 +76,19 @@ impl Model {
     /// The heap lives for good.
     pub(super) fn new(options: Options) -> Self {
         let heap = Heap::new(options.seed(1).resolve()).unwrap();
-        Self { heap, cache: heap.slab.caches.attach(), blocks: BTreeMap::new(), spoiled: 0 }
+        Self { heap, cache: cache_for(heap, 0), changes: 0, blocks: BTreeMap::new(), spoiled: 0 }
     }
 
     fn allocate(&mut self, request: Request) -> Result<usize, Failure> {
-        let (heap, cpu) = (self.heap, self.heap.config.cpu);
-        let quick = self
-            .cache
-            .as_mut()
-            .and_then(|cache| cache.allocate_plain(cpu, request).or_else(|| cache.allocate(cpu, request)));
-        let context = Context::of_token(request.size as u64 % 5);
-        quick.map_or_else(
-            || heap.allocate(&mut Caller { cache: self.cache.as_deref_mut(), context }, request),
-            Ok,
-        )
+        let mut caller =
+            Caller { context: Context::of_token(request.size as u64 % 5), ..Caller::with(self.cache) };
+        let quick = self.cache.and_then(|cache| quick::allocate(cache, request));
+        quick.map_or_else(|| self.heap.allocate(&mut caller, request), Ok)
     }
 
     fn free(&mut self, start: usize, claim: Claim) -> Result<(), Violation> {
-        let (heap, cpu) = (self.heap, self.heap.config.cpu);
-        let quick = self
-            .cache
-            .as_mut()
-            .and_then(|cache| cache.free_plain(cpu, start, claim).or_else(|| cache.free(cpu, start, claim)));
-        quick.map_or_else(|| heap.free(&mut Caller::with(self.cache.as_deref_mut()), start, claim), Ok)?;
+        let (heap, quick) = (self.heap, self.cache.and_then(|cache| quick::free(cache, start, claim)));
+        quick.map_or_else(|| heap.free(&mut Caller::with(self.cache), start, claim), Ok)?;
         assert!(!matches!(heap.look_up(start), Lookup::Live(_)));
         Ok(())
     }
@@ -144,16 +150,25 @@ impl Model {
                     self.free(start, Claim::sized(Kind::Rust, size, align)).unwrap();
                 }
             }
-            Action::Trim => _ = self.heap.trim(&mut Caller::with(self.cache.as_deref_mut())).unwrap(),
-            Action::Reclaim => self.heap.give_up_all(&mut Caller::with(self.cache.as_deref_mut())),
-            Action::ChangeThread => match self.cache.take() {
-                Some(cache) => self.heap.slab.caches.detach(cache),
-                None => self.cache = self.heap.slab.caches.attach(),
-            },
+            Action::Trim => _ = self.heap.trim(&mut Caller::with(self.cache)).unwrap(),
+            Action::Reclaim => self.heap.give_up_all(&mut Caller::with(self.cache)),
+            Action::ChangeThread => {
+                // Nobody else reaches the magazines of a cache that a thread keeps.
+                if self.changes == 0 || self.heap.config.settings.profile == Profile::Typed {
+                    self.heap.slab.policy.drain(&mut Caller::with(self.cache));
+                }
+                #[cfg(not(ravelin_without = "typed"))]
+                if let Some((typed, cache)) = self.heap.modes.typed.zip(self.cache) {
+                    // SAFETY: the cache is replaced next.
+                    unsafe { typed.detach(cache) };
+                }
+                self.changes += 1;
+                self.cache = cache_for(self.heap, self.changes);
+            }
             Action::NextInput =>
             {
                 #[cfg(not(ravelin_without = "fuzz"))]
-                if let Some(fuzz) = self.heap.fuzz {
+                if let Some(fuzz) = self.heap.modes.fuzz {
                     fuzz.end_input(&mut |violation, _| panic!("{violation}"));
                     fuzz.begin_input(&mut |violation, _| panic!("{violation}"));
                 }

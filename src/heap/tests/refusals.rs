@@ -3,7 +3,6 @@
 use std::vec::Vec;
 
 use crate::block::{Claim, Kind, Request, Resize};
-use crate::global;
 use crate::heap::Heap;
 use crate::home::Caller;
 use crate::options::{Options, Profile};
@@ -105,7 +104,7 @@ fn guards_that_the_system_refuses_are_counted() {
 #[test]
 fn a_warm_heap_makes_no_call_for_small_blocks() {
     let heap = heap(Options::new()).unwrap();
-    let caller = &mut Caller::with(heap.slab.caches.attach());
+    let caller = &mut Caller::with(heap.slab.caches.for_new_thread());
     let mut calls_after_pairs = || {
         for _ in 0..20_000 {
             let start = heap.allocate(caller, Request::malloc(100)).unwrap();
@@ -140,22 +139,4 @@ fn a_lock_excludes_even_if_no_thread_can_sleep() {
         }
     });
     assert_eq!(total.into_inner(), 60_000);
-}
-
-#[test]
-fn a_thread_whose_exit_cannot_be_watched_gets_no_cache() {
-    for is_refused in [false, true] {
-        let has_cache = move || {
-            Call::WatchExit.fail(0..usize::from(is_refused));
-            for _ in 0..1000 {
-                let block = global::allocate(Request::malloc(100));
-                assert!(!block.is_null());
-                // SAFETY: the block is not used again.
-                unsafe { global::free(block, FREE) };
-            }
-            // The word is a count of calls, or else stands for the cache's address.
-            crate::sys::os::thread::get() > 4096
-        };
-        assert_eq!(std::thread::spawn(has_cache).join().unwrap(), !is_refused);
-    }
 }

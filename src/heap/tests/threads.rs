@@ -1,159 +1,187 @@
-//! How threads earn magazines, and lose them while they wait.
+//! How calls borrow magazines, and what becomes of those that nobody borrows.
 
 use std::collections::BTreeSet;
 use std::vec::Vec;
 
-use crate::block::{Claim, Kind, Request};
+use crate::block::{Claim, Kind, Lookup, Request};
 use crate::heap::Heap;
 use crate::home::Caller;
-use crate::home::slab::{Cache, Lease};
+use crate::home::slab::quick::in_any_shape as quick;
 use crate::options::Options;
 use crate::space::GRANULE;
 use crate::sys::lock::ATTEMPTS;
 
 const SIZES: [usize; 4] = [24, 100, 400, 3000];
+const FREE: Claim = Claim::unsized_of(Kind::Malloc);
 
-struct Thread(&'static Heap, &'static Lease, usize);
+struct Thread(&'static Heap, Caller);
 
 impl Thread {
-    fn start(heap: &'static Heap) -> Self {
-        let cache = core::ptr::from_mut(heap.slab.caches.attach().unwrap()) as usize;
-        // SAFETY: a new cache's lease is entered, and the reference is gone.
-        unsafe { Lease::of(cache).leave() };
-        // SAFETY: that is the address of a cache.
-        Self(heap, unsafe { Lease::of(cache) }, cache)
+    fn on_core(heap: &'static Heap, core: usize) -> Self {
+        Self(heap, Caller::with(heap.slab.caches.of_core(core)))
+    }
+
+    fn allocate(&mut self, size: usize) -> usize {
+        let request = Request::malloc(size);
+        quick::allocate(self.1.cache.unwrap(), request)
+            .unwrap_or_else(|| self.0.allocate(&mut self.1, request).unwrap())
+    }
+
+    fn free(&mut self, block: usize) {
+        quick::free(self.1.cache.unwrap(), block, FREE)
+            .unwrap_or_else(|| self.0.free(&mut self.1, block, FREE).unwrap());
     }
 
     /// Makes some pairs of each size, and returns the locks that it tried for each thousand calls.
-    fn work(&self, pairs: usize) -> usize {
-        let (&Self(heap, lease, cache), before) = (self, ATTEMPTS.get());
-        if !lease.enter() {
-            return 0;
+    fn work(&mut self, sizes: &[usize], pairs: usize) -> usize {
+        let before = ATTEMPTS.get();
+        for &size in sizes.iter().cycle().take(pairs * sizes.len()) {
+            let block = self.allocate(size);
+            self.free(block);
         }
-        // SAFETY: the lease is entered.
-        let caller = &mut Caller::with(Some(unsafe { &mut *(cache as *mut Cache) }));
-        for size in SIZES.into_iter().cycle().take(pairs * SIZES.len()) {
-            let (cpu, request, claim) =
-                (heap.config.cpu, Request::malloc(size), Claim::unsized_of(Kind::Malloc));
-            let quick = caller.cache.as_mut().unwrap().allocate(cpu, request);
-            let block = quick.unwrap_or_else(|| heap.allocate(caller, request).unwrap());
-            if caller.cache.as_mut().unwrap().free(cpu, block, claim).is_none() {
-                heap.free(caller, block, claim).unwrap();
-            }
-        }
-        // SAFETY: the reference is not used again.
-        unsafe { lease.leave() };
-        (ATTEMPTS.get() - before) * 1000 / (2 * pairs * SIZES.len())
+        (ATTEMPTS.get() - before) * 1000 / (2 * pairs * sizes.len())
     }
 }
 
-fn threads(count: usize) -> (&'static Heap, Vec<Thread>) {
-    let heap = Heap::new(Options::new().seed(1).resolve()).unwrap();
-    // Sweeps then come only when a test asks.
+fn heap(options: Options) -> &'static Heap {
+    Heap::new(options.seed(1).resolve()).unwrap()
+}
+
+/// No magazine then counts as idle.
+fn stop_the_clock() {
     crate::sys::os::mock::Call::Clock.fail_all();
-    (heap, (0..count).map(|_| Thread::start(heap)).collect())
 }
 
 #[test]
-fn sixty_four_busy_threads_stay_off_shared_locks() {
-    let (heap, threads) = threads(64);
-    let round = |pairs| {
-        heap.slab.caches.sweep();
-        threads.iter().map(|thread| thread.work(pairs)).max().unwrap()
-    };
-    assert!(round(10) >= 1000, "newcomers share");
-    round(4000);
-    assert!(round(1000) <= 3);
+fn sixty_four_busy_cores_stay_off_shared_locks() {
+    stop_the_clock();
+    let heap = heap(Options::new());
+    let mut threads: Vec<_> = (0..64).map(|core| Thread::on_core(heap, core)).collect();
+    let mut round = |pairs| threads.iter_mut().map(|thread| thread.work(&SIZES, pairs)).max().unwrap();
+    round(100);
+    assert!(round(2000) <= 3);
 }
 
 #[test]
-fn light_threads_earn_less_as_others_hold_more() {
-    let (heap, threads) = threads(400);
-    let held_after = |threads: &[Thread]| {
-        let before = heap.slab.caches.held();
-        threads.iter().for_each(|thread| _ = thread.work(100));
-        heap.slab.caches.held() - before
-    };
-    let (first, rest) = (held_after(&threads[..1]), held_after(&threads[1..]));
-    assert!(first > 0 && rest < 399 * first / 4, "{first} {rest}");
+fn a_loop_over_one_big_size_takes_no_lock_but_in_its_turns() {
+    let mut thread = Thread::on_core(heap(Options::new()), 0);
+    thread.work(&[64 << 10], 10);
+    assert!(thread.work(&[64 << 10], 1000) <= 40);
 }
 
 #[test]
-fn a_thread_that_waits_loses_its_magazines_and_earns_them_again() {
-    let (heap, threads) = threads(1);
-    let caches = heap.slab.caches;
-    threads[0].work(100);
-    let held = caches.held();
-    caches.sweep();
-    assert!(held > 0 && caches.held() == held, "one sweep is not a wait");
-    caches.sweep();
-    assert_eq!(caches.held(), 0);
-    threads[0].work(100);
-    assert_eq!(caches.held(), held);
-
-    assert!(threads[0].1.enter());
-    // SAFETY: the lease is entered, and is left after the last use.
-    unsafe {
-        caches.drain(Some(&mut *(threads[0].2 as *mut Cache)));
-        threads[0].1.leave();
-    }
-    threads[0].work(100);
-    assert_eq!(caches.held(), held, "a magazine that was emptied is not paid for twice");
-
-    assert!(threads[0].1.enter());
-    (0..3).for_each(|_| caches.sweep());
-    assert_eq!(caches.held(), held, "a call that is under way keeps its cache");
+fn the_threads_of_one_core_share_its_magazines() {
+    stop_the_clock();
+    let heap = heap(Options::new());
+    (0..400).for_each(|_| _ = Thread::on_core(heap, 3).work(&SIZES, 100));
+    assert_eq!(heap.slab.caches.filled_magazines(), SIZES.len());
 }
 
 #[test]
-fn a_forked_child_has_the_exclusive_places_of_the_threads_that_it_lost() {
-    let caches = threads(0).0.slab.caches;
-    let busy = || {
-        let cache = caches.attach().unwrap();
-        for _ in 0..300 {
-            cache.end_turn();
-            caches.take_turn(cache).unwrap();
-        }
-        caches.make_exclusive(cache).then_some(cache)
-    };
-    let parents: Vec<_> = core::iter::from_fn(busy).collect();
-    caches.recount_exclusive(Some(parents[0]));
-    assert_eq!(core::iter::from_fn(busy).count(), parents.len() - 1);
-    caches.recount_exclusive(None);
-    assert_eq!(core::iter::from_fn(busy).count(), parents.len());
+fn cores_share_the_magazines_above_the_limit() {
+    stop_the_clock();
+    let heap = heap(Options::new().thread_cache_limit(1 << 10));
+    (0..5).for_each(|core| _ = Thread::on_core(heap, core).work(&SIZES, 100));
+    assert_eq!(heap.slab.caches.filled_magazines(), 5 * 3 + 1);
 }
 
 #[test]
-fn sweeps_race_with_calls() {
-    let (heap, threads) = threads(3);
-    std::thread::scope(|scope| {
-        let work = |thread: &Thread| {
-            for _ in 0..300 {
-                thread.work(20);
-                std::thread::yield_now();
-            }
-        };
-        let workers: Vec<_> = threads.iter().map(|thread| scope.spawn(move || work(thread))).collect();
-        while workers.iter().any(|worker| !worker.is_finished()) {
-            heap.slab.caches.sweep();
-        }
+fn a_call_that_finds_its_magazine_lent_gets_another_and_moves_to_its_core() {
+    stop_the_clock();
+    const ELSEWHERE: usize = 255;
+    let heap = heap(Options::new());
+    let (mut preempted, mut other) = (Thread::on_core(heap, ELSEWHERE), Thread::on_core(heap, ELSEWHERE));
+    preempted.work(&SIZES, 10);
+    let class = heap.config.classes.choose(Request::malloc(SIZES[0]), &heap.config.settings).unwrap();
+    let left = other.1.cache.unwrap().address();
+    heap.slab.caches.while_lent(&mut preempted.1, class, || {
+        other.work(&SIZES[1..], 10);
+        assert_eq!(other.1.cache.unwrap().address(), left, "other classes are not held up");
+        other.work(&SIZES[..1], 10);
     });
-    (0..2).for_each(|_| heap.slab.caches.sweep());
-    heap.verify(&mut |violation| panic!("{violation}"));
-    assert_eq!(heap.slab.caches.held(), 0);
+    assert_ne!(other.1.cache.unwrap().address(), left);
+    assert_eq!(heap.slab.caches.filled_magazines(), SIZES.len() + 1);
 }
 
 #[test]
-fn the_first_draw_from_an_earned_magazine_is_as_random_as_any() {
+fn a_call_that_interrupts_the_first_thread_gets_another_magazine() {
+    let heap = heap(Options::new());
+    let mut first = Thread(heap, Caller::with(heap.slab.caches.for_new_thread()));
+    let freed = first.allocate(24);
+    first.free(freed);
+    let class = heap.config.classes.choose(Request::malloc(24), &heap.config.settings).unwrap();
+    heap.slab.caches.while_lent(&mut Caller::with(first.1.cache), class, || _ = first.work(&[24], 200));
+    assert!(matches!(heap.look_up(freed), Lookup::Freed(block) if block.start == freed));
+}
+
+#[test]
+fn a_busy_core_empties_the_magazines_of_an_idle_one() {
+    let heap = heap(Options::new());
+    Thread::on_core(heap, 1).work(&SIZES, 100);
+    let mut busy = Thread::on_core(heap, 2);
+    busy.work(&SIZES, 100);
+    assert_eq!(heap.slab.caches.filled_magazines(), 2 * SIZES.len());
+    let is_emptied = |_| {
+        busy.work(&SIZES, 5000);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        heap.slab.caches.filled_magazines() == SIZES.len()
+    };
+    assert!((0..100).any(is_emptied));
+}
+
+#[test]
+fn emptying_a_magazine_ends_no_delay() {
+    let heap = heap(Options::new());
+    let (mut idle, mut busy) = (Thread::on_core(heap, 1), Thread::on_core(heap, 2));
+    busy.work(&[1000], 100);
+    let freed = idle.allocate(1000);
+    idle.free(freed);
+    heap.trim(&mut busy.1).unwrap();
+    assert_eq!(heap.slab.caches.filled_magazines(), 1);
+    (0..2000).for_each(|_| _ = (busy.allocate(1000), idle.allocate(1000)));
+    assert!(matches!(heap.look_up(freed), Lookup::Freed(_)));
+}
+
+#[test]
+fn a_report_ends_no_delay() {
+    let heap = heap(Options::new());
+    let mut thread = Thread::on_core(heap, 0);
+    let [damaged, sound] = [(); 2].map(|()| thread.allocate(24));
+    thread.free(damaged);
+    thread.free(sound);
+    // SAFETY: the slot is free and mapped.
+    unsafe { (damaged as *mut u8).write(1) };
+    let outcomes = (0..2000).map(|_| heap.allocate(&mut thread.1, Request::malloc(24)));
+    assert_eq!(outcomes.filter(Result::is_err).count(), 1);
+    assert!(matches!(heap.look_up(sound), Lookup::Freed(_)));
+}
+
+#[test]
+fn a_write_to_a_slot_in_an_idle_core_s_magazine_is_found() {
+    stop_the_clock();
+    let heap = heap(Options::new());
+    let (mut idle, mut busy) = (Thread::on_core(heap, 1), Thread::on_core(heap, 2));
+    let freed = idle.allocate(24);
+    idle.free(freed);
+    // SAFETY: the slot is free and mapped.
+    unsafe { (freed as *mut u8).write(1) };
+    let mut pair = || {
+        Ok(heap
+            .allocate(&mut busy.1, Request::malloc(500))
+            .map(|block| heap.free(&mut busy.1, block, FREE))??)
+    };
+    assert!((0..20_000).any(|_| matches!(pair(), Err(crate::report::Failure::Violation(_)))));
+}
+
+#[test]
+fn the_first_quick_draw_is_as_random_as_any() {
     let first_quick_block = |seed| {
         let heap = Heap::new(Options::new().seed(seed).candidates(1024).resolve()).unwrap();
-        let (cache, request) = (heap.slab.caches.attach().unwrap(), Request::malloc(24));
-        let caller = &mut Caller::with(Some(cache));
-        for _ in 0..40 {
-            let block = heap.allocate(caller, request).unwrap();
-            heap.free(caller, block, Claim::unsized_of(Kind::Malloc)).unwrap();
-        }
-        cache.allocate(heap.config.cpu, request).unwrap() % GRANULE
+        let mut thread = Thread::on_core(heap, 0);
+        let mut attempt = || {
+            quick::allocate(thread.1.cache?, Request::malloc(24)).or_else(|| (thread.work(&[24], 1), None).1)
+        };
+        (0..10).find_map(|_| attempt()).unwrap() % GRANULE
     };
     let places: BTreeSet<usize> = (1..=16).map(first_quick_block).collect();
     assert!(places.len() >= 14, "{places:?}");

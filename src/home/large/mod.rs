@@ -109,7 +109,7 @@ impl Large {
 
 impl Home for Large {
     /// Every mapping is zero, so the request need not ask for that.
-    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
+    fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
         self.space.ledger.charge(request.size)?;
         let address = self.place(request, caller.context);
         match address {
@@ -120,7 +120,7 @@ impl Home for Large {
     }
 
     /// A damaged block stays mapped and seized for good.
-    fn free(&self, _: &mut Caller<'_>, entry: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
+    fn free(&self, _: &mut Caller, entry: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
         let (record, _) = self.seize(entry, address, claim)?;
         record.fence_in(self.space, false);
         record.edges().check(self.space.config)?;
@@ -177,14 +177,14 @@ impl Home for Large {
         totals.idle += self.stocked.load(Relaxed);
     }
 
-    fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
+    fn trim(&self, _: &mut Caller) -> Result<bool, Violation> {
         let had_any = self.stocked.load(Relaxed) > 0;
         self.shrink_stock(0);
         Ok(had_any)
     }
 
     /// The oldest part of the quarantine goes first, and then the room that live blocks have to grow.
-    fn give_up_addresses(&self, _: &mut Caller<'_>, wanted: usize) -> Result<usize, Violation> {
+    fn give_up_addresses(&self, _: &mut Caller, wanted: usize) -> Result<usize, Violation> {
         self.shrink_stock(0);
         let evicted = core::iter::from_fn(|| self.evict_from_quarantine(0));
         let mut given = 0;

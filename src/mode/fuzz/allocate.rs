@@ -222,11 +222,11 @@ impl Fuzz {
 }
 
 impl Home for Fuzz {
-    fn allocate(&self, _: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
+    fn allocate(&self, _: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
         self.place(request, request.align()).transpose()
     }
 
-    fn free(&self, _: &mut Caller<'_>, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
+    fn free(&self, _: &mut Caller, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
         self.release(address, claim)
     }
 
@@ -261,7 +261,7 @@ impl Home for Fuzz {
         }
     }
 
-    fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
+    fn trim(&self, _: &mut Caller) -> Result<bool, Violation> {
         Ok(self.state.enter().is_some_and(|mut state| state.free_slots.purge()))
     }
 }

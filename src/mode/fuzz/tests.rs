@@ -35,7 +35,7 @@ fn poke(address: usize, byte: u8) {
 impl Harness {
     fn new(options: Options) -> Self {
         let heap = Heap::new(options.profile(Profile::Fuzz).resolve()).unwrap();
-        Self { heap, fuzz: heap.fuzz.unwrap(), found: Vec::new() }
+        Self { heap, fuzz: heap.modes.fuzz.unwrap(), found: Vec::new() }
     }
 
     fn malloc(&self, size: usize) -> Block {

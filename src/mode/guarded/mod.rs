@@ -78,8 +78,8 @@ impl Guarded {
 impl Home for Guarded {
     /// A sample that gets no slot has the default protections.
     #[inline(always)]
-    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
-        if caller.takes_sample(self.space, request) && Slot::fits(request, self.space.config.page) {
+    fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
+        if caller.is_sample && Slot::fits(request, self.space.config.page) {
             self.allocate_at(request, Frame::here())
         } else {
             Ok(None)
@@ -87,7 +87,7 @@ impl Home for Guarded {
     }
 
     #[inline(always)]
-    fn free(&self, _: &mut Caller<'_>, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
+    fn free(&self, _: &mut Caller, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
         self.free_at(address, claim, Frame::here())
     }
 
@@ -132,7 +132,7 @@ impl Home for Guarded {
         fork.hold(&self.stock);
     }
 
-    fn give_up_addresses(&self, _: &mut Caller<'_>, wanted: usize) -> Result<usize, Violation> {
+    fn give_up_addresses(&self, _: &mut Caller, wanted: usize) -> Result<usize, Violation> {
         Ok(self.stock.lock().unmap_freed(wanted))
     }
 }

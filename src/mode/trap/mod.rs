@@ -225,8 +225,8 @@ impl Trap {
 impl Home for Trap {
     /// A block that cannot be trapped gets the default protections.
     #[inline(always)]
-    fn allocate(&self, caller: &mut Caller<'_>, request: Request) -> Result<Option<usize>, Failure> {
-        if self.space.config.settings.traps_all() || caller.takes_sample(self.space, request) {
+    fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
+        if self.space.config.settings.traps_all() || caller.is_sample {
             self.allocate_at(request, Frame::here())
         } else {
             Ok(None)
@@ -234,7 +234,7 @@ impl Home for Trap {
     }
 
     #[inline(always)]
-    fn free(&self, _: &mut Caller<'_>, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
+    fn free(&self, _: &mut Caller, _: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
         self.free_at(address, claim, Frame::here())
     }
 
@@ -275,7 +275,7 @@ impl Home for Trap {
             [&counters.trapped, &counters.missed, &counters.reclaims].map(|count| count.load(Relaxed));
     }
 
-    fn trim(&self, _: &mut Caller<'_>) -> Result<bool, Violation> {
+    fn trim(&self, _: &mut Caller) -> Result<bool, Violation> {
         if self.is_interrupting() {
             return Ok(false);
         }
@@ -284,7 +284,7 @@ impl Home for Trap {
     }
 
     /// The freed blocks that stop faulting count as missed.
-    fn give_up_addresses(&self, _: &mut Caller<'_>, _: usize) -> Result<usize, Violation> {
+    fn give_up_addresses(&self, _: &mut Caller, _: usize) -> Result<usize, Violation> {
         if self.is_interrupting() {
             return Ok(0);
         }

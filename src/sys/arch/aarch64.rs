@@ -44,6 +44,11 @@ pub(super) unsafe fn substitute(word: u32) -> u32 {
     }
 }
 
+/// No register that a program may read has it.
+pub(crate) fn core_number() -> Option<usize> {
+    None
+}
+
 #[inline(always)]
 pub(crate) fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults.

@@ -21,6 +21,8 @@ mod vector;
 
 pub(crate) use cipher::Cipher;
 use cipher::RoundKeys;
+#[cfg(not(windows))]
+pub(crate) use isa::core_number;
 pub(crate) use isa::{native_code, order_stores, prefetch};
 pub(crate) use vector::{LONGEST_SHORT, SHORTEST};
 

@@ -2,6 +2,8 @@
 
 use core::arch::x86_64::*;
 use core::mem::transmute;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::RoundKeys;
 use super::vector::Vector;
@@ -66,6 +68,26 @@ pub(super) unsafe fn substitute(word: u32) -> u32 {
     unsafe {
         _mm_cvtsi128_si32(_mm_aesenclast_si128(_mm_set1_epi32(word as i32), _mm_setzero_si128())) as u32
     }
+}
+
+/// The number that Linux keeps in a register of each core, if the CPU has `rdpid` to read it.
+#[allow(unused_unsafe, reason = "`cpuid` is safe only in newer compilers")]
+#[cfg_attr(windows, allow(dead_code, reason = "that system has a call for it"))]
+pub(crate) fn core_number() -> Option<usize> {
+    const RDPID: u32 = 1 << 22;
+    const CORE_BITS: usize = 0xfff;
+    /// Zero until it is known, since a virtual machine takes microseconds over `cpuid`.
+    static FEATURES: AtomicU32 = AtomicU32::new(0);
+    if FEATURES.load(Relaxed) == 0 {
+        // SAFETY: every x86-64 CPU has `cpuid`, and its first leaf tells the last.
+        FEATURES.store(1 | unsafe { if __cpuid(0).eax >= 7 { __cpuid_count(7, 0).ecx } else { 0 } }, Relaxed);
+    }
+    (FEATURES.load(Relaxed) & RDPID != 0).then(|| {
+        let number: usize;
+        // SAFETY: the CPU has the instruction, which only reads a register.
+        unsafe { core::arch::asm!("rdpid {}", out(reg) number, options(nomem, nostack, preserves_flags)) };
+        number & CORE_BITS
+    })
 }
 
 #[inline(always)]

@@ -24,6 +24,7 @@ pub(crate) enum Call {
     Wake,
     WatchExit,
     Clock,
+    Core,
     Entropy,
 }
 
@@ -132,6 +133,14 @@ pub(crate) mod clock {
 
     pub(crate) fn now_ms() -> Option<u64> {
         Call::Clock.make(native::clock::now_ms)?
+    }
+}
+
+pub(crate) mod cores {
+    use super::{Call, native};
+
+    pub(crate) fn current() -> Option<usize> {
+        Call::Core.make(native::cores::current)?
     }
 }
 

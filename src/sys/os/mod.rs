@@ -7,7 +7,7 @@
 //! | `memory` | pages and guards: `map`, `map_aligned` and `apply`, behind the methods in [`paging`] |
 //! | `futex` | what locks sleep on: `wait`, `wake_one`, `yield_now` |
 //! | `thread` | one word of TLS, a thread's identity, and a call when it exits |
-//! | `clock` | `now_ms` |
+//! | `clock`, `cores` | `now_ms`, and the number of the core that a thread runs on |
 //! | `process` | entropy, the page size, the environment, standard error, `abort` |
 //! | `link` | the options that the program has compiled in |
 //! | `module`, `fault` | the file that an address belongs to, and a handler for faults |
@@ -39,7 +39,7 @@ mod windows;
 #[cfg(target_os = "linux")]
 use linux as native;
 #[cfg(test)]
-pub(crate) use mock::{clock, futex, memory, process, thread};
+pub(crate) use mock::{clock, cores, futex, memory, process, thread};
 pub(crate) use native::*;
 pub(crate) use terms::{Fault, Judge, Stage, UnwindSegment};
 #[cfg(windows)]

@@ -39,6 +39,7 @@ impl Bitmap {
         let (words, mut first, mut added) = (self.words, self.first.get(), 0);
         for index in indices {
             if let Some(word) = words.get(index / BITS) {
+                debug_assert!(word.get() >> (index % BITS) & 1 == 0);
                 word.set(word.get() | 1 << (index % BITS));
                 first = first.min(index / BITS);
                 added += 1;

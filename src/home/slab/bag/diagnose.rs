@@ -3,21 +3,55 @@
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
+use super::Vacated;
 use super::live_slot::LiveSlot;
 use super::slot::{Slot, SlotOps};
 use super::word::{State, Word};
 use crate::block::{Claim, Lookup, Request, Resize};
+use crate::config::Class;
 use crate::report::Violation;
 use crate::secret::Canary;
-use crate::space::Entry;
+use crate::space::{Owner, Space};
 use crate::sys::arch::{self, Cpu};
 use crate::sys::region::Region;
 
-impl SlotOps {
+/// An address in a sub-bag, with all that the slow way needs to deal with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Spot {
+    ops: SlotOps,
+    address: usize,
+    /// Nothing before the sub-bag's first slot.
+    slot: Option<Slot>,
+}
+
+impl Spot {
+    /// Nothing if no sub-bag has the address.
     #[inline(always)]
-    pub(crate) fn look_up(self, entry: Entry, address: usize) -> Lookup {
-        let Some(slot) = self.locate(entry, address) else { return Lookup::Unused };
-        let word = self.cell(slot).load();
+    pub(crate) fn at(space: &Space, address: usize) -> Option<Self> {
+        let entry = space.map.entry(address);
+        (entry.owner() == Owner::Slab).then_some(())?;
+        let ops = SlotOps::of(space.config, space.config.classes.get(entry.class()));
+        // SAFETY: the entry is the map's, and the class is the entry's.
+        Some(Self { ops, address, slot: unsafe { ops.locate(entry, address) } })
+    }
+
+    pub(crate) fn class(self) -> &'static Class {
+        self.ops.class
+    }
+
+    pub(crate) fn slot(self) -> Option<Slot> {
+        self.slot
+    }
+
+    /// How many blocks the slot has held, wrapping at a power of two.
+    pub(crate) fn uses(self) -> usize {
+        self.slot.map_or(0, |slot| self.ops.cell(slot).load().uses())
+    }
+
+    #[inline(always)]
+    pub(crate) fn look_up(self) -> Lookup {
+        let Some(slot) = self.slot else { return Lookup::Unused };
+        let word = self.ops.cell(slot).load();
         match word.state() {
             State::BLANK | State::BUSY => Lookup::Unused,
             State::FREED | State::RELEASED => Lookup::Freed(slot.block(word)),
@@ -26,49 +60,45 @@ impl SlotOps {
     }
 
     /// Judges a pointer from the metadata alone.
-    fn find_live(self, entry: Entry, address: usize, claim: Claim) -> Result<(Slot, Word), Violation> {
-        let slot = self.locate(entry, address).ok_or(Violation::ForeignFree { pointer: address })?;
-        let word = self.cell(slot).load();
+    fn find_live(self, claim: Claim) -> Result<(Slot, Word), Violation> {
+        let slot = self.slot.ok_or(Violation::ForeignFree { pointer: self.address })?;
+        let word = self.ops.cell(slot).load();
         let block = slot.block(word);
         let there = match word.state().kind() {
-            Some(made) if block.start == address => {
-                return Violation::check_claim(claim, block, made, &self.config.settings)
-                    .map(|()| (slot, word));
+            Some(made) if block.start == self.address => {
+                let settings = &self.ops.config.settings;
+                return Violation::check_claim(claim, block, made, settings).map(|()| (slot, word));
             }
             Some(_) => Lookup::Live(block),
             None if word.state() == State::BLANK => Lookup::Unused,
             None => Lookup::Freed(block),
         };
-        Err(Violation::of_bad_pointer(address, there))
+        Err(Violation::of_bad_pointer(self.address, there))
     }
 
-    /// Frees the block at `address`, and returns its slot. A damaged slot is retired instead.
-    pub(crate) fn free(self, entry: Entry, address: usize, claim: Claim) -> Result<Slot, Violation> {
-        let (slot, word) = self.find_live(entry, address, claim)?;
-        let damage = if self.is_intact(LiveSlot::of(slot, word)) { None } else { self.damage(slot, word) };
-        match damage {
-            None if self.vacate(LiveSlot::of(slot, word)) => Ok(slot),
-            Some(violation) if self.retire(slot, word) => Err(violation),
-            _ => Err(Violation::DoubleFree { block: slot.block(word) }),
+    /// Frees the block that starts here, and returns its slot. A damaged slot is retired instead.
+    pub(crate) fn free(self, claim: Claim) -> Result<Vacated, Violation> {
+        let (ops, (slot, word)) = (self.ops, self.find_live(claim)?);
+        let (live, lost_a_race) =
+            (LiveSlot::of(slot, word), Violation::DoubleFree { block: slot.block(word) });
+        match if ops.is_intact(live) { None } else { ops.damage(slot, word) } {
+            None => ops.vacate(live).ok_or(lost_a_race),
+            Some(violation) => Err(if ops.retire(slot, word) { violation } else { lost_a_race }),
         }
     }
 
-    /// Resizes the block at `address` where it is, if it can. A violation changes nothing.
-    pub(crate) fn try_resize(
-        self,
-        entry: Entry,
-        address: usize,
-        claim: Claim,
-        request: Request,
-    ) -> Result<Resize, Violation> {
-        let (slot, word) = self.find_live(entry, address, claim)?;
-        self.resize(LiveSlot::of(slot, word), request).ok_or_else(|| {
-            self.settled_damage(slot).unwrap_or(Violation::DoubleFree { block: slot.block(word) })
+    /// Resizes the block that starts here where it is, if it can. A violation changes nothing.
+    pub(crate) fn try_resize(self, claim: Claim, request: Request) -> Result<Resize, Violation> {
+        let (slot, word) = self.find_live(claim)?;
+        self.ops.resize(LiveSlot::of(slot, word), request).ok_or_else(|| {
+            self.ops.settled_damage(slot).unwrap_or(Violation::DoubleFree { block: slot.block(word) })
         })
     }
+}
 
+impl SlotOps {
     /// Takes a slot out of use for good, unless another thread changed it.
-    pub(crate) fn retire(self, slot: Slot, word: Word) -> bool {
+    fn retire(self, slot: Slot, word: Word) -> bool {
         let retired = self.cell(slot).seize(word);
         // A core dump should show the damage. A program that goes on should not meet it again.
         if retired && !self.config.settings.abort {
@@ -90,8 +120,30 @@ impl SlotOps {
         Err(violation)
     }
 
+    /// The check of a slot by anyone but its owner: the patrol, `verify` and the thread in the background.
+    pub(super) fn damage_from_afar(self, slot: Slot) -> Option<Violation> {
+        self.is_readable(slot, self.cell(slot).load()).then_some(())?;
+        // The owner may have freed or resized the block meanwhile, even so often that its word is the same again.
+        self.settled_damage(slot).and_then(|_| self.settled_damage(slot))
+    }
+
+    /// The same, but it reads only the canary of a sound block, whose padding may be pages that were never touched.
+    pub(super) fn damage_at_canary(self, slot: Slot) -> Option<Violation> {
+        let word = self.cell(slot).load();
+        (word.state().kind().is_some() && self.is_readable(slot, word)).then_some(())?;
+        self.canary(slot, word).first_change_in(self.bytes(slot).from(word.offset() + word.size()))?;
+        self.damage_from_afar(slot)
+    }
+
+    /// A program may protect a block that it has aligned to a page, and the kernel rounds that up over the canary.
+    fn is_readable(self, slot: Slot, word: Word) -> bool {
+        let (block, page) = (slot.block(word), self.config.page);
+        let may_be_protected = self.config.classes.is_aligned(self.class) && block.start.is_multiple_of(page);
+        word.state().kind().is_none() || !may_be_protected || block.size.is_multiple_of(page)
+    }
+
     /// Checks a slot that other threads may be using. One that changes meanwhile passes.
-    pub(crate) fn settled_damage(self, slot: Slot) -> Option<Violation> {
+    fn settled_damage(self, slot: Slot) -> Option<Violation> {
         let word = self.cell(slot).load();
         let damage = self.damage(slot, word);
         fence(Acquire);

@@ -1,8 +1,8 @@
 //! A free slot: watched while it waits, checked once more, and occupied.
 
-use super::DENSE_SLOT;
-use super::slot::{SPARSE, STRIPE, Slot, SlotOps};
+use super::slot::{SPARSE, Slot, SlotOps};
 use super::word::{State, Word};
+use super::{DENSE_SLOT, FreeSlot};
 use crate::block::Request;
 use crate::secret::{Canary, Dice};
 use crate::sys::arch::{self, Cpu};
@@ -33,9 +33,9 @@ impl<C: Cpu> SlotOps<C> {
             && self.cpu.is_zero(bytes.from(from.max(at + Canary::LEN)))
     }
 
-    /// One step of a patrol: checks the stripe of a free slot that starts at offset `from`.
+    /// One step of a patrol: checks `span` bytes of a free slot from offset `from`, or all of a narrow one.
     #[inline(always)]
-    pub(crate) fn stripe_is_clean(self, slot: Slot, from: usize) -> bool {
+    pub(super) fn part_is_clean(self, slot: Slot, from: usize, span: usize) -> bool {
         if self.is_narrow() {
             let len = self.slot_size.slot();
             let canary =
@@ -53,14 +53,14 @@ impl<C: Cpu> SlotOps<C> {
         }
         // Reading pages that have no memory yet would cost a fault each.
         let word = self.cell(slot).load();
-        word.state() != State::FREED || self.is_clean_between(slot, word, from, from + STRIPE)
+        word.state() != State::FREED || self.is_clean_between(slot, word, from, from + span)
     }
 
-    /// Checks several free slots at once, if the class is known to be plain.
+    /// Checks several free slots at once, if the class is narrow.
     #[inline(always)]
-    pub(crate) fn plain_are_clean(self, [a, b, c]: [Slot; 3]) -> bool {
-        // SAFETY: plain slots are short.
-        self.is_plain()
+    pub(crate) fn narrow_are_zero(self, [a, b, c]: [Slot; 3]) -> bool {
+        // SAFETY: narrow slots are short.
+        self.is_narrow()
             && unsafe { self.cpu.short_are_zero([a.start, b.start, c.start], self.slot_size.slot()) }
     }
 
@@ -71,13 +71,13 @@ impl<C: Cpu> SlotOps<C> {
         if !self.wipes() {
             return true;
         } else if self.is_narrow() {
-            return self.stripe_is_clean(slot, 0);
+            return self.part_is_clean(slot, 0, len);
         }
         let scan = match word.state() {
             State::BLANK => request.is_zeroed() && len < SPARSE,
-            _ => self.class.scan || request.is_zeroed(),
+            _ => self.is_plain() || self.class.scan || request.is_zeroed(),
         };
-        if scan && len > DENSE_SLOT && word.state() == State::RELEASED {
+        if scan && !self.is_plain() && len > DENSE_SLOT && word.state() == State::RELEASED {
             // A slot that is not sparse had all its memory before the purge, so it may have it back.
             let hint = if len < SPARSE { Hint::PopulateForWriting } else { Hint::PopulateForReading };
             Pages::around(slot.start, slot.start + len, self.config.page).hint(hint);
@@ -88,9 +88,10 @@ impl<C: Cpu> SlotOps<C> {
     /// Puts a block at a random offset in a free slot, and returns its address.
     ///
     /// # Safety
-    /// The slot is free, is of this class and is the caller's alone. The class was chosen for the request.
+    /// The slot is of this class, which was chosen for the request.
     #[inline(always)]
-    pub(crate) unsafe fn occupy(self, slot: Slot, request: Request, dice: Dice) -> usize {
+    pub(crate) unsafe fn occupy(self, slot: FreeSlot, request: Request, dice: Dice) -> usize {
+        let slot = slot.slot();
         let cell = self.cell(slot);
         let old = cell.load();
         debug_assert!(matches!(old.state(), State::BLANK | State::FREED | State::RELEASED));
@@ -109,7 +110,7 @@ impl<C: Cpu> SlotOps<C> {
         let offset = lowest + (dice.below(offsets) << request.align_log2());
         let word = old.next_use(request.kind(), offset, request.size);
 
-        // A sweep from another thread must not judge the slot while it changes.
+        // A walk by another thread must not judge the slot while it changes.
         cell.store(old.with_state(State::BUSY));
         arch::order_stores();
         self.erase_free_canary(slot, old);

@@ -1,9 +1,9 @@
 //! A slot with a block: judged, checked, and then resized or vacated.
 
+use super::Vacated;
 use super::slot::{Slot, SlotOps};
 use super::word::{State, Word};
 use crate::block::{Block, Claim, Request, Resize};
-use crate::config::ClassId;
 use crate::secret::Canary;
 use crate::space::Entry;
 use crate::sys::arch::load::load_byte;
@@ -15,7 +15,7 @@ const WORTH_A_MOVE: usize = 32;
 /// A live block, as its slot's word described it at one moment.
 #[derive(Clone, Copy)]
 pub(crate) struct LiveSlot {
-    pub(crate) slot: Slot,
+    slot: Slot,
     pub(super) word: Word,
     pub(super) block: Block,
 }
@@ -33,9 +33,13 @@ impl LiveSlot {
 
 impl<C: Cpu> SlotOps<C> {
     /// The live block that starts at `address`, if there is one and all of `claim` is true of it.
+    ///
+    /// # Safety
+    /// As for [`Self::locate`].
     #[inline(always)]
-    pub(crate) fn judge(self, entry: Entry, address: usize, claim: Claim) -> Option<LiveSlot> {
-        let slot = self.locate(entry, address)?;
+    pub(crate) unsafe fn judge(self, entry: Entry, address: usize, claim: Claim) -> Option<LiveSlot> {
+        // SAFETY: passed on to the caller.
+        let slot = unsafe { self.locate(entry, address) }?;
         let word = self.cell(slot).load();
         let block = Block { start: address, size: word.size() };
         (word.is_live_at(claim.kind(), address - slot.start) && claim.fits(block)).then_some(LiveSlot {
@@ -43,6 +47,17 @@ impl<C: Cpu> SlotOps<C> {
             word,
             block,
         })
+    }
+
+    /// Judges, checks and frees the block at `address`, unless anything is amiss.
+    ///
+    /// # Safety
+    /// As for [`Self::locate`].
+    #[inline(always)]
+    pub(crate) unsafe fn try_free(self, entry: Entry, address: usize, claim: Claim) -> Option<Vacated> {
+        // SAFETY: passed on to the caller.
+        let live = unsafe { self.judge(entry, address, claim) }?;
+        if self.is_intact(live) { self.vacate(live) } else { None }
     }
 
     /// Checks a live block's canary, and the byte before the block.
@@ -58,7 +73,7 @@ impl<C: Cpu> SlotOps<C> {
 
     /// Checks everything around a live block.
     #[inline(always)]
-    pub(crate) fn is_intact(self, live: LiveSlot) -> bool {
+    pub(super) fn is_intact(self, live: LiveSlot) -> bool {
         if !self.has_canary() {
             return true;
         }
@@ -75,13 +90,11 @@ impl<C: Cpu> SlotOps<C> {
         padding_is_zero && self.edges_are_intact(live)
     }
 
-    /// Frees an intact block, unless another thread got there first. The slot is then the caller's.
+    /// Frees an intact block, unless another thread got there first.
     #[inline(always)]
-    pub(crate) fn vacate(self, LiveSlot { slot, word, .. }: LiveSlot) -> bool {
+    pub(super) fn vacate(self, LiveSlot { slot, word, .. }: LiveSlot) -> Option<Vacated> {
         let (cell, bytes) = (self.cell(slot), self.bytes(slot));
-        if !cell.seize(word) {
-            return false;
-        }
+        cell.seize(word).then_some(())?;
         arch::order_stores();
         let freed = word.with_state(State::FREED);
         if self.wipes() {
@@ -94,7 +107,8 @@ impl<C: Cpu> SlotOps<C> {
             }
         }
         cell.store(freed);
-        true
+        // SAFETY: of all who free this block, only this thread has won the exchange.
+        Some(unsafe { Vacated::assume(slot) })
     }
 
     /// Whether a block should stay in its slot: it must fit, and not waste most of it.
@@ -134,23 +148,5 @@ impl<C: Cpu> SlotOps<C> {
         let resized = word.next_use(request.kind(), live.offset(), request.size);
         self.publish(slot, resized, block.start + request.size);
         Some(Resize::Done)
-    }
-
-    /// Judges and resizes. `entry` may be anything: the class table's rows for other owners are zero.
-    #[inline(always)]
-    pub(crate) fn quick_resize(
-        self,
-        entry: Entry,
-        address: usize,
-        claim: Claim,
-        request: Request,
-    ) -> Option<Resize> {
-        if self.class.plain {
-            // SAFETY: just checked. A block that stays is not placed anew, so its alignment does not matter.
-            let plain = unsafe { self.assume_plain(self.slot_size) };
-            return plain.resize(plain.judge(entry, address, claim)?, request);
-        }
-        (self.class.id != ClassId::NONE).then_some(())?;
-        self.resize(self.judge(entry, address, claim)?, request)
     }
 }

@@ -1,25 +1,28 @@
 //! Slots, the sub-bags that hold them, and one locked bag of sub-bags for each class.
 
 mod bitmap;
-mod canary_patrol;
 mod diagnose;
+mod exit;
 mod free_slot;
 mod lanes;
 mod live_slot;
+mod patrol;
 mod private;
 mod purge;
 mod slot;
 mod sub_bag;
-mod sweep;
+mod walk;
 mod word;
 
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-pub(crate) use canary_patrol::CanaryPatrol;
+pub(crate) use diagnose::Spot;
+pub(crate) use exit::{FreeSlot, OutOfMemory, Vacated, Wait, reopen};
 use lanes::Lanes;
-pub(crate) use slot::{STRIPE, Slot, SlotOps};
+pub(crate) use patrol::Patrol;
+pub(crate) use slot::{Slot, SlotOps};
 use sub_bag::{Idle, LEAD, SubBag};
 pub(crate) use sub_bag::{LANES, Lane, PrivateLane};
 
@@ -88,13 +91,15 @@ pub(crate) struct Bags {
     warmed: AtomicUsize,
     /// The part of the idle bytes that the system may take.
     offered: AtomicUsize,
+    /// Held to read slots that are in use, and to take away their addresses.
+    walk: Mutex<walk::Walk>,
 }
 
 impl Bags {
     pub(crate) fn new(space: &'static Space) -> Option<Self> {
-        let (warmed, offered) = Default::default();
+        let (warmed, offered, walk) = Default::default();
         // SAFETY: zero bytes are empty bags.
-        Some(Self { space, bags: unsafe { space.zeroed() }?, warmed, offered })
+        Some(Self { space, bags: unsafe { space.zeroed() }?, warmed, offered, walk })
     }
 
     fn bag(&self, class: &Class) -> &'static Bag {
@@ -112,7 +117,7 @@ impl Bags {
         &self,
         class: &'static Class,
         lane: Lane,
-        slots: &mut [MaybeUninit<Slot>],
+        slots: &mut [MaybeUninit<FreeSlot>],
         soon: bool,
     ) -> usize {
         let bag = self.bag(class);
@@ -130,7 +135,8 @@ impl Bags {
             let taken = set.take_lowest(missing, |index| {
                 let slot =
                     Slot { start: first.start + index * slot_len, word: first.word + index * word_len };
-                places.next().map(|place| place.write(slot));
+                // SAFETY: the set has just given the index up.
+                places.next().map(|place| place.write(unsafe { FreeSlot::out_of_bag(slot) }));
             });
             missing = places.len();
             self.refile(sub_bag, idle, lane);
@@ -156,16 +162,20 @@ impl Bags {
     }
 
     /// Takes back free slots that [`Self::take`] gave out for `class`.
-    pub(crate) fn give_back(&self, class: &'static Class, slots: &[Slot]) {
-        let bag = self.bag(class);
-        let _state = bag.state.lock();
-        let (mut rest, mut warm) = (slots, slots.len());
-        while let [first, ..] = rest {
+    pub(crate) fn give_back(&self, class: &'static Class, slots: impl IntoIterator<Item = FreeSlot>) {
+        let (bag, mut rest) = (self.bag(class), slots.into_iter().map(|free| free.slot()).peekable());
+        if rest.peek().is_none() {
+            return;
+        }
+        let (_state, mut warm) = (bag.state.lock(), 0);
+        while let Some(first) = rest.next() {
             // SAFETY: a slot's sub-bag is in the map while the slot is out.
             let sub_bag = unsafe { SubBag::of(self.space.map.entry(first.start)) };
+            debug_assert!(sub_bag.class.id == class.id);
             let (words, shift) =
                 (sub_bag.word(0)..sub_bag.word(sub_bag.slots), Word::bytes(class.narrow).ilog2());
-            let same = rest.iter().take_while(|slot| words.contains(&slot.word));
+            let more = core::iter::from_fn(|| rest.next_if(|slot| words.contains(&slot.word)));
+            let same = core::iter::once(first).chain(more);
             let count = sub_bag.warm.insert_all(same.map(|slot| (slot.word - words.start) >> shift));
             if sub_bag.warm.count() == count {
                 bag.lanes.file(sub_bag, sub_bag.lane.get());
@@ -174,7 +184,7 @@ impl Bags {
                 warm += sub_bag.pinned.count();
                 sub_bag.pinned.move_to(&sub_bag.warm, 0..sub_bag.slots);
             }
-            rest = rest.get(count.max(1)..).unwrap_or_default();
+            warm += count;
         }
         bag.warm.store(bag.warm.load(Relaxed) + warm, Relaxed);
         self.space.ledger.add_idle(warm * class.slot());
@@ -197,9 +207,9 @@ impl Bags {
         }
     }
 
-    /// Room for the `len` slots that a magazine of `class` can hold, which is the same for all of them.
-    pub(crate) fn take_array(&self, class: &Class, len: usize) -> Option<*mut Slot> {
-        let mut state = self.bag(class).state.lock();
+    /// Room for all the slots that a magazine of `class` can hold.
+    pub(crate) fn take_array(&self, class: &Class) -> Option<*mut Slot> {
+        let (mut state, len) = (self.bag(class).state.lock(), usize::from(class.most_cached()));
         if state.spare_array == 0 {
             return Some(self.space.metadata_bytes(len * size_of::<Slot>())? as *mut Slot);
         }
@@ -276,6 +286,7 @@ impl Bags {
     }
 
     pub(crate) fn hold_locks(&self, fork: Fork) {
+        fork.hold(&self.walk);
         for class in self.space.config.classes.all() {
             fork.hold(&self.bag(class).state);
         }

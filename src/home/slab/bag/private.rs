@@ -1,10 +1,9 @@
 //! Lanes that share nothing: a sub-bag that is made for one stays in it, so its slots come back to it.
 //!
-//! Their sub-bags are still on their class's list, so sweeps, the patrol and purging cover them.
+//! Their sub-bags are still on their class's list, so `verify`, the patrol and purging cover them.
 
 use super::sub_bag::{Lane, PrivateLane, SubBag};
-use super::word::State;
-use super::{Bags, Slot, SlotOps};
+use super::{Bags, FreeSlot};
 use crate::config::Class;
 
 impl Bags {
@@ -23,7 +22,7 @@ impl Bags {
     }
 
     /// A slot that was never given out before. One that is given back waits only to be purged.
-    pub(crate) fn take_unused(&self, class: &'static Class, lane: &'static PrivateLane) -> Option<Slot> {
+    pub(crate) fn take_unused(&self, class: &'static Class, lane: &'static PrivateLane) -> Option<FreeSlot> {
         let mut state = self.bag(class).state.lock();
         let next =
             |(sub_bag, from): (&'static SubBag, usize)| Some((sub_bag, sub_bag.cold.next_member(from)?));
@@ -34,13 +33,7 @@ impl Bags {
         sub_bag.cold.remove(index);
         self.bag(class).lanes.file(sub_bag, Lane::Private(lane));
         lane.unused.set(Some((sub_bag, index + 1)));
-        Some(sub_bag.slot(index))
-    }
-}
-
-impl SlotOps {
-    /// Whether a slot's last block is gone, and whoever freed it is done with the slot.
-    pub(crate) fn is_vacated(self, slot: Slot) -> bool {
-        self.cell(slot).load().state() == State::FREED
+        // SAFETY: just removed.
+        Some(unsafe { FreeSlot::out_of_bag(sub_bag.slot(index)) })
     }
 }

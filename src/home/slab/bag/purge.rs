@@ -85,7 +85,7 @@ impl Bags {
 
     /// Unmaps purged sub-bags without a block until it has `wanted` bytes, and returns how many it has.
     pub(crate) fn unmap_empty(&self, wanted: usize) -> usize {
-        let mut given = 0;
+        let (_walk, mut given) = (self.walk.lock(), 0);
         for class in self.space.config.classes.all() {
             let mut state = self.bag(class).state.lock();
             for sub_bag in self.bag(class).sub_bags() {

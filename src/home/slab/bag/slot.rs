@@ -8,7 +8,7 @@
 //! ```
 
 use super::sub_bag::{LEAD, SubBag};
-use super::word::{Word, WordCell};
+use super::word::{State, Word, WordCell};
 use crate::block::Block;
 use crate::config::{Class, Config, SlotSize};
 use crate::secret::Canary;
@@ -16,13 +16,12 @@ use crate::space::Entry;
 use crate::sys::arch::{self, Cpu, Detected};
 use crate::sys::region::Region;
 
-/// The most that one step of a patrol reads of a slot.
-pub(crate) const STRIPE: usize = 256;
-
 /// A block from this size on may span pages that the program never touched.
 pub(super) const SPARSE: usize = 16 << 10;
 
 /// The addresses of a slot and of its word. Only a `SlotOps` of the slot's class may be given it.
+///
+/// It only says where the slot is. The right to use one is a `FreeSlot`, a `Vacated` or a `LiveSlot`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C, align(16))]
 pub(crate) struct Slot {
@@ -56,7 +55,7 @@ pub(crate) struct SlotOps<C = Detected> {
     pub(super) cpu: C,
     pub(super) config: &'static Config,
     pub(crate) class: &'static Class,
-    /// A copy of the class's, so that the plain path need not read the class at all.
+    /// A copy of the class's, which no store to a slot can make the compiler read again.
     pub(super) slot_size: SlotSize,
     /// Known to be plain. The fast path passes a constant, so the compiler drops every other case.
     plain: bool,
@@ -76,10 +75,11 @@ impl<C: Cpu> SlotOps<C> {
     }
 
     /// # Safety
-    /// If the ops is used, the class is plain and has slots of this size. It places no over-aligned request.
+    /// The class is plain, and `narrow` is true of it. The result places no over-aligned request.
     #[inline(always)]
-    pub(crate) unsafe fn assume_plain(self, slot_size: SlotSize) -> Self {
-        Self { slot_size, plain: true, narrow: true, ..self }
+    pub(crate) unsafe fn assume_plain(self, narrow: bool) -> Self {
+        debug_assert!(self.class.plain && self.class.narrow == narrow);
+        Self { plain: true, narrow, ..self }
     }
 
     /// The same ops, if the class is narrow. The compiler then drops the code for wide ones.
@@ -94,7 +94,7 @@ impl<C: Cpu> SlotOps<C> {
     }
 
     #[inline(always)]
-    pub(super) fn is_narrow(self) -> bool {
+    pub(crate) fn is_narrow(self) -> bool {
         self.narrow
     }
 
@@ -111,6 +111,22 @@ impl<C: Cpu> SlotOps<C> {
     #[inline(always)]
     pub(super) fn wipes(self) -> bool {
         self.plain || self.class.wipe
+    }
+
+    #[inline(always)]
+    pub(super) fn neighbours(self) -> usize {
+        if self.plain { Class::PLAIN_NEIGHBOURS } else { self.class.neighbours.into() }
+    }
+
+    /// Whether a slot's last block is gone, whoever freed it is done with the slot, and it has its memory.
+    #[inline(always)]
+    pub(crate) fn is_vacated(self, slot: Slot) -> bool {
+        self.cell(slot).load().state() == State::FREED
+    }
+
+    /// Whether a free slot of the caller's was found damaged.
+    pub(crate) fn is_retired(self, slot: Slot) -> bool {
+        self.cell(slot).load().state() == State::BUSY
     }
 
     /// Fetches a slot's word, and its bytes as far as the processor's own prefetcher would not.
@@ -144,9 +160,13 @@ impl<C: Cpu> SlotOps<C> {
         arch::prefetch(slot.start.wrapping_add_signed(distance) + self.slot_size.slot() - 1);
     }
 
-    /// The slot around `address`, whose `entry` is a sub-bag of this class.
+    /// The slot around `address`. Past the last one lies one more, which is always blank.
+    ///
+    /// # Safety
+    /// `entry` is what the map has for `address`, and has this class.
     #[inline(always)]
-    pub(crate) fn locate(self, entry: Entry, address: usize) -> Option<Slot> {
+    pub(crate) unsafe fn locate(self, entry: Entry, address: usize) -> Option<Slot> {
+        debug_assert!(entry.class() == self.class.id);
         let first = entry.range_start(address) + LEAD;
         let index = self.slot_size.slots_in(address.checked_sub(first)?);
         let word = SubBag::word_address(entry.metadata(), index, self.is_narrow());
@@ -154,7 +174,8 @@ impl<C: Cpu> SlotOps<C> {
     }
 
     #[inline(always)]
-    pub(crate) fn cell(self, slot: Slot) -> WordCell {
+    pub(super) fn cell(self, slot: Slot) -> WordCell {
+        debug_assert!(slot.word.is_multiple_of(Word::bytes(self.is_narrow())));
         // SAFETY: the slot is of this class, which decides the width.
         unsafe { WordCell::at(slot.word, self.is_narrow()) }
     }

@@ -1,179 +1,213 @@
-//! Candidates, delay queues and the patrol: in each thread's cache, and in one shared magazine per class.
+//! The pool of caches, from which each call borrows one magazine.
 //!
-//! The shared one serves big slots, and each thread until it has earned a magazine of its own.
+//! - The first thread keeps a cache to itself. Any other starts with that of the core that it runs on.
+//! - A call that finds its magazine lent moves its thread to the cache of its present core. It borrows any of
+//!   that cache's magazines of the class, or else adds one.
+//! - Classes above `thread_cache_limit` have their magazines in one cache for all.
+//! - A magazine that nobody has borrowed for a while is emptied: see `housekeeping`.
+//!
+//! Magazines are lent one by one, and not whole caches, so a thread that is preempted in a call holds one class's.
 
-mod buckets;
-mod class_set;
-mod countdown;
-mod lease;
+mod housekeeping;
 mod magazine;
 mod private;
-mod release;
-mod roster;
-mod shared;
-mod thread;
+mod shelf;
+mod table;
+mod turn;
 
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-pub(crate) use lease::Lease;
-use magazine::{Magazine, Supply};
+use magazine::Supply;
 pub(crate) use private::{Loaded, PrivateMagazine};
-use release::is_purgeable;
-use roster::Roster;
-pub(crate) use thread::Cache;
+use shelf::{Contents, Link, Loan, Shelf};
+pub(crate) use table::Cache;
+use table::Table;
+pub(crate) use turn::Turn;
 
+use super::bag::{self, Bags, Lane, OutOfMemory, Vacated};
+use super::policy::Policy;
 use crate::block::Request;
-use crate::config::{Class, ClassId};
-use crate::home::slab::bag::{Bags, Lane, Slot};
+use crate::config::Class;
+use crate::home::Caller;
 use crate::report::{Failure, Violation};
-use crate::secret::Random;
-use crate::sys::lock::{Fork, Mutex};
+use crate::sys::os::cores;
 
-/// A use of a shared magazine that has to wait for its lock counts as this many toward one of the thread's own.
-const CONTENDED_USE: u16 = 256;
+/// Cores beyond this many share caches.
+const CORES: usize = 256;
 
-/// How much of a turn a slow call uses up, so that a thread with few but big blocks keeps house too.
-const SLOW_CALL: i32 = 8;
-
-/// Steps of the patrol in each magazine that a turn visits.
-const STEPS: usize = 8;
+/// Where the system does not tell the core, threads that meet spread over this many caches.
+const UNKNOWN_CORES: usize = 64;
 
 /// Slots from this size on hold enough whole pages to be purged one by one.
 const PURGEABLE_SLOT: usize = 16 << 10;
 
-#[repr(align(64))]
-struct Shared {
-    magazine: Mutex<Magazine>,
-    /// Its share of [`Caches::parked`].
-    parked: AtomicUsize,
-}
-
 pub(crate) struct Caches {
     pub(crate) bags: Bags,
-    shared: &'static [Shared; ClassId::COUNT],
-    roster: Roster,
+    /// One for each core that has made a call, and then the one for shared classes.
+    pool: &'static [Link<Table>; CORES + 1],
+    shared: &'static Table,
+    has_first_thread: AtomicBool,
+    /// How many forks lie behind this process.
+    forks: AtomicU32,
     parked: AtomicUsize,
 }
 
 impl Caches {
     pub(crate) fn new(bags: Bags) -> Option<Self> {
-        // SAFETY: zero bytes are unlocked, empty magazines.
-        let shared = unsafe { bags.space.zeroed() }?;
-        Some(Self { shared, bags, roster: Roster::default(), parked: AtomicUsize::new(0) })
+        // SAFETY: zero bytes are links that lead nowhere.
+        let pool: &[Link<Table>; CORES + 1] = unsafe { bags.space.zeroed() }?;
+        let shared = Table::new(bags.space, Some(CORES))?;
+        pool[CORES].set(Some(shared));
+        let (has_first_thread, forks, parked) = Default::default();
+        Some(Self { bags, pool, shared, has_first_thread, forks, parked })
     }
 
-    fn classes(&self) -> &'static [Class] {
-        self.bags.space.config.classes.all()
+    /// The cache for a thread that has none yet.
+    pub(crate) fn for_new_thread(&self) -> Option<Cache> {
+        let is_first = !self.has_first_thread.load(Relaxed) && !self.has_first_thread.swap(true, Relaxed);
+        if is_first { self.new_kept() } else { self.of_core(cores::current().unwrap_or(0)) }
     }
 
-    fn shared(&self, class: &Class) -> &Mutex<Magazine> {
-        &self.shared[class.id.index()].magazine
+    /// A new cache outside the pool, for the calling thread alone.
+    pub(crate) fn new_kept(&self) -> Option<Cache> {
+        // SAFETY: the table is new.
+        Table::new(self.bags.space, None).map(|table| unsafe { Cache::of(table) })
     }
 
-    fn supply(&self, class: &'static Class, lane: usize) -> Supply<'_> {
-        Supply { bags: &self.bags, class, lane: Lane::Shared(lane) }
-    }
-
-    /// Counts a use of a class, and takes its shared magazine over if the thread has earned one.
-    fn owns_magazine(&self, cache: &mut Cache, class: &Class) -> bool {
-        let (own, _) = cache.magazine(class.id);
-        if !own.is_empty() {
-            return true;
+    pub(crate) fn of_core(&self, core: usize) -> Option<Cache> {
+        let link = &self.pool[core % CORES];
+        if link.get().is_none() {
+            // The loser of a race wastes its table.
+            let _ = link.fill(Table::new(self.bags.space, Some(core % CORES))?);
         }
-        own.uses = own.uses.saturating_add(if self.shared(class).is_locked() { CONTENDED_USE } else { 1 });
-        let uses = own.uses;
-        let is_earned = self.roster.grant(cache, class, uses);
-        if is_earned {
-            let (own, _) = cache.magazine(class.id);
-            core::mem::swap(own, &mut self.shared(class).lock());
-            own.uses = 0;
-            cache.redraw(class.id);
-        }
-        is_earned
+        // SAFETY: the table is in the pool.
+        link.get().map(|table| unsafe { Cache::of(table) })
     }
 
-    /// Runs `work` on the magazine that serves this thread for `class`.
-    fn with_magazine<R>(
+    /// The table that holds the caller's magazines of `class`.
+    fn table(&self, caller: &Caller, class: &Class) -> &'static Table {
+        caller.cache.filter(|_| !class.shared).map_or(self.shared, |cache| cache.0)
+    }
+
+    fn supply(&self, table: &Table, class: &'static Class) -> Supply<'_> {
+        let lane = table.place.filter(|&place| place < CORES).map_or(0, |core| core + 1);
+        Supply { bags: &self.bags, class, lane: Lane::Shared(lane % bag::LANES) }
+    }
+
+    /// Borrows a magazine of `class` without waiting. Gives nothing only if memory has run out.
+    fn borrow(&self, caller: &mut Caller, class: &'static Class) -> Option<(Loan, Supply<'_>)> {
+        let current = caller.cache.and_then(|cache| cache.0.current[class.id.index()].get());
+        // SAFETY: a kept shelf is in a kept cache only, which is this thread's.
+        let mut loan = match current.and_then(|shelf| unsafe { shelf.borrow() }) {
+            Some(loan) => loan,
+            None => self.borrow_another(caller, class, current.is_some())?,
+        };
+        let forks = self.forks.load(Relaxed);
+        if loan.forks != forks {
+            loan.turn.start_over(self.bags.space);
+            (loan.ahead, loan.forks) = (loan.turn.random.roll().0, forks);
+        }
+        Some((loan, self.supply(self.table(caller, class), class)))
+    }
+
+    fn borrow_another(&self, caller: &mut Caller, class: &Class, has_met_a_call: bool) -> Option<Loan> {
+        if let Some(place) = caller.cache.and_then(|cache| cache.0.place).filter(|_| has_met_a_call) {
+            let core = cores::current().unwrap_or((place + 1) % UNKNOWN_CORES);
+            caller.cache = self.of_core(core).or(caller.cache);
+        }
+        let table = self.table(caller, class);
+        // SAFETY: as in `borrow`.
+        let free = table.shelves(class).find_map(|shelf| unsafe { shelf.borrow() });
+        let loan = free.or_else(|| self.add_shelf(table, class))?;
+        // Big shared slots always take the slow way, which counts them as parked.
+        if let Some(cache) = caller.cache.filter(|_| !is_parked(class)) {
+            cache.0.current[class.id.index()].set(Some(loan.shelf()));
+        }
+        Some(loan)
+    }
+
+    #[cold]
+    fn add_shelf(&self, table: &Table, class: &Class) -> Option<Loan> {
+        let loan = Shelf::lend_new(self.bags.space, class, table.place.is_none(), self.forks.load(Relaxed))?;
+        let mut end = &table.first[class.id.index()];
+        while let Err(other) = end.fill(loan.shelf()) {
+            end = &other.next;
+        }
+        Some(loan)
+    }
+
+    /// Runs `work` as if the caller had been preempted in a call about `class`.
+    #[cfg(test)]
+    pub(crate) fn while_lent(&self, caller: &mut Caller, class: &'static Class, work: impl FnOnce()) {
+        let _loan = self.borrow(caller, class);
+        work();
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &'static Table> + use<> {
+        self.pool.iter().filter_map(Link::get)
+    }
+}
+
+/// Whether the free slots in this class's magazines count as idle memory.
+fn is_parked(class: &Class) -> bool {
+    class.shared && class.slot() >= PURGEABLE_SLOT
+}
+
+impl Policy for Caches {
+    unsafe fn allocate(
         &self,
-        cache: Option<&mut Cache>,
-        class: &'static Class,
-        work: impl FnOnce(&mut Magazine, Supply<'_>, Option<&mut Random>) -> R,
-    ) -> R {
-        let mut random = None;
-        if let Some(cache) = cache {
-            cache.shorten_turn(SLOW_CALL);
-            let supply = self.supply(class, cache.lane);
-            let is_own = class.per_thread && self.owns_magazine(cache, class);
-            let (own, generator) = cache.magazine(class.id);
-            if is_own {
-                return work(own, supply, Some(generator));
-            }
-            random = Some(generator);
-        }
-        let mut shared = self.shared(class).lock();
-        shared.uses = 1;
-        let result = work(&mut shared, self.supply(class, 0), random);
-        if is_purgeable(class) {
-            // In the bag they count as idle.
-            shared.drop_spares(self.supply(class, 0));
-        }
-        result
-    }
-
-    pub(crate) fn allocate(
-        &self,
-        cache: Option<&mut Cache>,
+        caller: &mut Caller,
         class: &'static Class,
         request: Request,
     ) -> Result<usize, Failure> {
-        self.with_magazine(cache, class, |magazine, supply, random| match random {
-            Some(random) => magazine.serve(supply, request, random),
-            None => magazine.serve(supply, request, &mut self.bags.space.random()),
-        })
+        let (mut loan, supply) = self.borrow(caller, class).ok_or(Failure::OutOfMemory)?;
+        let Contents { magazine, turn, .. } = &mut *loan;
+        // SAFETY: the shelf is of this class, which the caller chose for the request.
+        unsafe { magazine.allocate(supply, request, &mut turn.random) }
     }
 
-    /// Takes a slot that has just been vacated.
-    pub(crate) fn accept(&self, cache: Option<&mut Cache>, class: &'static Class, slot: Slot) {
-        self.with_magazine(cache, class, |magazine, supply, _| magazine.accept(supply, slot));
-        if is_purgeable(class) {
-            self.park(class);
+    unsafe fn accept(&self, caller: &mut Caller, class: &'static Class, slot: Vacated) {
+        let Some((mut loan, supply)) = self.borrow(caller, class) else {
+            return self.supply(self.shared, class).give_back(bag::reopen(slot, OutOfMemory), 1);
+        };
+        // SAFETY: the shelf is of this class, and the caller vouches for the slot.
+        unsafe { loan.magazine.accept(supply, slot) };
+        if is_parked(class) {
+            self.park(&mut loan, supply);
         }
     }
 
-    /// Starts the thread's next turn if the last is over, and returns whether it was.
-    ///
-    /// Each turn patrols one class, wherever its free slots wait.
-    pub(crate) fn take_turn(&self, cache: &mut Cache) -> Result<bool, Violation> {
-        if cache.countdown >= 0 {
+    fn take_turn(&self, caller: &mut Caller, class: &'static Class) -> Result<bool, Violation> {
+        let Some((mut loan, _)) = self.borrow(caller, class) else { return Ok(false) };
+        if !loan.turn.count_slow(self.bags.space) {
             return Ok(false);
         }
-        cache.start_turn();
-        cache.turns = cache.turns.saturating_add(1);
-        self.sweep_in_time();
-        cache.reseed(self.bags.space.random());
-        let classes = self.classes().iter().enumerate();
-        let mut in_turn = classes.clone().skip(cache.patrolled + 1).chain(classes);
-        if let Some((index, class)) = in_turn.find(|(_, class)| self.bags.is_used(class)) {
-            cache.rounds += usize::from(index <= cache.patrolled);
-            cache.patrolled = index;
-            let (supply, steps) =
-                (self.supply(class, cache.lane), if class.neighbours == 0 { 0 } else { STEPS });
-            let rounds = cache.rounds;
-            cache.magazine(class.id).0.patrol(supply, rounds, steps)?;
-            self.shared(class)
-                .try_lock()
-                .map_or(Ok(()), |mut shared| shared.patrol(supply, rounds, steps))?;
-            self.bags.patrol(class)?;
-        }
-        Ok(true)
+        loan.ahead = loan.turn.random.roll().0;
+        drop(loan);
+        self.keep_house(caller, class).map(|()| true)
     }
 
-    /// Takes the locks in the order in which they nest.
-    pub(crate) fn hold_locks(&self, fork: Fork) {
-        self.roster.hold_locks(fork);
-        for class in self.classes() {
-            fork.hold(self.shared(class));
+    fn takes_sample(&self, caller: &mut Caller, class: &'static Class) -> bool {
+        self.borrow(caller, class).is_some_and(|(mut loan, _)| loan.turn.takes_sample(self.bags.space))
+    }
+
+    fn trim(&self, caller: &mut Caller) -> Result<(), Violation> {
+        self.give_up_spares(caller)
+    }
+
+    fn drain(&self, caller: &mut Caller) {
+        self.empty_all(caller);
+    }
+
+    /// Shelves that the parent's other threads had borrowed stay lent, since they may be half changed.
+    fn diverge(&self, caller: &Caller) {
+        self.forks.fetch_add(1, Relaxed);
+        // Each shelf's next use is then a slow one. Writing to the shelves now would copy their pages.
+        for table in self.tables().chain(caller.cache.map(|cache| cache.0)) {
+            for class in self.bags.space.config.classes.all() {
+                table.current[class.id.index()].set(None);
+            }
         }
-        self.bags.hold_locks(fork);
     }
 }

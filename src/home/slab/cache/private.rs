@@ -3,16 +3,16 @@
 use core::cell::UnsafeCell;
 
 use super::magazine::{Magazine, Supply};
-use super::{Cache, PURGEABLE_SLOT, SLOW_CALL};
+use super::{PURGEABLE_SLOT, Turn};
 use crate::block::{Claim, Request};
 use crate::config::Class;
-use crate::home::slab::bag::{Bags, Lane, PrivateLane, Slot, SlotOps};
+use crate::home::slab::bag::{Bags, Lane, PrivateLane, SlotOps, Vacated};
 use crate::report::{Failure, Violation};
 use crate::secret::Random;
 use crate::space::Entry;
 use crate::sys::arch::Cpu;
 
-/// What a fast path reads of it, the lane's label included, fits one cache line.
+/// What the quick way reads of it, the lane's label included, fits one cache line.
 #[repr(C)]
 pub(crate) struct PrivateMagazine {
     magazine: UnsafeCell<Magazine>,
@@ -50,85 +50,66 @@ impl PrivateMagazine {
 }
 
 impl Loaded<'_> {
-    /// Allocates on the thread's turn, unless anything is unusual.
-    ///
     /// # Safety
-    /// With `PLAIN`, the class is plain and the request is not over-aligned.
+    /// `ops` is of the magazine's class, which was chosen for the request.
     #[inline(always)]
-    pub(crate) unsafe fn try_allocate<const PLAIN: bool, C: Cpu>(
+    pub(crate) unsafe fn try_allocate<C: Cpu>(
         self,
-        cache: &mut Cache,
         ops: SlotOps<C>,
         request: Request,
+        turn: &mut Turn,
     ) -> Option<usize> {
-        cache.count_allocation().then_some(())?;
-        if PLAIN {
-            // SAFETY: passed on to the caller.
-            return unsafe { self.magazine.allocate_plain(ops, request, &mut cache.random, None) };
-        }
-        self.magazine.uses = 1;
-        self.magazine.allocate_any(ops, request, &mut cache.random, None)
+        debug_assert!(ops.class.id == self.supply.class.id);
+        // SAFETY: passed on to the caller.
+        unsafe { self.magazine.try_allocate(ops, request, turn, None) }
     }
 
-    pub(crate) fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {
-        self.magazine.uses = 1;
-        self.magazine.serve(self.supply, request, random)
+    /// # Safety
+    /// The magazine's class was chosen for the request.
+    pub(crate) unsafe fn allocate(self, request: Request, random: &mut Random) -> Result<usize, Failure> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.magazine.allocate(self.supply, request, random) }
     }
 
-    /// Frees a block in one of the lane's sub-bags, unless anything is unusual.
+    /// # Safety
+    /// `ops` is of the magazine's class. `entry` is what the map has for `address`, and is of the lane.
     #[inline(always)]
-    pub(crate) fn try_free<const PLAIN: bool, C: Cpu>(
+    pub(crate) unsafe fn try_free<C: Cpu>(
         self,
         ops: SlotOps<C>,
         entry: Entry,
         address: usize,
         claim: Claim,
     ) -> Option<()> {
-        if PLAIN {
-            self.magazine.free_plain(ops, entry, address, claim)
-        } else {
-            self.magazine.free(ops, entry, address, claim)
-        }
+        debug_assert!(ops.class.id == self.supply.class.id);
+        // SAFETY: passed on to the caller.
+        unsafe { self.magazine.try_free(ops, entry, address, claim) }
     }
 
-    /// Queues a slot of the lane that has just been vacated, with whatever flushing that takes.
-    pub(crate) fn accept(self, slot: Slot) {
-        self.magazine.accept(self.supply, slot);
+    /// # Safety
+    /// The slot is of the lane.
+    pub(crate) unsafe fn accept(self, slot: Vacated) {
+        // SAFETY: a lane has one class.
+        unsafe { self.magazine.accept(self.supply, slot) };
     }
 
-    pub(crate) fn patrol(&mut self, visit: usize) -> Result<(), Violation> {
-        self.magazine.patrol(
-            self.supply,
-            visit,
-            if self.supply.class.neighbours == 0 { 0 } else { super::STEPS },
-        )
+    pub(crate) fn patrol(&mut self) -> Result<(), Violation> {
+        self.magazine.patrol(self.supply)
     }
 
     /// Whether its slots are big enough to be purged where they are.
+    #[inline(always)]
     pub(crate) fn is_purgeable(&self) -> bool {
         self.supply.class.slot() >= PURGEABLE_SLOT
     }
 
-    /// Whether a purgeable magazine has allocated since the last call.
-    pub(crate) fn was_used(&mut self) -> bool {
-        core::mem::take(&mut self.magazine.uses) != 0
-    }
-
     /// Gives up what it can spare, without shortening any delay.
     pub(crate) fn trim(self) -> Result<(), Violation> {
-        self.magazine.drop_spares(self.supply);
+        self.magazine.keep_spares(self.supply, 0);
         if self.is_purgeable() { self.magazine.purge(self.supply) } else { Ok(()) }
     }
 
     pub(crate) fn drain(self) {
         self.magazine.drain(self.supply);
-    }
-}
-
-impl Cache {
-    /// Counts a slow call against the thread's turn, and lends its generator.
-    pub(crate) fn slow_call(&mut self) -> &mut Random {
-        self.shorten_turn(SLOW_CALL);
-        &mut self.random
     }
 }

@@ -70,6 +70,14 @@ pub(crate) fn is_single_threaded() -> bool {
     unsafe { flag.as_ref() }.is_some_and(|flag| flag.load(Relaxed) != 0)
 }
 
+/// Where glibc has registered each thread's area for `rseq`, from the thread pointer. Nothing if it has not.
+pub(super) fn rseq_offset() -> Option<isize> {
+    let (offset, size) =
+        (weak_address!("__rseq_offset") as *const isize, weak_address!("__rseq_size") as *const u32);
+    // SAFETY: each is null, or a constant of the loader's that has this type.
+    unsafe { offset.as_ref().copied().filter(|_| size.as_ref().is_some_and(|&size| size != 0)) }
+}
+
 /// The functions that the program's own calls reach. They may be the program's own.
 pub(crate) struct InForce {
     pub(crate) malloc: unsafe extern "C" fn(usize) -> *mut c_void,

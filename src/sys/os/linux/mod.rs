@@ -4,6 +4,7 @@ pub(crate) mod alias;
 mod auxiliary;
 mod call;
 pub(crate) mod clock;
+pub(crate) mod cores;
 mod descriptor;
 pub(crate) mod environment;
 pub(crate) mod fault;

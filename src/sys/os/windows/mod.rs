@@ -16,6 +16,16 @@ pub(crate) mod thread;
 
 pub(crate) use absent::{relay, stdio, substitute, tagging, tool, worker};
 
+pub(crate) mod cores {
+    use windows_sys::Win32::System::Threading::GetCurrentProcessorNumber;
+
+    /// The core that this thread ran on a moment ago.
+    pub(crate) fn current() -> Option<usize> {
+        // SAFETY: the call has no preconditions.
+        Some(unsafe { GetCurrentProcessorNumber() } as usize)
+    }
+}
+
 pub(crate) mod clock {
     use windows_sys::Win32::System::SystemInformation::GetTickCount64;
 

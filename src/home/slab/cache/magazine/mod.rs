@@ -1,4 +1,4 @@
-//! The free slots of one class that a cache holds, in one array:
+//! The free slots of one class that are next in line, in one array:
 //!
 //! ```text
 //! | candidates | delay ring | spares ...  |
@@ -11,40 +11,33 @@
 mod inspect;
 mod supply;
 
-use core::mem::MaybeUninit;
-
 pub(super) use supply::Supply;
 
+use super::Turn;
 use crate::block::{Claim, Request};
-use crate::config::SlotSize;
-use crate::home::slab::bag::{STRIPE, Slot, SlotOps};
+use crate::home::slab::bag::{self, FreeSlot, Patrol, Slot, SlotOps, Vacated, Wait};
 use crate::secret::{Dice, Random};
 use crate::space::Entry;
 use crate::sys::arch::{self, Cpu};
 
-/// All zero bytes are an empty magazine. Every method must be given the same class.
+/// All zero bytes are an empty magazine. It does not store its class: whoever holds it passes the same each time.
 #[repr(C)]
 pub(super) struct Magazine {
-    /// Null, or room for `ceiling` slots of which the first `top` are valid.
+    /// Null, or room for `ceiling` slots. Of the first `top`, the ring's are `Vacated` and the others `FreeSlot`.
     slots: *mut Slot,
-    /// Copies from the class, so that the plain path reads one cache line for both.
-    slot_size: SlotSize,
     candidates: u16,
-    /// `ceiling` if the class is plain, or else zero.
-    plain_ceiling: u16,
     top: u16,
     /// Both are zero while the magazine is empty, so that it can neither give nor take.
     floor: u16,
     ceiling: u16,
     /// The place of the ring's oldest slot.
     oldest: u16,
-    /// Where the patrol stands, and the stripe that it checks on this lap.
-    patrolled: u16,
-    stripe: u16,
-    /// Where in the ring the patrol of other buckets stands.
-    ring_patrolled: u16,
     /// How far ahead of a free, in 16-byte units, the next frees are likely to fall.
     lookahead: i16,
+    /// Of the candidates and the ring, by allocations.
+    patrol: Patrol,
+    /// Of all the slots, and of the ring alone, by housekeeping.
+    slow_patrols: [Patrol; 2],
     /// The low bits of the mean address of the batch that was flushed last.
     flushed_near: u32,
     /// The number of spares that the last refill asked for.
@@ -53,158 +46,180 @@ pub(super) struct Magazine {
     lapped: bool,
     /// A quick check failed, and the slow path has yet to find out why.
     suspect: bool,
-    /// Counts uses, for whoever owns the magazine.
-    pub(super) uses: u16,
 }
 
 // SAFETY: the array belongs to the magazine alone.
 unsafe impl Send for Magazine {}
 
+/// The default wait: a freed slot takes the place of the ring's oldest. Under `delay=0` there is no ring.
+struct Delay<'a>(Option<&'a mut Vacated>);
+
+impl Wait for Delay<'_> {
+    #[inline(always)]
+    fn exchange(self, slot: Vacated) -> Option<Vacated> {
+        Some(match self.0 {
+            Some(oldest) => core::mem::replace(oldest, slot),
+            None => slot,
+        })
+    }
+}
+
 impl Magazine {
+    // SAFETY: every field is a number or a pointer.
+    pub(super) const EMPTY: Self = unsafe { core::mem::zeroed() };
+
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.ceiling == 0
     }
 
     #[inline(always)]
-    fn top(&self) -> usize {
-        self.top as usize
-    }
-
-    #[inline(always)]
     fn has_room(&self) -> bool {
-        self.top() < usize::from(self.ceiling)
+        self.top < self.ceiling
     }
 
     fn held(&self) -> &[Slot] {
-        // SAFETY: the first `top` slots are valid.
-        if self.is_empty() { &[] } else { unsafe { core::slice::from_raw_parts(self.slots, self.top()) } }
-    }
-
-    #[inline(always)]
-    fn candidate(&self, dice: Dice) -> *mut Slot {
-        self.slots.wrapping_add(dice.below(self.candidates.into()))
-    }
-
-    /// Checks the next stripe in turn, among the candidates and the ring. The magazine is not empty.
-    #[inline(always)]
-    fn patrol_step<C: Cpu>(&mut self, ops: SlotOps<C>) -> bool {
-        self.patrolled = if self.patrolled + 1 < self.floor { self.patrolled + 1 } else { 0 };
-        if self.patrolled == 0 {
-            self.stripe =
-                if usize::from(self.stripe + 1) * STRIPE < ops.class.slot() { self.stripe + 1 } else { 0 };
+        if self.is_empty() {
+            return &[];
         }
-        // SAFETY: the index is below `floor`.
-        ops.stripe_is_clean(
-            unsafe { *self.slots.add(self.patrolled.into()) },
-            usize::from(self.stripe) * STRIPE,
-        )
+        // SAFETY: the first `top` slots are valid.
+        unsafe { core::slice::from_raw_parts(self.slots, self.top.into()) }
     }
 
-    /// One allocation's share of the patrol. Closures would not be compiled for the fast path's instructions.
+    /// Where the array has its slot number `index`, as a `Slot`, `Vacated` or `FreeSlot`.
     #[inline(always)]
-    fn neighbours_are_clean<C: Cpu>(&mut self, ops: SlotOps<C>, chosen: Slot) -> bool {
-        if ops.is_plain() {
-            let now = usize::from(self.patrolled);
-            self.patrolled = if now + 2 < usize::from(self.floor) { now + 2 } else { 0 } as u16;
+    fn place<T>(&self, index: usize) -> *mut T {
+        const { assert!(size_of::<T>() == size_of::<Slot>()) };
+        debug_assert!(index < usize::from(self.ceiling));
+        self.slots.wrapping_add(index).cast()
+    }
+
+    /// Checks the chosen slot, and takes one allocation's share of the patrol. There is a spare.
+    #[inline(always)]
+    fn passes_checks<C: Cpu>(&mut self, ops: SlotOps<C>, chosen: Slot, request: Request) -> bool {
+        debug_assert!(self.top > self.floor);
+        if ops.is_plain() && ops.is_narrow() {
+            let (now, next) = self.patrol.step_by_pair(self.floor.into());
             // SAFETY: both indices are below `floor`, and there is a spare above that.
             let ([one, other], soon): ([Slot; 2], [Slot; 2]) =
-                unsafe { (*self.slots.add(now).cast(), *self.slots.add(self.patrolled.into()).cast()) };
+                unsafe { (*self.place::<Slot>(now).cast(), *self.place::<Slot>(next).cast()) };
             for slot in soon {
                 ops.prefetch_at(slot, 0);
             }
-            return ops.plain_are_clean([chosen, one, other]);
+            return ops.narrow_are_zero([chosen, one, other]);
         }
-        for _ in 0..ops.class.neighbours {
-            if !self.patrol_step(ops) {
-                return false;
-            }
-            let soon = (self.patrolled + u16::from(ops.class.neighbours)).min(self.floor - 1);
-            // SAFETY: the index is below `floor`.
-            ops.prefetch_stripe(unsafe { *self.slots.add(soon.into()) }, usize::from(self.stripe) * STRIPE);
-        }
-        true
+        // It arrives while the patrol runs.
+        ops.prefetch_stripe(chosen, 0);
+        // SAFETY: these slots are valid, and the patrol is no part of the array.
+        let waiting = unsafe { core::slice::from_raw_parts(self.slots, self.floor.into()) };
+        self.patrol.step(ops, waiting) && ops.is_fit_for_reuse(chosen, request)
     }
 
-    /// [Allocates](Self::allocate) in the least code.
+    /// The quick way: allocates, unless the turn is over, there is no spare or a slot is suspect.
     ///
     /// # Safety
-    /// The class is plain, and the request is not over-aligned.
+    /// `ops` is of the magazine's class, which was chosen for the request.
     #[inline(always)]
-    pub(super) unsafe fn allocate_plain<C: Cpu>(
+    pub(super) unsafe fn try_allocate<C: Cpu>(
         &mut self,
         ops: SlotOps<C>,
         request: Request,
-        random: &mut Random,
+        turn: &mut Turn,
         ahead: Option<&mut Dice>,
     ) -> Option<usize> {
-        // SAFETY: passed on to the caller. An empty magazine has no slot size, but it does not use the ops.
-        self.allocate(unsafe { ops.assume_plain(self.slot_size) }, request, random, ahead)
+        turn.allows_quick().then_some(())?;
+        // SAFETY: passed on to the caller.
+        let address = unsafe {
+            // The compiler then makes one copy for narrow slots, and one for wide ones.
+            match ops.if_narrow() {
+                Some(narrow) => self.draw(narrow, request, &mut turn.random, ahead),
+                None => self.draw(ops, request, &mut turn.random, ahead),
+            }
+        }?;
+        turn.count_quick();
+        Some(address)
     }
 
-    /// [Allocates](Self::allocate) in code for narrow slots, or for wide ones.
-    #[inline(always)]
-    pub(super) fn allocate_any<C: Cpu>(
-        &mut self,
-        ops: SlotOps<C>,
-        request: Request,
-        random: &mut Random,
-        ahead: Option<&mut Dice>,
-    ) -> Option<usize> {
-        match ops.if_narrow() {
-            Some(narrow) => self.allocate(narrow, request, random, ahead),
-            None => self.allocate(ops, request, random, ahead),
-        }
-    }
-
-    /// Allocates, unless there is no spare or a slot is suspect.
+    /// Puts a block in a random candidate. Dice that were rolled `ahead` choose it, and are rolled anew.
     ///
-    /// Dice that were rolled `ahead` choose the slot and are rolled anew, so that the next one can be fetched.
+    /// # Safety
+    /// As for [`Self::try_allocate`].
     #[inline(always)]
-    fn allocate<C: Cpu>(
+    unsafe fn draw<C: Cpu>(
         &mut self,
         ops: SlotOps<C>,
         request: Request,
         random: &mut Random,
         mut ahead: Option<&mut Dice>,
     ) -> Option<usize> {
-        // The general path runs after the plain one has given up, and must not patrol on past its find.
-        let top = self.top;
-        if top <= self.floor || !ops.is_plain() && self.suspect {
-            return None;
-        }
+        let (top, candidates) = (self.top, self.candidates.into());
+        (top > self.floor).then_some(())?;
         let (rolled, offset) = random.roll();
-        let place =
-            self.candidate(ahead.as_deref_mut().map_or(rolled, |ahead| core::mem::replace(ahead, rolled)));
-        // SAFETY: the candidates lie below `floor`.
-        let chosen = unsafe { *place };
-        if !ops.is_plain() {
-            // It arrives while the patrol runs.
-            ops.prefetch_stripe(chosen, 0);
-        }
-        if !self.neighbours_are_clean(ops, chosen)
-            || !ops.is_plain() && !ops.is_fit_for_reuse(chosen, request)
-        {
+        let dice = ahead.as_deref_mut().map_or(rolled, |ahead| core::mem::replace(ahead, rolled));
+        let place = self.place::<FreeSlot>(dice.below(candidates));
+        // SAFETY: the candidates are valid.
+        if !self.passes_checks(ops, unsafe { (*place).slot() }, request) {
             self.suspect = true;
             return None;
         }
-        // SAFETY: a candidate is free and this magazine's, and every method is given the same class.
-        let address = unsafe { ops.occupy(chosen, request, offset) };
         self.top = top - 1;
-        // SAFETY: as above, and the newest spare was below `top`.
-        let spare = unsafe {
-            *place = *self.slots.add(usize::from(top - 1));
-            *place
+        // SAFETY: the newest spare leaves the array's valid part, and takes the candidate's place.
+        let (spare, chosen) = unsafe {
+            let spare = self.place::<FreeSlot>(usize::from(top - 1)).read();
+            (spare.slot(), place.replace(spare))
         };
         if ahead.is_some() {
             // A spare may have to come from memory, and a candidate from an outer cache.
             ops.prefetch_at(spare, 0);
-            // SAFETY: the candidates lie below `floor`.
-            ops.prefetch(unsafe { *self.candidate(rolled) });
+            // SAFETY: the candidates are valid.
+            ops.prefetch(unsafe { *self.place(rolled.below(candidates)) });
         } else {
             ops.prefetch(spare);
         }
-        Some(address)
+        // SAFETY: passed on to the caller.
+        Some(unsafe { ops.occupy(chosen, request, offset) })
+    }
+
+    /// The quick way: frees a block, unless there is no room or anything is amiss.
+    ///
+    /// # Safety
+    /// `ops` is of the magazine's class. `entry` is what the map has for `address`, and has that class.
+    #[inline(always)]
+    pub(super) unsafe fn try_free<C: Cpu>(
+        &mut self,
+        ops: SlotOps<C>,
+        entry: Entry,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        self.has_room().then_some(())?;
+        // SAFETY: passed on to the caller, and there is room.
+        unsafe {
+            let slot = match ops.if_narrow() {
+                Some(narrow) => narrow.try_free(entry, address, claim),
+                None => ops.try_free(entry, address, claim),
+            }?;
+            ops.prefetch_at(slot.slot(), self.lookahead as isize * 16);
+            self.queue(slot, ops.is_plain() || ops.class.delay > 0);
+        }
+        Some(())
+    }
+
+    /// Puts a slot in the ring, and the one whose delay that ends among the spares.
+    ///
+    /// # Safety
+    /// The slot is of the magazine's class, `has_ring` is true of that, and there [is room](Self::has_room).
+    #[inline(always)]
+    unsafe fn queue(&mut self, slot: Vacated, has_ring: bool) {
+        debug_assert!(self.has_room() && has_ring == (self.candidates < self.floor));
+        // SAFETY: `oldest` is in the ring, if there is one.
+        let oldest = if has_ring { Some(unsafe { &mut *self.place(self.oldest.into()) }) } else { None };
+        if let Some(spare) = bag::reopen(slot, Delay(oldest)) {
+            // SAFETY: there is room.
+            unsafe { self.place::<FreeSlot>(self.top.into()).write(spare) };
+            self.top += 1;
+        }
+        self.advance_ring();
     }
 
     #[inline(always)]
@@ -215,101 +230,4 @@ impl Magazine {
             (self.oldest, self.lapped) = (self.candidates, true);
         }
     }
-
-    /// Frees a block of a plain class, unless there is no room or anything is amiss.
-    #[inline(always)]
-    pub(super) fn free_plain<C: Cpu>(
-        &mut self,
-        ops: SlotOps<C>,
-        entry: Entry,
-        address: usize,
-        claim: Claim,
-    ) -> Option<()> {
-        (self.top < self.plain_ceiling).then_some(())?;
-        // SAFETY: the class is plain, and there is room.
-        unsafe { self.take_back(ops.assume_plain(self.slot_size), entry, address, claim) }
-    }
-
-    /// The same for any class.
-    #[inline(always)]
-    pub(super) fn free<C: Cpu>(
-        &mut self,
-        ops: SlotOps<C>,
-        entry: Entry,
-        address: usize,
-        claim: Claim,
-    ) -> Option<()> {
-        self.has_room().then_some(())?;
-        // SAFETY: just checked.
-        unsafe {
-            match ops.if_narrow() {
-                Some(narrow) => self.take_back(narrow, entry, address, claim),
-                None => self.take_back(ops, entry, address, claim),
-            }
-        }
-    }
-
-    /// # Safety
-    /// The magazine [has room](Self::has_room).
-    #[inline(always)]
-    unsafe fn take_back<C: Cpu>(
-        &mut self,
-        ops: SlotOps<C>,
-        entry: Entry,
-        address: usize,
-        claim: Claim,
-    ) -> Option<()> {
-        let live = ops.judge(entry, address, claim)?;
-        (ops.is_intact(live) && ops.vacate(live)).then_some(())?;
-        // SAFETY: passed on to the caller.
-        unsafe { self.queue(ops, live.slot) };
-        Some(())
-    }
-
-    /// Queues a slot that has just been vacated.
-    ///
-    /// # Safety
-    /// The magazine [has room](Self::has_room).
-    #[inline(always)]
-    unsafe fn queue<C: Cpu>(&mut self, ops: SlotOps<C>, slot: Slot) {
-        let class = ops.class;
-        ops.prefetch_at(slot, self.lookahead as isize * 16);
-        let (slots, top, oldest) = (self.slots, self.top(), self.oldest);
-        self.top += 1;
-        self.advance_ring();
-        // SAFETY: `oldest` and `top` are below `ceiling`.
-        unsafe {
-            let place = slots.add(if !ops.is_plain() && class.delay == 0 { top } else { oldest.into() });
-            place.cast::<MaybeUninit<Slot>>().copy_to(slots.add(top).cast(), 1);
-            place.write(slot);
-        }
-    }
-
-    /// Empties a magazine that is not empty, and whose slots have gone elsewhere.
-    fn forget(&mut self, supply: Supply<'_>) {
-        debug_assert!(!self.is_empty());
-        // SAFETY: the array came from this class's bag, and the pointer is dropped here.
-        unsafe { supply.bags.recycle_array(supply.class, self.slots) };
-        *self = Self { uses: self.uses, ..Self::EMPTY };
-    }
-
-    const EMPTY: Self = Self {
-        slots: core::ptr::null_mut(),
-        slot_size: SlotSize::NONE,
-        candidates: 0,
-        plain_ceiling: 0,
-        top: 0,
-        floor: 0,
-        ceiling: 0,
-        oldest: 0,
-        patrolled: 0,
-        stripe: 0,
-        ring_patrolled: 0,
-        lookahead: 0,
-        flushed_near: 0,
-        batch: 0,
-        lapped: false,
-        suspect: false,
-        uses: 0,
-    };
 }

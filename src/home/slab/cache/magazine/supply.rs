@@ -1,11 +1,15 @@
 //! How slots pass between a magazine and its bag, in batches.
+//!
+//! A function here that takes a `Supply` must get that of the magazine's class. A shelf or a private magazine
+//! sees to that: nothing else holds a magazine.
 
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 use super::Magazine;
 use crate::block::Request;
 use crate::config::Class;
-use crate::home::slab::bag::{Bags, Lane, Slot, SlotOps};
+use crate::home::slab::bag::{self, Bags, FreeSlot, Lane, OutOfMemory, Slot, SlotOps, Vacated};
 use crate::report::Failure;
 use crate::secret::Random;
 
@@ -23,7 +27,11 @@ impl Supply<'_> {
     }
 
     /// Candidates and the ring are a fixed cost, so only some of the slots were `charged`.
-    pub(super) fn give_back(self, slots: &[Slot], charged: usize) {
+    pub(in crate::home::slab::cache) fn give_back(
+        self,
+        slots: impl IntoIterator<Item = FreeSlot>,
+        charged: usize,
+    ) {
         self.bags.give_back(self.class, slots);
         self.bags.space.ledger.refund(charged * self.class.slot());
     }
@@ -31,7 +39,10 @@ impl Supply<'_> {
 
 impl Magazine {
     /// Allocates, with whatever refilling and reporting that takes.
-    pub(in crate::home::slab::cache) fn serve(
+    ///
+    /// # Safety
+    /// The class was chosen for the request.
+    pub(in crate::home::slab::cache) unsafe fn allocate(
         &mut self,
         supply: Supply<'_>,
         request: Request,
@@ -41,36 +52,36 @@ impl Magazine {
             if self.suspect {
                 self.investigate(supply)?;
             }
-            if self.top() <= usize::from(self.floor) {
+            if self.top <= self.floor {
                 self.refill(supply)?;
             }
-            if let Some(address) = self.allocate(supply.ops(), request, random, None) {
+            // SAFETY: passed on to the caller.
+            if let Some(address) = unsafe { self.draw(supply.ops(), request, random, None) } {
                 return Ok(address);
             }
         }
     }
 
     /// Queues a vacated slot, with whatever flushing that takes.
-    pub(in crate::home::slab::cache) fn accept(&mut self, supply: Supply<'_>, slot: Slot) {
+    ///
+    /// # Safety
+    /// The slot is of the magazine's class.
+    pub(in crate::home::slab::cache) unsafe fn accept(&mut self, supply: Supply<'_>, slot: Vacated) {
         if self.is_empty() && self.fill(supply, 0).is_none() {
-            // No memory for a queue: better to skip the delay than to lose the slot.
-            return supply.give_back(&[slot], 1);
+            return supply.give_back(bag::reopen(slot, OutOfMemory), 1);
         }
         if !self.has_room() {
             let (floor, batch) = (usize::from(self.floor), usize::from(supply.class.batch));
-            supply.give_back(self.held().get(floor..floor + batch).unwrap_or_default(), batch);
-            self.follow_sweep(supply.class, floor..floor + batch);
-            self.top -= batch as u16;
-            // SAFETY: the spares were two batches, and the newer one moves down.
-            unsafe { self.slots.add(floor).copy_from_nonoverlapping(self.slots.add(floor + batch), batch) };
+            self.predict_frees(supply.class, floor..floor + batch);
+            self.keep_spares(supply, batch);
         }
-        // SAFETY: either branch above leaves room.
-        unsafe { self.queue(supply.ops(), slot) };
+        // SAFETY: either branch above leaves room, and the caller vouches for the class.
+        unsafe { self.queue(slot, supply.class.delay > 0) };
     }
 
     /// Programs often free in the order of allocation, or its reverse. Random choice hides that order
     /// from the processor's prefetcher, but not from the mean address of a batch.
-    fn follow_sweep(&mut self, class: &Class, flushed: core::ops::Range<usize>) {
+    fn predict_frees(&mut self, class: &Class, flushed: Range<usize>) {
         let flushed = self.held().get(flushed).unwrap_or_default();
         let mean = (flushed.iter().map(|slot| slot.start()).sum::<usize>() / flushed.len().max(1)) as u32;
         let progress = mean.wrapping_sub(core::mem::replace(&mut self.flushed_near, mean)) as i32;
@@ -100,30 +111,30 @@ impl Magazine {
 
     /// Gives an empty magazine its candidates, its ring and some spares: all of them, or nothing.
     fn fill(&mut self, supply: Supply<'_>, spares: usize) -> Option<()> {
+        debug_assert!(self.is_empty());
         let class = supply.class;
-        let floor = class.candidates + class.delay;
-        let ceiling = class.most_cached();
-        self.slots = supply.bags.take_array(class, ceiling.into())?;
-        (self.floor, self.ceiling, self.oldest) = (floor, ceiling, class.candidates);
-        (self.slot_size, self.candidates) = (class.slot_size, class.candidates);
-        self.plain_ceiling = if class.plain { ceiling } else { 0 };
+        self.slots = supply.bags.take_array(class)?;
+        (self.candidates, self.oldest) = (class.candidates, class.candidates);
+        (self.floor, self.ceiling) = (class.candidates + class.delay, class.most_cached());
 
         // Narrow slots are read even while blank, and a write after that would fault a second time.
-        let wanted = usize::from(floor) + spares;
+        let wanted = usize::from(self.floor) + spares;
         if self.append(supply, wanted, class.narrow) < wanted {
-            supply.give_back(self.held(), 0);
+            // SAFETY: no slot was freed into the ring, and all are forgotten next.
+            supply.give_back(unsafe { self.take_out(0..self.top.into()) }, 0);
             self.forget(supply);
             return None;
         }
         Some(())
     }
 
-    /// Adds up to `count` slots, for which there is room, and returns how many it got.
+    /// Adds up to `count` slots, as far as there is room, and returns how many it got.
     fn append(&mut self, supply: Supply<'_>, count: usize, soon: bool) -> usize {
-        // SAFETY: the caller knows that the array has this much room above `top`.
-        let room = unsafe {
-            core::slice::from_raw_parts_mut(self.slots.add(self.top()).cast::<MaybeUninit<Slot>>(), count)
-        };
+        debug_assert!(!self.is_empty());
+        let count = count.min((self.ceiling - self.top).into());
+        let first = self.slots.wrapping_add(self.top.into()).cast::<MaybeUninit<FreeSlot>>();
+        // SAFETY: the array has this much room above `top`.
+        let room = unsafe { core::slice::from_raw_parts_mut(first, count) };
         let missing = supply.bags.take(supply.class, supply.lane, room, soon).min(count);
         if missing > 0 {
             room.rotate_left(missing);
@@ -132,34 +143,78 @@ impl Magazine {
         count - missing
     }
 
-    /// Returns every slot to the bag.
+    /// # Safety
+    /// The places are valid and hold this type. The caller overwrites them, or lowers `top` below them.
+    unsafe fn take_out<T>(&self, places: Range<usize>) -> impl Iterator<Item = T> {
+        debug_assert!(places.is_empty() || places.end <= self.top.into());
+        // SAFETY: passed on to the caller.
+        places.map(|index| unsafe { self.place::<T>(index).read() })
+    }
+
+    /// Returns all but the newest `kept` spares to the bag.
+    pub(in crate::home::slab::cache) fn keep_spares(&mut self, supply: Supply<'_>, kept: usize) {
+        let floor = usize::from(self.floor);
+        let Some(extra @ 1..) = usize::from(self.top).checked_sub(floor + kept) else { return };
+        // SAFETY: spares are free slots. The newer ones then move down, and `top` follows.
+        unsafe {
+            supply.give_back(self.take_out(floor..floor + extra), extra);
+            self.slots.add(floor).copy_from(self.slots.add(floor + extra), kept);
+        }
+        self.top -= extra as u16;
+    }
+
+    /// Fills the place of a slot that has been retired.
+    pub(super) fn replace_retired(&mut self, supply: Supply<'_>, index: usize) {
+        if self.top > self.floor {
+            supply.bags.space.ledger.refund(supply.class.slot());
+        } else if self.append(supply, 1, false) == 0 {
+            return self.drain(supply);
+        }
+        self.top -= 1;
+        // SAFETY: both places were valid. A free slot may wait in the ring too.
+        unsafe { *self.place::<Slot>(index) = *self.place::<Slot>(self.top.into()) };
+    }
+
+    /// Returns every slot to the bag and so ends their delay, because memory has run out.
     pub(in crate::home::slab::cache) fn drain(&mut self, supply: Supply<'_>) {
-        if !self.is_empty() {
-            supply.give_back(self.held(), self.top() - usize::from(self.floor));
-            self.forget(supply);
-        }
+        // SAFETY: the ring holds vacated slots, and is forgotten next.
+        let ring = unsafe { self.take_out::<Vacated>(self.candidates.into()..self.floor.into()) };
+        let ring = ring.filter_map(|slot| bag::reopen(slot, OutOfMemory));
+        // SAFETY: the same goes for the candidates, which are free slots.
+        let slots = unsafe { self.take_out::<FreeSlot>(0..self.candidates.into()) }.chain(ring);
+        supply.give_back(slots.filter(|slot| !supply.ops().is_retired(slot.slot())), 0);
+        self.keep_spares(supply, 0);
+        self.forget(supply);
     }
 
-    /// Returns the spares to the bag.
-    pub(in crate::home::slab::cache) fn drop_spares(&mut self, supply: Supply<'_>) {
-        if let Some(spares @ [_, ..]) = self.held().get(self.floor.into()..) {
-            supply.give_back(spares, spares.len());
-            self.top = self.floor;
-        }
-    }
-
-    /// Empties this magazine, and queues in `heir` the freed slots whose delay is not over.
-    pub(in crate::home::slab::cache) fn bequeath(&mut self, supply: Supply<'_>, heir: &mut Self) {
+    /// Empties this magazine. The slots whose delay is not over join the ring of `heir`, oldest first.
+    pub(in crate::home::slab::cache) fn pass_to(&mut self, heir: &mut Self, supply: Supply<'_>) {
         if heir.is_empty() {
             return core::mem::swap(self, heir);
         }
-        let (first, floor, oldest) = (supply.class.candidates, self.floor, self.oldest);
-        let waiting = (if self.lapped { oldest } else { floor }..floor).chain(first..oldest.min(floor));
-        for index in waiting {
-            // SAFETY: both places are in their rings, which are not empty.
-            unsafe { self.slots.add(index.into()).swap(heir.slots.add(heir.oldest.into())) };
-            heir.advance_ring();
+        let [first, floor, oldest] = [self.candidates, self.floor, self.oldest].map(usize::from);
+        // Until the ring has been round, the places from `oldest` on hold the free slots that first filled it.
+        let (waiting, unused) = if self.lapped { (oldest..floor, 0..0) } else { (0..0, oldest..floor) };
+        // SAFETY: each place is taken once, as what it holds, and all are forgotten next. Both have one class.
+        unsafe {
+            supply.give_back(self.take_out(0..first).chain(self.take_out(unused)), 0);
+            for slot in self.take_out::<Vacated>(waiting).chain(self.take_out(first..oldest)) {
+                // The slot that this pushes out of the ring was not charged for, so it cannot stay as a spare.
+                let pushed_out = bag::reopen(slot, super::Delay(Some(&mut *heir.place(heir.oldest.into()))));
+                heir.advance_ring();
+                supply.give_back(pushed_out, 0);
+            }
         }
-        self.drain(supply);
+        self.keep_spares(supply, 0);
+        self.forget(supply);
+    }
+
+    /// Empties a magazine whose slots have gone elsewhere.
+    fn forget(&mut self, supply: Supply<'_>) {
+        if !self.is_empty() {
+            // SAFETY: the array came from this class's bag, and the pointer is dropped here.
+            unsafe { supply.bags.recycle_array(supply.class, self.slots) };
+        }
+        *self = Self::EMPTY;
     }
 }

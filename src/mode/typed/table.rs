@@ -14,7 +14,7 @@ const FULL: usize = ClassId::COUNT;
 const ADDRESS_SHIFT: u32 = 16;
 
 pub(super) enum Stage {
-    /// One block so far, which needs no record.
+    /// One block so far, which needs no bin of its own.
     Begun,
     Small(&'static mut SmallBin),
     Full(&'static FullBin),

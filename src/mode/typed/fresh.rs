@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 
 use crate::block::Request;
 use crate::config::{Class, ClassId};
-use crate::home::slab::bag::{Bags, PrivateLane, Slot};
+use crate::home::slab::bag::{Bags, FreeSlot, PrivateLane, Slot};
 use crate::report::{Failure, Violation};
 use crate::secret::Random;
 use crate::sys::lock::{Fork, Mutex};
@@ -28,7 +28,7 @@ impl Reuse {
 struct Candidates {
     lane: Option<&'static PrivateLane>,
     /// Room for the class's number of candidates, of which the first `count` are valid.
-    candidates: *mut Slot,
+    candidates: *mut FreeSlot,
     count: usize,
 }
 
@@ -54,10 +54,10 @@ impl Candidates {
         class: &'static Class,
         reuse: Reuse,
         random: &mut Random,
-    ) -> Option<Slot> {
+    ) -> Option<FreeSlot> {
         let lane = self.lane(bags, class, reuse)?;
         // SAFETY: `lane` made room for this many.
-        let room: &mut [MaybeUninit<Slot>] =
+        let room: &mut [MaybeUninit<FreeSlot>] =
             unsafe { core::slice::from_raw_parts_mut(self.candidates.cast(), class.candidates.into()) };
         while let Some(place) = room.get_mut(self.count) {
             place.write(bags.take_unused(class, lane)?);
@@ -80,7 +80,10 @@ impl FreshSlots {
     }
 
     /// Puts a block in a new slot, and charges for the slot.
-    pub(super) fn allocate(
+    ///
+    /// # Safety
+    /// The class was chosen for the request.
+    pub(super) unsafe fn allocate(
         &self,
         bags: &Bags,
         class: &'static Class,
@@ -93,8 +96,7 @@ impl FreshSlots {
         let slot = self.0[class.id.index()].lock()[reuse as usize].draw(bags, class, reuse, random);
         let placed = slot.ok_or(Failure::OutOfMemory).and_then(|slot| {
             // SAFETY: the slot has just left the candidates of this class.
-            let address = unsafe { occupy(bags, class, slot, request, random) }?;
-            Ok((slot, address))
+            Ok((slot.slot(), unsafe { occupy(bags, class, slot, request, random) }?))
         });
         match placed {
             Ok(_) => ledger.note_peak(),
@@ -110,20 +112,20 @@ impl FreshSlots {
     }
 }
 
-/// Puts a block in a free slot that is the caller's, or retires the slot if it is damaged.
+/// Puts a block in a free slot, or retires the slot if it is damaged.
 ///
 /// # Safety
 /// As for `SlotOps::occupy`.
 pub(super) unsafe fn occupy(
     bags: &Bags,
     class: &'static Class,
-    slot: Slot,
+    slot: FreeSlot,
     request: Request,
     random: &mut Random,
 ) -> Result<usize, Violation> {
     let ops = bags.ops(class);
-    if !ops.is_fit_for_reuse(slot, request) {
-        ops.check_or_retire(slot)?;
+    if !ops.is_fit_for_reuse(slot.slot(), request) {
+        ops.check_or_retire(slot.slot())?;
     }
     // SAFETY: passed on to the caller.
     Ok(unsafe { ops.occupy(slot, request, random.roll().0) })

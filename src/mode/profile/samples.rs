@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::block::Lookup;
-use crate::heap::Heap;
+use crate::space::Space;
 use crate::sys::arch::frame::Frame;
 use crate::sys::lock::{Fork, Mutex};
 use crate::sys::os::process;
@@ -47,22 +47,22 @@ impl Store {
         Some(&mut self.chunks.get_mut(index / CHUNK)?.as_mut()?[index % CHUNK])
     }
 
-    fn new_id(&mut self, heap: &Heap) -> Option<Id> {
+    fn new_id(&mut self, space: &Space) -> Option<Id> {
         if let Some(next) = self.get(self.unused).map(|sample| sample.next) {
             return Some(core::mem::replace(&mut self.unused, next));
         }
         let chunk = self.chunks.get_mut(self.made / CHUNK)?;
         if chunk.is_none() {
             // SAFETY: zeroes are unused samples.
-            *chunk = Some(unsafe { heap.space.zeroed() }?);
+            *chunk = Some(unsafe { space.zeroed() }?);
         }
         self.made += 1;
         Some(self.made as Id)
     }
 }
 
-pub(in crate::global) struct Samples {
-    pub(in crate::global) heap: &'static Heap,
+pub(crate) struct Samples {
+    pub(crate) space: &'static Space,
     /// The mean bytes between samples.
     period: u64,
     /// Each is written under the lock. A free reads one without it, and mostly finds it empty.
@@ -71,12 +71,12 @@ pub(in crate::global) struct Samples {
 }
 
 impl Samples {
-    pub(super) fn new(heap: &'static Heap) -> Option<&'static Self> {
+    pub(super) fn new(space: &'static Space) -> Option<&'static Self> {
         // SAFETY: zeroes are empty buckets, and chunks that are `None`.
-        let (buckets, chunks) = unsafe { (heap.space.zeroed()?, heap.space.zeroed()?) };
-        let period = heap.config.settings.heap_sample as u64;
+        let (buckets, chunks) = unsafe { (space.zeroed()?, space.zeroed()?) };
+        let period = space.config.settings.heap_sample as u64;
         let store = Mutex::new(Store { chunks, made: 0, unused: 0, has_warned: false });
-        Some(heap.space.keep(Self { heap, period, buckets, store })?)
+        Some(space.keep(Self { space, period, buckets, store })?)
     }
 
     #[inline(always)]
@@ -85,26 +85,33 @@ impl Samples {
     }
 
     #[inline(always)]
-    pub(in crate::global) fn is_chosen(&self, address: usize, size: usize) -> bool {
+    fn is_chosen(&self, address: usize, size: usize) -> bool {
         let hash = (address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (((u128::from(hash) * u128::from(self.period)) >> 64) as usize) < size
     }
 
-    /// The quick test before [`Self::remove`].
+    /// The quick test before [`Self::forget`].
     #[inline(always)]
-    pub(in crate::global) fn may_hold(&self, address: usize) -> bool {
+    pub(crate) fn may_hold(&self, address: usize) -> bool {
         self.bucket(address).load(Relaxed) != 0
     }
 
-    /// Records a block that is chosen, with the stack above `frame`. Hold no lock.
+    /// Samples a new block if it is chosen, with the stack above `frame`. Zero is no block. Hold no lock.
+    #[inline(always)]
+    pub(crate) fn offer(&self, address: usize, size: usize, frame: Frame) {
+        if self.is_chosen(address, size) && address != 0 {
+            self.add(address, size, frame);
+        }
+    }
+
     #[cold]
     #[inline(never)]
-    pub(in crate::global) fn add(&self, address: usize, size: usize, frame: Frame) {
+    fn add(&self, address: usize, size: usize, frame: Frame) {
         let mut sample = Sample { address, size, next: 0, stack: [0; DEPTH] };
         let mut places = sample.stack.iter_mut();
         unwind::walk(frame, |return_address| places.next().map(|place| *place = return_address).is_some());
         let mut store = self.store.lock();
-        let id = store.new_id(self.heap).unwrap_or(0);
+        let id = store.new_id(self.space).unwrap_or(0);
         if let Some(place) = store.get(id) {
             *place = Sample { next: self.bucket(address).swap(id, Relaxed), ..sample };
         } else if !core::mem::replace(&mut store.has_warned, true) {
@@ -112,16 +119,18 @@ impl Samples {
         }
     }
 
-    /// Whether a live block at `address` would have been chosen. It spares most frees of a big heap the lock.
+    /// Drops a block's sample, if it has one. Call this while no other thread can be given the address.
     #[inline(never)]
-    pub(in crate::global) fn was_chosen(&self, address: usize) -> bool {
-        matches!(self.heap.look_up(address), Lookup::Live(block) if self.is_chosen(address, block.size))
+    pub(crate) fn forget(&self, address: usize, look_up: impl FnOnce() -> Lookup) {
+        // This spares most frees of a big heap the lock.
+        if matches!(look_up(), Lookup::Live(block) if self.is_chosen(address, block.size)) {
+            self.remove(address);
+        }
     }
 
-    /// Call this while no other thread can be given the address.
     #[cold]
     #[inline(never)]
-    pub(in crate::global) fn remove(&self, address: usize) {
+    fn remove(&self, address: usize) {
         let (mut store, bucket) = (self.store.lock(), self.bucket(address));
         let (mut earlier, mut id, unused) = (0, bucket.load(Relaxed), store.unused);
         while let Some(sample) = store.get(id) {
@@ -145,7 +154,7 @@ impl Samples {
         (1..=made).filter_map(|id| self.store.lock().get(id).copied()).filter(|sample| sample.address != 0)
     }
 
-    pub(in crate::global) fn hold_lock(&self, fork: Fork) {
+    pub(crate) fn hold_lock(&self, fork: Fork) {
         fork.hold(&self.store);
     }
 }

@@ -32,13 +32,13 @@ pub(crate) fn write_profile(out: &mut dyn Write) -> Result<bool, fmt::Error> {
 
 /// The blocks and bytes that a sample stands for.
 fn weight(samples: &Samples, sample: &Sample) -> (usize, usize) {
-    let bytes = sample.size.max(samples.heap.config.settings.heap_sample);
+    let bytes = sample.size.max(samples.space.config.settings.heap_sample);
     ((bytes + sample.size / 2).checked_div(sample.size).unwrap_or(1), bytes)
 }
 
 /// Writes to `path`, or else to that of `heap_profile`. A failure is an `errno`: `EINVAL` without samples or a path.
 pub fn write_profile_file(path: Option<&CStr>) -> Result<(), i32> {
-    let option = &samples().ok_or(process::EINVAL)?.heap.config.settings.heap_profile;
+    let option = &samples().ok_or(process::EINVAL)?.space.config.settings.heap_profile;
     let write = |path: &CStr| {
         let (file, outcome) = (NewFile::create(path)?, Cell::new(Ok(())));
         let _ = write_profile(&mut Buffer::new(&|text| {
@@ -53,8 +53,8 @@ pub fn write_profile_file(path: Option<&CStr>) -> Result<(), i32> {
     }
 }
 
-pub(in crate::global) fn write_at_exit() {
-    if let Some(path) = samples().map(|samples| &samples.heap.config.settings.heap_profile)
+pub(crate) fn write_at_exit() {
+    if let Some(path) = samples().map(|samples| &samples.space.config.settings.heap_profile)
         && !path.is("none")
         && let Err(number) = write_profile_file(None)
     {

@@ -28,7 +28,7 @@ fn places() -> impl Iterator<Item = &'static Entry> {
     (first..first + PROBES).map(|index| &TABLE[index % ENTRIES])
 }
 
-/// Records the word that leads to this thread's cache. Among very many threads, some find no room.
+/// Records the address of this thread's cache. Among very many threads, some find no room.
 pub(super) fn record(word: usize) {
     for entry in places() {
         if entry.thread.compare_exchange(NOBODY, thread::identity(), Acquire, Relaxed).is_ok() {

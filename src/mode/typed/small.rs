@@ -6,7 +6,7 @@ use super::Typed;
 use super::fresh::{Reuse, occupy};
 use crate::block::Request;
 use crate::config::Class;
-use crate::home::slab::bag::Slot;
+use crate::home::slab::bag::{FreeSlot, Patrol, Slot, Spot, Vacated};
 use crate::report::{Failure, Violation};
 use crate::secret::Random;
 
@@ -38,6 +38,7 @@ pub(super) struct SmallBin {
     /// The slots known to be free now, and those that were at each of the last allocations.
     free: Members,
     seen_free: [Members; DELAY],
+    patrol: Patrol,
     starts: [usize; MOST_SLOTS],
 }
 
@@ -62,18 +63,26 @@ impl SmallBin {
             || spilled >= MOST_SPILLED.0 && spilled * class.slot() >= MOST_SPILLED.1
     }
 
-    fn slot(&self, typed: &Typed, class: &'static Class, index: usize) -> Option<Slot> {
+    fn slot(&self, typed: &Typed, index: usize) -> Option<Slot> {
         let start = self.starts.get(index).copied().filter(|&start| start != 0)?;
-        typed.bags.ops(class).locate(typed.bags.space.map.entry(start), start)
+        Spot::at(typed.bags.space, start)?.slot()
     }
 
     fn find_free(&mut self, typed: &Typed, class: &'static Class) {
         let all = ((1u32 << self.count) - 1) as Members;
         for index in indices(all & !self.free) {
-            if self.slot(typed, class, index).is_some_and(|slot| typed.bags.ops(class).is_vacated(slot)) {
+            if self.slot(typed, index).is_some_and(|slot| typed.bags.ops(class).is_vacated(slot)) {
                 self.free |= 1 << index;
             }
         }
+    }
+
+    /// Takes one of the slots that are known to be free.
+    fn take(&mut self, typed: &Typed, index: usize) -> Option<FreeSlot> {
+        let slot = self.slot(typed, index).filter(|_| self.free >> index & 1 != 0)?;
+        self.mark_taken(index);
+        // SAFETY: whoever freed the slot left it to this bin, which has just struck it from its free ones.
+        super::release(unsafe { Vacated::assume(slot) })
     }
 
     fn mark_taken(&mut self, index: usize) {
@@ -81,7 +90,9 @@ impl SmallBin {
         self.seen_free = self.seen_free.map(|seen| seen & self.free);
     }
 
-    pub(super) fn allocate(
+    /// # Safety
+    /// The class is the bin's, and was chosen for the request.
+    pub(super) unsafe fn allocate(
         &mut self,
         typed: &Typed,
         class: &'static Class,
@@ -89,15 +100,10 @@ impl SmallBin {
         random: &mut Random,
     ) -> Result<usize, Failure> {
         if self.uses.is_multiple_of(PATROL_EVERY) {
-            typed.bags.patrol(class)?;
+            typed.bags.patrol_free(class)?;
         }
         self.find_free(typed, class);
-        self.patrol(
-            typed,
-            class,
-            self.uses as usize * usize::from(class.neighbours),
-            class.neighbours.into(),
-        )?;
+        self.patrol(typed, class, class.neighbours.into())?;
         self.uses += 1;
         let ripe = if class.delay == 0 { self.free } else { self.seen_free[DELAY - 1] };
         self.seen_free.rotate_right(1);
@@ -106,16 +112,16 @@ impl SmallBin {
         let choices = ripe.count_ones() as usize;
         if choices >= CANDIDATES.min(class.candidates.into())
             && let Some(index) = indices(ripe).nth(random.below(choices))
-            && let Some(slot) = self.slot(typed, class, index)
+            && let Some(slot) = self.take(typed, index)
         {
-            self.mark_taken(index);
-            // SAFETY: only this bin reuses the slot, which it has seen to be free.
+            // SAFETY: passed on to the caller.
             return Ok(unsafe { occupy(typed.bags, class, slot, request, random) }?);
         }
         let place =
             self.starts.get_mut(usize::from(self.count)).filter(|_| usize::from(self.count) < room(class));
         let reuse = if place.is_some() { Reuse::ByItsBin } else { Reuse::Never };
-        let (slot, address) = typed.fresh.allocate(typed.bags, class, reuse, request, random)?;
+        // SAFETY: passed on to the caller.
+        let (slot, address) = unsafe { typed.fresh.allocate(typed.bags, class, reuse, request, random) }?;
         match place {
             Some(place) => (*place, self.count) = (slot.start(), self.count + 1),
             None => self.spilled = self.spilled.saturating_add(1),
@@ -123,40 +129,31 @@ impl SmallBin {
         Ok(address)
     }
 
-    /// Checks up to `steps` free slots in full, passing over the first `skip` of them in a ring.
-    fn patrol(
-        &mut self,
-        typed: &Typed,
-        class: &'static Class,
-        skip: usize,
-        steps: usize,
-    ) -> Result<(), Violation> {
-        let (free, count) = (self.free, self.free.count_ones() as usize);
-        for index in indices(free).chain(indices(free)).skip(skip % count.max(1)).take(steps.min(count)) {
-            let Some(slot) = self.slot(typed, class, index) else { continue };
-            let ops = typed.bags.ops(class);
-            if !(class.narrow && ops.stripe_is_clean(slot, 0)) {
-                ops.check_or_retire(slot).inspect_err(|_| self.mark_taken(index))?;
-            }
-        }
-        Ok(())
+    /// Checks the next `count` free slots in full.
+    fn patrol(&mut self, typed: &Typed, class: &'static Class, count: usize) -> Result<(), Violation> {
+        let mut free = indices(self.free).filter_map(|index| self.slot(typed, index));
+        let Some(first) = free.next() else { return Ok(()) };
+        let mut slots = [first; MOST_SLOTS];
+        let len = 1 + slots[1..].iter_mut().zip(free).map(|(place, slot)| *place = slot).count();
+        let (ops, slots) = (typed.bags.ops(class), slots.get(..len).unwrap_or_default());
+        let Some(suspect) = self.patrol.tend(ops, slots, count, class.slot()) else { return Ok(()) };
+        let index = self.starts.iter().position(|&start| start == suspect.start());
+        ops.check_or_retire(suspect)
+            .inspect_err(|_| index.into_iter().for_each(|index| self.mark_taken(index)))
     }
 
     /// Checks all its free slots.
     pub(super) fn tend(&mut self, typed: &Typed, class: &'static Class) -> Result<(), Violation> {
         self.find_free(typed, class);
-        self.patrol(typed, class, 0, if class.neighbours == 0 { 0 } else { MOST_SLOTS })
+        self.patrol(typed, class, MOST_SLOTS)
     }
 
     /// For an outgrown bin: spends its free slots, and returns whether it has none left at all.
     pub(super) fn wind_down(&mut self, typed: &Typed, class: &'static Class) -> bool {
         self.find_free(typed, class);
         for index in indices(self.free) {
-            if let Some(slot) = self.slot(typed, class, index) {
-                typed.give_back(class, &[slot]);
-            }
+            typed.give_back(class, self.take(typed, index));
             self.starts[index % MOST_SLOTS] = 0;
-            self.mark_taken(index);
         }
         self.starts.iter().take(self.count.into()).all(|&start| start == 0)
     }

@@ -10,10 +10,9 @@ use super::table::{Row, Stage, Table};
 use crate::block::Context;
 use crate::block::Request;
 use crate::config::{Class, ClassId, Config};
-use crate::home::slab::bag::{Bags, PrivateLane, Slot};
-use crate::home::slab::cache::Cache;
+use crate::home::slab::bag::{self, Bags, OutOfMemory, PrivateLane, Vacated};
+use crate::home::slab::{Cache, Turn};
 use crate::report::{Failure, Violation};
-use crate::secret::Random;
 use crate::space::Map;
 use crate::sys::os::clock;
 
@@ -25,18 +24,22 @@ const PLACES_A_TURN: usize = 4;
 const FULL_BINS_A_TURN: usize = 2;
 
 #[repr(C)]
-pub(crate) struct Bins {
+pub(super) struct Bins {
     pub(super) table: Table,
     pub(super) config: &'static Config,
     pub(super) map: Map,
     pub(super) bags: &'static Bags,
-    /// Whether the CPU has the instructions of the quick path.
-    pub(crate) is_native: bool,
+    /// The generator is still the parent's.
+    pub(super) has_forked: bool,
+    pub(super) turn: Turn,
+    /// While no thread has these bins: zero, or the address of the cache that was left before theirs.
+    pub(super) next_left_cache: usize,
     newest_full: Option<&'static FullBin>,
     /// Where housekeeping goes on.
     next_full: Option<&'static FullBin>,
     turns: usize,
     last_queue: ClassId,
+    last_bag: ClassId,
     remote_queues: Option<&'static mut [RemoteQueue; ClassId::COUNT]>,
 }
 
@@ -44,18 +47,21 @@ pub(crate) struct Bins {
 unsafe impl Send for Bins {}
 
 impl Bins {
-    pub(super) fn new(bags: &'static Bags, is_threads_own: bool) -> Option<&'static mut Self> {
+    pub(super) fn new(bags: &'static Bags) -> Option<&'static mut Self> {
         let space = bags.space;
         space.keep(Self {
             table: Table::new(space)?,
             config: space.config,
             map: space.map,
             bags,
-            is_native: is_threads_own && space.config.cpu.native().is_some(),
+            has_forked: false,
+            turn: Turn::new(space),
+            next_left_cache: 0,
             newest_full: None,
             next_full: None,
             turns: 0,
             last_queue: ClassId::NONE,
+            last_bag: ClassId::NONE,
             remote_queues: None,
         })
     }
@@ -63,9 +69,9 @@ impl Bins {
     /// # Safety
     /// The cache stays the caller's while the result lives, and no other such result does.
     #[inline(always)]
-    pub(crate) unsafe fn of(cache: &Cache) -> Option<&'static mut Self> {
+    pub(super) unsafe fn of(cache: Cache) -> Option<&'static mut Self> {
         // SAFETY: the word is zero, or bins that live for good.
-        unsafe { (cache.bins as *mut Self).as_mut() }
+        unsafe { (cache.attachment().load(Relaxed) as *mut Self).as_mut() }
     }
 
     /// What the lanes of its full bins carry.
@@ -74,13 +80,14 @@ impl Bins {
         core::ptr::from_ref(self) as usize
     }
 
-    pub(super) fn allocate(
+    /// # Safety
+    /// The class was chosen for the request.
+    pub(super) unsafe fn allocate(
         &mut self,
         typed: &Typed,
         mut context: Context,
         class: &'static Class,
         request: Request,
-        random: &mut Random,
     ) -> Result<usize, Failure> {
         let (space, config) = (self.bags.space, self.config);
         if self.table.len() >= config.settings.context_limit && self.table.get(context, class.id).is_none() {
@@ -98,11 +105,17 @@ impl Bins {
                 Stage::Begun
             }
         };
-        match stage {
-            Stage::Begun => Ok(typed.fresh.allocate(self.bags, class, Reuse::Never, request, random)?.1),
-            Stage::Small(bin) => bin.allocate(typed, class, request, random),
-            // SAFETY: the magazine is used for this call only.
-            Stage::Full(bin) => unsafe { bin.magazine(self.bags) }.allocate(request, random),
+        let random = &mut self.turn.random;
+        // SAFETY: the bin is of this class, and its magazine is used for this call only.
+        unsafe {
+            match stage {
+                Stage::Begun => Ok(typed.fresh.allocate(self.bags, class, Reuse::Never, request, random)?.1),
+                Stage::Small(bin) => bin.allocate(typed, class, request, random),
+                Stage::Full(bin) => {
+                    bin.note_use();
+                    bin.magazine(self.bags).allocate(request, random)
+                }
+            }
         }
     }
 
@@ -145,28 +158,32 @@ impl Bins {
     }
 
     /// Takes a vacated slot from the `lane` of a full bin, which may be another thread's.
-    pub(super) fn accept(
+    ///
+    /// # Safety
+    /// The slot is of that lane, and of `class`.
+    pub(super) unsafe fn accept(
         &mut self,
         typed: &Typed,
         lane: &'static PrivateLane,
         class: &'static Class,
-        slot: Slot,
+        slot: Vacated,
     ) {
         if lane.label == self.label() {
             // SAFETY: the label was just checked, and the magazine is used for this call only.
-            return unsafe { FullBin::around(lane).magazine(self.bags) }.accept(slot);
+            return unsafe { FullBin::around(lane).magazine(self.bags).accept(slot) };
         }
         if self.remote_queues.is_none() {
             // SAFETY: zero bytes are empty queues.
             self.remote_queues = unsafe { self.bags.space.zeroed() };
         }
         match &mut self.remote_queues {
-            Some(remote_queues) => remote_queues[class.id.index()].post(typed, class, slot),
-            None => typed.give_back(class, &[slot]),
+            // SAFETY: the queue is that of the slot's class.
+            Some(remote_queues) => unsafe { remote_queues[class.id.index()].post(typed, class, slot) },
+            None => typed.give_back(class, bag::reopen(slot, OutOfMemory)),
         }
     }
 
-    /// Patrols a few bins and a remote queue, which may not be allocating any more.
+    /// Patrols a few bins, a bag and a remote queue, which may not be allocating any more.
     pub(super) fn tend(&mut self, typed: &Typed) -> Result<(), Violation> {
         let classes = &self.config.classes;
         self.turns = self.turns.wrapping_add(1);
@@ -180,6 +197,11 @@ impl Bins {
             let Some(bin) = self.next_full.or(self.newest_full) else { break };
             self.next_full = bin.older;
             bin.tend(typed, clock::now_ms)?;
+        }
+        let mut in_turn = classes.all().iter().skip(self.last_bag.index()).chain(classes.all());
+        if let Some(class) = in_turn.find(|class| self.bags.is_used(class)) {
+            self.last_bag = class.id;
+            self.bags.patrol_free(class)?;
         }
         let Some(remote_queues) = &mut self.remote_queues else { return Ok(()) };
         let mut in_turn = classes.all().iter().skip(self.last_queue.index()).chain(classes.all());

@@ -7,9 +7,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Runs, RngSeed, TestRunner, contextualize_config};
 
 use super::*;
-use crate::block::{Claim, Kind};
+use crate::block::{Claim, Context, Kind};
 use crate::heap::Heap;
-use crate::home::Caller;
+use crate::home::slab::bag::Spot;
+use crate::home::slab::quick::in_any_shape as quick;
 use crate::options::{Options, Profile};
 
 const CLAIM: Claim = Claim::unsized_of(Kind::Malloc);
@@ -17,31 +18,26 @@ const CLAIM: Claim = Claim::unsized_of(Kind::Malloc);
 /// Two threads, and a third that has no cache.
 struct Rig {
     heap: &'static Heap,
-    caches: [Option<&'static mut Cache>; 3],
+    caches: [Option<Cache>; 3],
 }
 
 impl Rig {
     fn new(options: Options) -> Self {
         let heap = Heap::new(options.profile(Profile::Typed).seed(1).resolve()).unwrap();
-        Self { heap, caches: [heap.slab.caches.attach(), heap.slab.caches.attach(), None] }
+        let typed = heap.modes.typed.unwrap();
+        Self { heap, caches: [typed.attach(), typed.attach(), None] }
     }
 
-    fn bins(&self, thread: usize) -> Option<&'static mut Bins> {
+    fn bins(&self, thread: usize, context: Context) -> Option<OwnBins> {
         // SAFETY: each result is used for one call.
-        unsafe { Bins::of(self.caches[thread].as_ref()?) }
+        unsafe { OwnBins::of(self.caches[thread]?, context) }
     }
 
     fn try_allocate(&mut self, thread: usize, token: u64, size: usize) -> Result<usize, Failure> {
-        let (cpu, context, request) = (self.heap.config.cpu, Context::of_token(token), Request::malloc(size));
-        let quick = self.bins(thread).zip(self.caches[thread].as_deref_mut()).and_then(|(bins, cache)| {
-            let plain = bins.try_allocate::<true>(cpu, cache, context, request);
-            plain.or_else(|| bins.try_allocate::<false>(cpu, cache, context, request))
-        });
+        let (context, request) = (Context::of_token(token), Request::malloc(size));
+        let quick = self.bins(thread, context).and_then(|bins| quick::allocate(bins, request));
         quick.map_or_else(
-            || {
-                self.heap
-                    .allocate(&mut Caller { cache: self.caches[thread].as_deref_mut(), context }, request)
-            },
+            || self.heap.allocate(&mut Caller { context, ..Caller::with(self.caches[thread]) }, request),
             Ok,
         )
     }
@@ -51,19 +47,14 @@ impl Rig {
     }
 
     fn free(&mut self, thread: usize, address: usize) {
-        let cpu = self.heap.config.cpu;
-        let quick = self.bins(thread).and_then(|bins| {
-            bins.try_free::<true>(cpu, address, CLAIM).or_else(|| bins.try_free::<false>(cpu, address, CLAIM))
-        });
+        let quick = self.bins(thread, Context::UNKNOWN).and_then(|bins| quick::free(bins, address, CLAIM));
         quick.unwrap_or_else(|| {
-            self.heap.free(&mut Caller::with(self.caches[thread].as_deref_mut()), address, CLAIM).unwrap()
+            self.heap.free(&mut Caller::with(self.caches[thread]), address, CLAIM).unwrap()
         });
     }
 
     fn slot(&self, address: usize) -> usize {
-        let entry = self.heap.space.map.entry(address);
-        let ops = self.heap.slab.caches.bags.ops(self.heap.config.classes.get(entry.class()));
-        ops.locate(entry, address).unwrap().start()
+        Spot::at(self.heap.space, address).and_then(Spot::slot).unwrap().start()
     }
 
     /// The slots of `count` blocks, each allocated by thread 0 and then freed by `freer`.
@@ -77,7 +68,7 @@ impl Rig {
     }
 
     fn counts(&self) -> [usize; 3] {
-        self.heap.slab.typed.unwrap().counts()
+        self.heap.modes.typed.unwrap().counts()
     }
 }
 
@@ -135,9 +126,7 @@ fn replay(options: Options) {
                         rig.free(thread, live.remove(&slot).unwrap());
                     }
                 }
-                Action::Trim { thread } => {
-                    _ = rig.heap.trim(&mut Caller::with(rig.caches[thread].as_deref_mut())).unwrap()
-                }
+                Action::Trim { thread } => _ = rig.heap.trim(&mut Caller::with(rig.caches[thread])).unwrap(),
             }
         }
         rig.heap.verify(&mut |violation| panic!("{violation}"));
@@ -196,8 +185,10 @@ fn first_blocks_are_spread_as_widely_as_any() {
 fn an_exited_thread_s_bins_pass_to_a_later_one() {
     let mut rig = Rig::new(Options::new());
     let before = [rig.cycle(1, 24, 5000, 0), rig.cycle(2, 24, 150, 0)];
-    rig.heap.slab.caches.detach(rig.caches[0].take().unwrap());
-    rig.caches[0] = rig.heap.slab.caches.attach();
+    let typed = rig.heap.modes.typed.unwrap();
+    // SAFETY: the cache is replaced next.
+    unsafe { typed.detach(rig.caches[0].unwrap()) };
+    rig.caches[0] = typed.attach();
     for (token, before) in (1..).zip(before) {
         assert!(rig.cycle(token, 24, 50, 0).iter().any(|slot| before.contains(slot)));
     }
@@ -224,7 +215,7 @@ fn a_write_after_free_is_found_at_every_stage_by_other_contexts_work() {
         let thread = if uses == 3000 { freer } else { 0 };
         let mut work = || {
             let block = rig.try_allocate(thread, 2, 100)?;
-            Ok(rig.heap.free(&mut Caller::with(rig.caches[thread].as_deref_mut()), block, CLAIM)?)
+            Ok(rig.heap.free(&mut Caller::with(rig.caches[thread]), block, CLAIM)?)
         };
         let found: Option<Failure> = (0..1_000_000).find_map(|_| work().err());
         assert!(
@@ -232,5 +223,19 @@ fn a_write_after_free_is_found_at_every_stage_by_other_contexts_work() {
             "{uses} {freer}"
         );
         assert!(!rig.cycle(1, 24, 2000, freer).contains(&slot));
+    }
+}
+
+#[test]
+fn a_thread_whose_exit_cannot_be_watched_gets_no_cache() {
+    // The process's heap makes the key that watches exits.
+    crate::global::heap().unwrap();
+    let typed = Rig::new(Options::new()).heap.modes.typed.unwrap();
+    for is_refused in [false, true] {
+        let has_cache = move || {
+            crate::sys::os::mock::Call::WatchExit.fail(0..usize::from(is_refused));
+            typed.cache_for_this_thread(true).is_some()
+        };
+        assert_eq!(std::thread::spawn(has_cache).join().unwrap(), !is_refused);
     }
 }

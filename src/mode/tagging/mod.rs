@@ -10,12 +10,12 @@
 //! | a large block, whose pages must stay untouched | 0 | 0 |
 //! | the rest of its first and its last page | 15 | there are none |
 
-use super::Heap;
 use crate::block::{Block, Claim, Lookup, Request, Resize};
 use crate::home::Caller;
+use crate::home::slab::bag::Spot;
 use crate::report::{Failure, Target, Violation};
 use crate::secret::Dice;
-use crate::space::Owner;
+use crate::space::{Owner, Space};
 use crate::sys::arch::tags::{self, SPAN, Tag, Unchecked};
 use crate::sys::os::tagging;
 use crate::sys::pages::align_up;
@@ -39,22 +39,41 @@ fn choose(uses: usize, dice: impl Fn(usize) -> Dice) -> usize {
     left.nth(among(uses, left.clone().count())).unwrap_or_default()
 }
 
-impl Heap {
-    /// Lets the allocator reach canaries, which share their tag with a block. Nothing while tags are off.
+/// A heap as it is without tags.
+pub(crate) trait Untagged {
+    fn allocate(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure>;
+    fn free(&self, caller: &mut Caller, address: usize, claim: Claim) -> Result<(), Violation>;
+    fn try_resize(&self, address: usize, claim: Claim, request: Request) -> Result<Resize, Violation>;
+    fn look_up(&self, address: usize) -> Lookup;
+}
+
+/// The same heap with tags. A value exists only once the kernel has turned them on.
+pub(crate) struct Tagged<'a, H> {
+    heap: &'a H,
+    space: &'static Space,
+}
+
+impl<'a, H: Untagged> Tagged<'a, H> {
     #[inline(always)]
-    pub(super) fn suspend_tag_checks(&self) -> Option<Unchecked> {
+    pub(crate) fn if_on(heap: &'a H, space: &'static Space) -> Option<Self> {
+        tagging::is_on().then_some(Self { heap, space })
+    }
+
+    /// Lets the allocator reach canaries, which share their tag with a block.
+    #[inline(always)]
+    pub(crate) fn open_all(&self) -> Unchecked {
         // SAFETY: the kernel has turned tags on, so the CPU has them.
-        tagging::is_on().then(|| unsafe { Unchecked::begin() })
+        unsafe { Unchecked::begin() }
     }
 
     /// The tag of pointers to the block that lies at `address`, or that lay there last.
     fn tag_at(&self, address: usize) -> Tag {
-        let entry = self.space.map.entry(address);
-        let slot = if entry.owner() == Owner::Slab { self.slab.slot_and_uses(entry, address) } else { None };
-        let Some((slot, uses)) = slot else { return 0 };
+        let Some(spot) = Spot::at(self.space, address) else { return 0 };
+        let (Some(slot), config) = (spot.slot(), self.space.config) else { return 0 };
         // No block starts at an odd address, so no canary comes from the same input.
-        let mac = |uses| self.config.mac.tag(self.config.cpu, [slot.start as u64 | 1, uses as u64]);
-        (1 + slot.start / slot.size % 2 + 2 * choose(uses, |uses| Dice::pair(mac(uses)[0]).0)) as Tag
+        let mac = |uses| config.mac.tag(config.cpu, [slot.start() as u64 | 1, uses as u64]);
+        let choice = choose(spot.uses(), |uses| Dice::pair(mac(uses)[0]).0);
+        (1 + slot.start() / spot.class().slot() % 2 + 2 * choice) as Tag
     }
 
     /// Gives a tag to a block in a slot.
@@ -66,13 +85,9 @@ impl Heap {
         unsafe { tags::set(block.start, align_up(block.end(), SPAN), tag) }
     }
 
-    pub(super) fn allocate_tagged(
-        &self,
-        caller: &mut Caller<'_>,
-        request: Request,
-    ) -> Result<usize, Failure> {
-        let _unchecked = self.suspend_tag_checks();
-        let start = self.allocate_plain(caller, request.aligned_to(SPAN))?;
+    pub(crate) fn allocate(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
+        let _unchecked = self.open_all();
+        let start = self.heap.allocate(caller, request.aligned_to(SPAN))?;
         let tag = self.tag_at(start);
         if tag != 0 {
             // SAFETY: the block is new.
@@ -89,7 +104,7 @@ impl Heap {
     /// The live block that `pointer` starts, if it has that block's tag.
     fn block_of(&self, pointer: usize) -> Result<Block, Violation> {
         let (address, tag) = tags::split(pointer);
-        match self.look_up_plain(address) {
+        match self.heap.look_up(address) {
             Lookup::Live(_) if tag != self.tag_at(address) => Err(Violation::ForeignFree { pointer }),
             Lookup::Live(block) if block.start == address => Ok(block),
             there => Err(Violation::of_bad_pointer(address, there)),
@@ -97,22 +112,17 @@ impl Heap {
     }
 
     /// The tags go first: once the home has the slot, another thread may get it.
-    pub(super) fn free_tagged(
-        &self,
-        caller: &mut Caller<'_>,
-        pointer: usize,
-        claim: Claim,
-    ) -> Result<(), Violation> {
-        let _unchecked = self.suspend_tag_checks();
+    pub(crate) fn free(&self, caller: &mut Caller, pointer: usize, claim: Claim) -> Result<(), Violation> {
+        let _unchecked = self.open_all();
         if self.is_plain(pointer) {
-            return self.free_plain(caller, pointer, claim);
+            return self.heap.free(caller, pointer, claim);
         }
         let block = self.block_of(pointer)?;
         // SAFETY: the caller is freeing the block.
         unsafe { Self::set_tag(block, 0) };
-        let outcome = self.free_plain(caller, block.start, claim);
+        let outcome = self.heap.free(caller, block.start, claim);
         if outcome.is_err_and(|error| error.live_block().is_some())
-            && let Lookup::Live(block) = self.look_up_plain(block.start)
+            && let Lookup::Live(block) = self.heap.look_up(block.start)
         {
             // SAFETY: the block is still the caller's.
             unsafe { Self::set_tag(block, self.tag_at(block.start)) };
@@ -121,24 +131,24 @@ impl Heap {
     }
 
     /// A block in a slot always moves, since a resize would count as a new use and change its tag.
-    pub(super) fn try_resize_tagged(
+    pub(crate) fn try_resize(
         &self,
         pointer: usize,
         claim: Claim,
         request: Request,
     ) -> Result<Resize, Violation> {
         if self.is_plain(pointer) {
-            let _unchecked = self.suspend_tag_checks();
-            return self.try_resize_plain(pointer, claim, request);
+            let _unchecked = self.open_all();
+            return self.heap.try_resize(pointer, claim, request);
         }
         self.block_of(pointer).map(|block| Resize::MustMove { old_size: block.size })
     }
 
     /// A block's start has the tag of `pointer`. A live block with another tag is none of its business.
-    pub(super) fn look_up_tagged(&self, pointer: usize) -> Lookup {
+    pub(crate) fn look_up(&self, pointer: usize) -> Lookup {
         let (address, tag) = tags::split(pointer);
         let tagged = |block: Block| Block { start: tags::join(block.start, tag), ..block };
-        match self.look_up_plain(address) {
+        match self.heap.look_up(address) {
             Lookup::Live(block) if tag == self.tag_at(address) => Lookup::Live(tagged(block)),
             Lookup::Live(_) => Lookup::Unused,
             Lookup::Freed(block) => Lookup::Freed(tagged(block)),
@@ -152,10 +162,10 @@ impl Heap {
         let entry = self.space.map.entry(address);
         let step = match entry.owner() {
             Owner::Nobody => return None,
-            Owner::Slab => self.config.classes.get(entry.class()).slot(),
+            Owner::Slab => self.space.config.classes.get(entry.class()).slot(),
             _ => 0,
         };
-        let owner_at = |near| match self.look_up_plain(near) {
+        let owner_at = |near| match self.heap.look_up(near) {
             _ if self.tag_at(near) != tag => None,
             Lookup::Live(block) => Some(Target::Beside(block)),
             Lookup::Freed(block) => Some(Target::Freed(block)),

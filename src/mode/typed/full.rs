@@ -7,7 +7,7 @@ use super::fresh::Reuse;
 use super::small::SmallBin;
 use crate::config::Class;
 use crate::home::slab::bag::{Bags, PrivateLane};
-use crate::home::slab::cache::{Loaded, PrivateMagazine};
+use crate::home::slab::{Loaded, PrivateMagazine};
 use crate::report::Violation;
 
 /// Big slots lose their pages once their bin has been unused for this long.
@@ -22,7 +22,8 @@ pub(super) struct FullBin {
     pub(super) older: Option<&'static Self>,
     /// What it grew out of, while some of those blocks are still live.
     small: Cell<Option<&'static mut SmallBin>>,
-    visits: Cell<usize>,
+    /// It has allocated since housekeeping last came by. Kept for purgeable slots only.
+    was_used: Cell<bool>,
     /// When it was last seen to be in use, or nothing once it has been purged.
     used_at_ms: Cell<Option<u64>>,
 }
@@ -41,10 +42,15 @@ impl FullBin {
             (&raw mut (*bin).class).write(class);
             (&raw mut (*bin).older).write(older);
             (&raw mut (*bin).small).write(Cell::new(None));
-            (&raw mut (*bin).visits).write(Cell::new(0));
+            (&raw mut (*bin).was_used).write(Cell::new(false));
             (&raw mut (*bin).used_at_ms).write(Cell::new(None));
             Some(&*bin)
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_use(&self) {
+        self.was_used.set(true);
     }
 
     pub(super) fn succeed(&self, typed: &Typed, small: &'static mut SmallBin) {
@@ -89,9 +95,9 @@ impl FullBin {
         }
         // SAFETY: it ends with this function.
         let mut magazine = unsafe { self.magazine(typed.bags) };
-        magazine.patrol(self.visits.replace(self.visits.get() + 1))?;
+        magazine.patrol()?;
         let Some(now) = magazine.is_purgeable().then(now_ms).flatten() else { return Ok(()) };
-        if magazine.was_used() {
+        if self.was_used.take() {
             self.used_at_ms.set(Some(now));
         } else if self.used_at_ms.get().is_some_and(|then| now.saturating_sub(then) >= PATIENCE_MS) {
             self.used_at_ms.set(None);
