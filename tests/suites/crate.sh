@@ -23,6 +23,7 @@ for copy in packaged later; do
     mkdir "$work/$copy"
     tar -xmf "$CARGO_TARGET_DIR"/package/ravelin-*.crate --strip-components=1 -C "$work/$copy"
 done
+python3 scripts/links.py "$work/packaged/README.md"
 sed -i '0,/^version = .*/s//version = "999.0.0"/' "$work/later/Cargo.toml"
 packaged="ravelin = { path = '$work/packaged' }"
 
