@@ -23,6 +23,7 @@ fn the_defaults_stop_what_they_promise() {
     assert_row(&outcome, "read after free", "stopped: the data was wiped");
     assert_row(&outcome, "large block used after free", "stopped: the access faulted");
     assert_row(&outcome, "over-read by memcpy", "not stopped: needs --library checked");
+    assert_row(&outcome, "regions", "at random addresses, with ");
 }
 
 #[test]

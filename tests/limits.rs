@@ -94,6 +94,7 @@ fn a_small_program_can_lock_itself_within_the_usual_limit() {
         return skip(Lack::Root, "the limit on locked memory is below 8 MiB");
     }
     holds("locks_itself_within_8_mib", &["profile=lean"]);
+    holds("locks_itself_with_many_sizes", &["profile=lean"]);
 }
 
 #[test]

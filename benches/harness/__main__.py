@@ -3,18 +3,28 @@
 import argparse
 import sys
 
-from . import allocators, build, chart, cliffs, document, scaling, tables
+from . import allocators, buffers, build, chart, cliffs, document, scaling, tables
 from .allocators import DEFAULT, GLIBC, PEERS, PROFILES, SWITCHED_OFF
 from .measure import measure
 from .process import BenchError
 from .workloads import BY_SUITE
 
-DEFAULT_RUNS = {"programs": 5, "outside": 5, "habits": 3, "cliffs": 3, "defences": 5, "scaling": 3, "micro": 1}
+DEFAULT_RUNS = {
+    "programs": 5,
+    "outside": 5,
+    "habits": 3,
+    "buffers": 3,
+    "cliffs": 3,
+    "defences": 5,
+    "scaling": 3,
+    "micro": 1,
+}
 SCALING = {"threads": scaling.threads, "live-blocks": scaling.live_blocks}
 SUITES = """suites:
   programs  time and peak memory of whole programs (the default)
   outside   the same for z3, Ghostscript, GCC and Redis
   habits    the same for real programs with many threads, many processes or big buffers
+  buffers   habits of big buffers, each with its slowest call
   cliffs    a sweep of size, share touched, alignment, lifetime, growth and threads
   defences  what each defence costs, by switching it off
   scaling   two threads against one, and 20 million live blocks against 2
@@ -51,7 +61,8 @@ def _arguments() -> argparse.Namespace:
         arguments.runs = DEFAULT_RUNS[arguments.suite]
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
-    known = {**BY_SUITE, "scaling": list(SCALING), "cliffs": list(cliffs.HABITS)}[arguments.suite]
+    by_suite = {**BY_SUITE, "scaling": list(SCALING), "cliffs": list(cliffs.HABITS), "buffers": buffers.HABITS}
+    known = by_suite[arguments.suite]
     for name in arguments.only or []:
         if name not in known:
             parser.error(f"no workload is named {name}: choose from {', '.join(known)}")
@@ -82,6 +93,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         "programs": (GLIBC, PROFILES + PEERS),
         "outside": (GLIBC, PROFILES + PEERS),
         "habits": (GLIBC, [*PROFILES, PEERS[1]]),
+        "buffers": (GLIBC, [DEFAULT]),
         "defences": (DEFAULT, SWITCHED_OFF),
         "scaling": (GLIBC, [DEFAULT, *PEERS[:2]]),
     }[suite]
@@ -89,6 +101,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     build.libraries(compared)
     if suite == "scaling":
         build.scaling_programs()
+    elif suite == "buffers":
+        build.native("gcc", "buffers.c")
     elif suite in ("programs", "defences"):
         build.workloads()
     if arguments.build_only:
@@ -97,6 +111,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     drawing = None
     if suite == "scaling":
         text = "\n\n".join(SCALING[name](compared, runs) for name in only or SCALING)
+    elif suite == "buffers":
+        text = buffers.compare(only or buffers.HABITS, compared, runs)
     elif suite == "defences":
         text = tables.defences(measure(only or BY_SUITE[suite], compared, runs))
     else:

@@ -1,5 +1,5 @@
-// soak SECONDS: threads, forks and shifting sizes, on about a third of a core.
-// After each phase it prints: seconds, operations, forks, resident KiB, address space KiB, mappings.
+// soak SECONDS LIVE_MIB: threads, forks and shifting sizes, on about a third of a core.
+// After each phase it prints: seconds, operations, forks, resident KiB, address space KiB, mappings, page table KiB.
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -10,10 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { THREADS = 4, PLACES = 100000, LIVE_BYTES = 32 << 20, MIXES = 37, SURVIVOR_ODDS = 16 };
+enum { THREADS = 4, PLACES_PER_MIB = 3125, MIXES = 37, SURVIVOR_ODDS = 16 };
 
 // Threads swap blocks through these, so most are freed by a thread that did not make them.
-static _Atomic(size_t *) places[PLACES];
+static _Atomic(size_t *) *places;
+static size_t place_count, live_bytes;
 static atomic_long operations;
 
 // A phase fills the first `used` places with blocks of half to one and a half times `usual` bytes.
@@ -52,7 +53,7 @@ static void replace(size_t place, unsigned *seed) {
 static void *work(void *argument) {
     unsigned seed = (unsigned)(uintptr_t)argument;
     // A few blocks of earlier phases survive, and pin their pages.
-    for (size_t place = used + seed % THREADS; place < PLACES; place += THREADS)
+    for (size_t place = used + seed % THREADS; place < place_count; place += THREADS)
         if (places[place] && rand_r(&seed) % SURVIVOR_ODDS)
             free(checked(atomic_exchange(&places[place], NULL)));
     for (size_t step = 0; step < used; step++)
@@ -76,7 +77,7 @@ static void run_phase(unsigned phase) {
     // Half-octave steps from 16 bytes to 4 MiB, in an order that jumps about.
     unsigned mix = phase * 14 % MIXES;
     usual = (size_t)(mix % 2 ? 24 : 16) << mix / 2;
-    used = LIVE_BYTES / usual < PLACES ? LIVE_BYTES / usual : PLACES;
+    used = live_bytes / usual < place_count ? live_bytes / usual : place_count;
     pthread_t threads[THREADS];
     for (uintptr_t index = 0; index < THREADS; index++)
         require(!pthread_create(&threads[index], NULL, work, (void *)(phase * THREADS + index)), "no thread");
@@ -91,9 +92,15 @@ static void print_memory(void) {
     require(sizes && maps && fscanf(sizes, "%ld %ld", &mapped, &resident) == 2, "cannot read /proc");
     for (int byte; (byte = getc(maps)) != EOF;)
         mappings += byte == '\n';
+    FILE *status = fopen("/proc/self/status", "r");
+    long tables = -1;
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        sscanf(line, "VmPTE: %ld", &tables);
+    require(tables >= 0, "cannot read /proc");
+    fclose(status);
     fclose(sizes);
     fclose(maps);
-    printf("%ld %ld %ld\n", resident * kib, mapped * kib, mappings);
+    printf("%ld %ld %ld %ld\n", resident * kib, mapped * kib, mappings, tables);
     fflush(stdout);
 }
 
@@ -104,7 +111,11 @@ static double seconds_on(clockid_t clock) {
 }
 
 int main(int count, char **arguments) {
-    require(count == 2, "usage: soak SECONDS");
+    require(count == 3, "usage: soak SECONDS LIVE_MIB");
+    live_bytes = (size_t)atol(arguments[2]) << 20;
+    place_count = (live_bytes >> 20) * PLACES_PER_MIB;
+    places = calloc(place_count, sizeof *places);
+    require(places != NULL, "out of memory");
     double start = seconds_on(CLOCK_MONOTONIC), elapsed = 0;
     for (unsigned phase = 0; elapsed < atof(arguments[1]); phase++) {
         run_phase(phase);

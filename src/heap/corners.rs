@@ -6,6 +6,7 @@ use crate::block::{Claim, Kind, Request};
 use crate::heap::Heap;
 use crate::home::Caller;
 use crate::options::Options;
+use crate::sys::pages::Pages;
 
 const FREE: Claim = Claim::unsized_of(Kind::Malloc);
 
@@ -39,4 +40,15 @@ fn page_aligned_blocks_on_huge_pages_have_random_places() {
         address % (2 << 20)
     };
     assert!((0..200).map(place).collect::<HashSet<_>>().len() > 100);
+}
+
+#[test]
+fn metadata_and_blocks_lie_in_ranges_that_can_be_told_apart() {
+    let heap = heap();
+    let holds = |pages: Pages, address| (pages.start..pages.end).contains(&address);
+    for size in [24, 5000, 300_000, 40 << 20] {
+        let block = heap.allocate(&mut Caller::with(None), Request::malloc(size)).unwrap();
+        assert!(!heap.space.metadata().any(|chunk| holds(chunk, block)));
+        assert!(heap.space.metadata().any(|chunk| holds(chunk, heap.space.map.entry(block).metadata())));
+    }
 }

@@ -4,6 +4,7 @@
 
 #[cfg(all(test, not(loom)))]
 mod corners;
+mod idle;
 mod limit;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod model;
@@ -52,7 +53,7 @@ impl Heap {
     /// A heap lives for good, in its own metadata.
     pub(crate) fn new(settings: Settings) -> Option<&'static Self> {
         let space = Space::new(settings)?;
-        let (mut slab, large) = (Slab::new(space)?, Large::new(space));
+        let (mut slab, large) = (Slab::new(space)?, Large::new(space, modes::FENCE));
         let modes = Modes::new(space, &mut slab)?;
         Some(space.keep(Self { config: space.config, space, slab, large, modes })?)
     }
@@ -77,11 +78,11 @@ impl Heap {
             return Err(if is_reported { Failure::OverLimit } else { Failure::OutOfMemory });
         }
         caller.is_sample = settings.sample_rate() != 0 && self.slab.takes_sample(caller, request);
-        self.large.age();
-        match self.place(caller, request) {
+        let address = match self.place(caller, request) {
             Err(Failure::OutOfMemory) => self.place_at_the_limit(caller, request),
             outcome => outcome,
-        }
+        }?;
+        self.tend_idle_after(caller, request, address)
     }
 
     fn place(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
@@ -104,7 +105,8 @@ impl Heap {
     fn free_in_its_home(&self, caller: &mut Caller, address: usize, claim: Claim) -> Result<(), Violation> {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.free(caller, entry, address, claim))
-            .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
+            .unwrap_or(Err(Violation::ForeignFree { pointer: address }))?;
+        self.tend_idle()
     }
 
     /// Resizes a block where it is, or says that it must move. A violation changes nothing.

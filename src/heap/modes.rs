@@ -4,12 +4,13 @@
 
 use super::Heap;
 use crate::block::{Claim, Lookup, Request, Resize};
+use crate::home::large::Fence;
 use crate::home::slab::{Cache, Slab};
 use crate::home::{Caller, Home};
 #[cfg(not(ravelin_without = "fuzz"))]
 use crate::mode::fuzz::Fuzz;
 use crate::mode::guarded::Guarded;
-use crate::mode::tagging::{Tagged, Untagged};
+use crate::mode::tagging::{self, Tagged, Untagged};
 #[cfg(not(ravelin_without = "trap"))]
 use crate::mode::trap::Trap;
 #[cfg(not(ravelin_without = "typed"))]
@@ -18,6 +19,8 @@ use crate::options::{Profile, Tagging};
 use crate::report::{Failure, Target, Violation};
 use crate::space::{Owner, Space};
 use crate::sys::arch::Native;
+
+pub(super) const FENCE: Fence = tagging::fence_in;
 
 pub(crate) struct Modes {
     /// With `guard_sample`.

@@ -179,7 +179,7 @@ options! {
     madvise: bool, Kind::Switch, Higher, true;
     /// Past `guard_mappings`, make guard pages with `MADV_GUARD_INSTALL` where the kernel has it.
     guard_markers: bool, Kind::Switch, Higher, true;
-    /// Memory mappings that guard pages may add.
+    /// Memory mappings that guard pages and freed large blocks may add.
     guard_mappings: usize, Kind::Count(0, 1 << 30), Higher, 16384;
     /// Use no AES or wide vector instructions for scans, wipes and the fast path.
     portable: bool, Kind::Switch, Either, false;

@@ -1,14 +1,15 @@
 //! The addresses that sub-bags of every class share, with guards at random between them.
 
-use super::{Entry, GRANULE, Space};
+use super::{Area, GRANULE, Space};
 use crate::secret::Random;
 use crate::sys::guard::Guard;
-use crate::sys::pages::{HUGE_PAGE, Hint, Pages, align_up};
+use crate::sys::pages::{Access, HUGE_PAGE, Hint, Pages, align_up};
 
-const SMALLEST_CHUNK: usize = 1 << 20;
-const LARGEST_CHUNK: usize = 256 << 20;
+/// A region is opened ahead of need by one part in this many of the heap, and by at most this much.
+const AHEAD_SHARE: usize = 32;
+const MOST_AHEAD: usize = 32 << 20;
 
-/// The kind of page behind a range. Each has its own chunks, because advice splits mappings.
+/// The kind of page that a sub-bag is aligned for. Each has its own region, so that alignment leaves no holes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Backing {
     Small,
@@ -20,6 +21,13 @@ impl Backing {
         match self {
             Self::Small => GRANULE,
             Self::Huge => HUGE_PAGE,
+        }
+    }
+
+    const fn area(self) -> Area {
+        match self {
+            Self::Small => Area::Slots,
+            Self::Huge => Area::HugeSlots,
         }
     }
 }
@@ -34,7 +42,7 @@ pub(crate) struct Extent {
     guard: Guard,
 }
 
-/// What is left of the newest chunk of each backing.
+/// The open pages of each backing's region that no sub-bag has yet.
 #[derive(Default)]
 pub(super) struct Unassigned([Pages; 2]);
 
@@ -48,7 +56,6 @@ impl Space {
             // SAFETY: just carved, and not part of `pages`.
             _ => unsafe { self.guards.install_between_sub_bags(Pages::at(pages.end, guard_len)) },
         };
-        self.map.assign(Pages::at(pages.end, guard_len), Entry::GUARD);
         Some(Extent { pages, guard_len, guard })
     }
 
@@ -57,19 +64,20 @@ impl Space {
         let rest = &mut unassigned.0[backing as usize];
         if rest.len() < len {
             let unit = backing.unit();
-            let generous = align_up((self.mapped() / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK), unit).max(len);
-            let chunk = self.map_pages(generous, unit).or_else(|| self.map_pages(len, unit))?;
-            chunk.hint(if backing == Backing::Huge { Hint::Huge } else { Hint::NotHuge });
-            // Chunks are used from the top down, as the kernel places them, so the rest often joins on.
-            let end = if chunk.end == rest.start { rest.end } else { chunk.end };
-            let abandoned = core::mem::replace(rest, Pages { start: chunk.start, end });
-            if abandoned.end != end {
+            let generous = align_up((self.mapped() / AHEAD_SHARE).min(MOST_AHEAD), unit).max(len);
+            let map = |len| self.map_in(backing.area(), len, unit, Access::ReadWrite);
+            let chunk = map(generous).or_else(|| map(len))?;
+            // Where huge pages are always on, the kernel would fill purged holes in again.
+            chunk.hint(Hint::NotHuge);
+            if chunk.start == rest.end {
+                rest.end = chunk.end;
+            } else {
                 // SAFETY: never handed out.
-                unsafe { self.unmap_pages(abandoned) };
+                unsafe { self.unmap_pages(core::mem::replace(rest, chunk)) };
             }
         }
-        rest.end -= len;
-        Some(rest.end)
+        rest.start += len;
+        Some(rest.start - len)
     }
 
     /// Gives addresses back to the kernel, which may then hand them to any class.

@@ -11,8 +11,10 @@ pub(crate) struct Ledger {
     /// Bytes of large blocks, and of slots that are live or among a cache's spares.
     held: AtomicUsize,
     peak: AtomicUsize,
-    /// Bytes of slots that came back to the bags since their pages were last released.
+    /// Bytes that hold no block, but have memory: free slots in the bags, and warm pages of large blocks.
     idle: AtomicUsize,
+    /// The part of those that the system may take.
+    offered: AtomicUsize,
     violations: AtomicUsize,
     given_up: AtomicUsize,
     limit: usize,
@@ -46,6 +48,16 @@ impl Ledger {
 
     pub(crate) fn remove_idle(&self, bytes: usize) {
         self.idle.fetch_sub(bytes, Relaxed);
+    }
+
+    pub(crate) fn change_offered(&self, from: usize, to: usize) {
+        if from != to {
+            self.offered.fetch_add(to.wrapping_sub(from), Relaxed);
+        }
+    }
+
+    pub(crate) fn offered(&self) -> usize {
+        self.offered.load(Relaxed)
     }
 
     pub(crate) fn count_violation(&self) {

@@ -24,7 +24,7 @@ pub(crate) enum Owner {
     Nobody,
     /// It stands in the map as the number of a size class.
     Slab,
-    /// A guard between sub-bags. Only the fault handler tells it from foreign memory.
+    /// Heap addresses that no home has, such as a guard between sub-bags. Only the fault handler tells it from foreign memory.
     Guard = ClassId::END,
     Large,
     Guarded,
@@ -97,15 +97,14 @@ pub(crate) struct Map(pub(super) &'static Root);
 
 impl Map {
     #[inline(always)]
-    fn place(self, address: usize) -> Option<&'static AtomicU64> {
+    fn leaf(self, address: usize) -> Option<&'static Leaf> {
         // SAFETY: a leaf is null or lives for good.
-        let leaf = unsafe { self.0.get(address / LEAF_SPAN)?.load(Acquire).as_ref() }?;
-        Some(&leaf[address / GRANULE % FANOUT])
+        unsafe { self.0.get(address / LEAF_SPAN)?.load(Acquire).as_ref() }
     }
 
     #[inline(always)]
     pub(crate) fn entry(self, address: usize) -> Entry {
-        self.place(address).map_or(Entry::NONE, |entry| Entry(entry.load(Acquire)))
+        self.leaf(address).map_or(Entry::NONE, |leaf| Entry(leaf[address / GRANULE % FANOUT].load(Acquire)))
     }
 
     /// Makes the leaves that `pages` need.
@@ -123,13 +122,16 @@ impl Map {
     /// Gives whole granules, which came from this map's `Space`, to the owner in `entry`.
     #[inline(never)]
     pub(crate) fn assign(self, pages: Pages, entry: Entry) {
-        for (index, address) in (pages.start..pages.end).step_by(GRANULE).enumerate() {
-            if let Some(place) = self.place(address) {
-                place.store(
-                    if entry == Entry::NONE { 0 } else { entry.0 | u64::from((index as u16) << CLASS_BITS) },
-                    Release,
-                );
+        let (mut at, mut index) = (pages.start, 0_u16);
+        let step = if entry == Entry::NONE { 0 } else { 1 << CLASS_BITS };
+        while at < pages.end {
+            let end = pages.end.min(align_down(at, LEAF_SPAN) + LEAF_SPAN);
+            let places = self.leaf(at).map_or(&[][..], |leaf| &leaf[at / GRANULE % FANOUT..]);
+            for place in places.iter().take((end - at).div_ceil(GRANULE)) {
+                place.store(entry.0 | u64::from(index), Release);
+                index = index.wrapping_add(step);
             }
+            at = end;
         }
     }
 }

@@ -39,7 +39,7 @@ pub struct Stats {
     /// `held_bytes`, and the freed slots whose pages have not yet gone back to the system.
     ///
     /// This is the allocator's estimate, not the kernel's count. It includes pages that the program never
-    /// touched, and leaves out each cache's fixed stock of candidates and delayed slots.
+    /// touched, and leaves out each cache's candidates and delayed slots.
     pub resident_bytes: usize,
     /// Address space for blocks, with its guards and the quarantine.
     pub mapped_bytes: usize,

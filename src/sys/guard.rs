@@ -10,7 +10,7 @@ use super::pages::{Access, Hint, Pages};
 const SMALLEST_PAGE: usize = 4096;
 
 /// Protecting pages in the middle of a mapping cuts it in three.
-const MAPPINGS_PER_SPLIT: usize = 2;
+pub(crate) const MAPPINGS_PER_SPLIT: usize = 2;
 
 const UNTRIED: u8 = 0;
 const WORKING: u8 = 1;
@@ -61,7 +61,7 @@ impl Guards {
     pub(crate) unsafe fn install_between_sub_bags(&self, pages: Pages) -> Guard {
         // SAFETY: passed on to the caller.
         unsafe {
-            if self.spare_mappings.load(Relaxed) <= self.half_budget && self.mark(pages) {
+            if !self.has_half_its_budget() && self.mark(pages) {
                 self.count_placed(1);
                 return Guard::Marker;
             }
@@ -71,17 +71,30 @@ impl Guards {
 
     /// Whether guards are too plentiful to be saved up.
     pub(crate) fn can_be_dense(&self) -> bool {
-        self.uses_markers() || self.spare_mappings.load(Relaxed) > self.half_budget
+        self.uses_markers() || self.has_half_its_budget()
     }
 
-    /// Maps `len` bytes for metadata, for good. These few guards are outside the budget.
+    pub(crate) fn has_half_its_budget(&self) -> bool {
+        self.spare_mappings.load(Relaxed) > self.half_budget
+    }
+
+    /// Maps `len` bytes between guards, for good.
     pub(crate) fn map_between_guards(&self, len: usize, page: usize) -> Option<Pages> {
-        let inner = Pages::at(Pages::map(len + 2 * page, Access::ReadWrite)?.start + page, len);
-        for start in [inner.start - page, inner.end] {
-            // SAFETY: just mapped, and not part of the result.
+        // SAFETY: just mapped.
+        Some(unsafe { self.enclose(Pages::map(len + 2 * page, Access::ReadWrite)?, page) })
+    }
+
+    /// Makes guards of the first and the last page, outside the budget, and returns the pages between them.
+    ///
+    /// # Safety
+    /// As for [`Self::install`].
+    pub(crate) unsafe fn enclose(&self, pages: Pages, page: usize) -> Pages {
+        debug_assert!(pages.len() > 2 * page);
+        for start in [pages.start, pages.end - page] {
+            // SAFETY: passed on to the caller.
             unsafe { self.place(Pages::at(start, page), false) };
         }
-        Some(inner)
+        Pages { start: pages.start + page, end: pages.end - page }
     }
 
     unsafe fn place(&self, pages: Pages, budgeted: bool) -> Guard {
@@ -142,15 +155,22 @@ impl Guards {
     /// Returns to the budget what a guard took, once its pages are gone.
     pub(crate) fn forget(&self, guard: Guard) {
         if guard == Guard::Protection {
-            self.spare_mappings.fetch_add(MAPPINGS_PER_SPLIT, Relaxed);
+            self.refund_splits(1);
         }
+    }
+
+    pub(crate) fn refund_splits(&self, splits: usize) {
+        self.spare_mappings.fetch_add(splits * MAPPINGS_PER_SPLIT, Relaxed);
     }
 
     /// Takes from the budget what splitting one mapping costs. Returns false if it is spent.
     pub(crate) fn claim_split(&self) -> bool {
-        self.spare_mappings
-            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(MAPPINGS_PER_SPLIT))
-            .is_ok()
+        self.claim_splits(1)
+    }
+
+    pub(crate) fn claim_splits(&self, splits: usize) -> bool {
+        let take = |left: usize| left.checked_sub(splits * MAPPINGS_PER_SPLIT);
+        self.spare_mappings.fetch_update(Relaxed, Relaxed, take).is_ok()
     }
 
     pub(crate) fn has_budget(&self) -> bool {

@@ -6,7 +6,7 @@ use crate::sys::machine;
 type State = Result<&'static str, &'static str>;
 
 /// `option` gives the value in force of the named option.
-pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 4] {
+pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 5] {
     let traps = option("profile") == "trap" || option("trap_sample") != "0";
     let guards = match (option("guard_markers"), machine::has_guard_markers(false)) {
         ("off", _) => Err("mprotect, and none past its budget of mappings (guard_markers=off)"),
@@ -31,7 +31,13 @@ pub fn survey<'a>(option: impl Fn(&str) -> &'a str) -> [(&'static str, State); 4
         (_, false) => Err("small pages, which are slower (huge pages are off, or /sys is not mounted)"),
         _ => Ok("available"),
     };
+    let regions = match (option("seed"), machine::region_entropy()) {
+        (_, None) => Err("where the system puts them, perhaps next to libc (it ignores hints)"),
+        ("0", Some(bits)) => Ok(&*format!("at random addresses, with {bits} bits of entropy each").leak()),
+        _ => Ok("at addresses that follow from the seed"),
+    };
     [
+        ("regions", regions),
         ("guard pages", guards),
         ("canaries and wipes", instructions),
         ("secret key", key),

@@ -20,6 +20,19 @@ pub fn has_guard_markers(in_shared_memory: bool) -> bool {
     page != libc::MAP_FAILED && accepts(MADV_GUARD_INSTALL) && !accepts(libc::MADV_POPULATE_READ)
 }
 
+/// The bits of entropy in a region's address, if the system follows hints for the place of a mapping.
+///
+/// Regions start at a multiple of 64 KiB, in one half of the addresses below the stack.
+pub fn region_entropy() -> Option<u32> {
+    // SAFETY: touches no memory.
+    let on_stack = unsafe { libc::getauxval(libc::AT_RANDOM) } as usize;
+    let end = on_stack.clamp(1 << 32, 1 << 47).next_power_of_two();
+    let (hint, flags) = (end / 16 * 7, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: asks for a new mapping, whose address is only a hint.
+    let page = unsafe { libc::mmap(hint as *mut _, page_size(), libc::PROT_NONE, flags, -1, 0) };
+    (page as usize == hint).then(|| (end / 2 / (64 << 10)).ilog2())
+}
+
 pub fn has_getrandom() -> bool {
     let mut byte = 0u8;
     // SAFETY: the buffer is as long as stated.

@@ -5,15 +5,16 @@ use crate::sys::arch::Cpu;
 use crate::sys::pages::Pages;
 use crate::sys::region::Region;
 
-/// Zeroes `bytes`, giving whole pages back where the kernel lets it.
-pub(super) fn release(config: &Config, bytes: Region) {
-    let pages = Pages::within(bytes.start(), bytes.start() + bytes.len(), config.page);
-    // SAFETY: the pages lie in the region.
-    if !pages.is_empty() && unsafe { pages.purge() }.is_ok() {
-        config.cpu.wipe(bytes.before(pages.start - bytes.start()));
-        config.cpu.wipe(bytes.from(pages.end - bytes.start()));
-    } else {
-        config.wipe_touched_pages(bytes);
+/// Zeroes `pages`, by giving their memory back where the system can be trusted to. They may lose their access.
+///
+/// # Safety
+/// The pages are open and the caller's, and nothing needs their contents.
+pub(super) unsafe fn release(config: &Config, pages: Pages) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if !pages.is_empty() && pages.discard().is_err() {
+            config.wipe_touched_pages(Region::new(pages.start, pages.len()));
+        }
     }
 }
 
@@ -21,11 +22,16 @@ pub(super) fn release(config: &Config, bytes: Region) {
 const TRUSTED_AFTER: usize = 32;
 const PAGES_A_SAMPLE: usize = 7;
 
-/// Zeroes `bytes`, which are whole pages, and returns how many of them keep their memory.
+/// Zeroes `pages`, and returns how many bytes of them keep their memory.
 ///
 /// Programs fill a buffer from one end. So this wipes from both, until most of the pages that it has seen were
 /// clean. Releasing the rest costs less than reading it.
-pub(super) fn wipe_used(config: &Config, bytes: Region) -> usize {
+///
+/// # Safety
+/// As for [`release`].
+pub(super) unsafe fn wipe_used(config: &Config, pages: Pages) -> usize {
+    // SAFETY: passed on to the caller.
+    let bytes = unsafe { Region::new(pages.start, pages.len()) };
     let (page, count) = (config.page, bytes.len() / config.page);
     let wipe_while_used = |indices: &mut dyn Iterator<Item = usize>| {
         let (mut used, mut clean, mut run) = (0, 0, 0);
@@ -47,6 +53,7 @@ pub(super) fn wipe_used(config: &Config, bytes: Region) -> usize {
     if front + behind == count {
         return bytes.len();
     }
-    release(config, bytes.before((count - behind) * page).from(front * page));
+    // SAFETY: passed on to the caller.
+    unsafe { release(config, Pages { start: pages.start + front * page, end: pages.end - behind * page }) };
     (used_in_front + used_behind) * page
 }

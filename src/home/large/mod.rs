@@ -1,90 +1,80 @@
-//! Large blocks: each has a mapping of its own between guard pages, which faults once it is freed.
+//! Large blocks: each has an extent of its own between guard pages, which faults once it is freed.
 
+mod churn;
 mod clear;
-mod mapping;
+mod delay;
+mod extent;
 mod place;
 mod record;
 mod registry;
-mod release;
 mod resize;
-mod stock;
 
-use core::ops::DerefMut;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{self, Acquire};
 
-use record::Record;
+use record::BlockRecord;
+pub(crate) use record::Fence;
 use registry::Registry;
 
 use super::{Caller, Home};
 use crate::block::{Claim, Kind, Lookup, Request, Resize};
 use crate::report::{Failure, Violation};
-use crate::space::{Entry, Space};
-use crate::stats::{Stats, Totals};
+use crate::space::{Entry, Release, Space};
+use crate::stats::Stats;
 use crate::sys::lock::{Fork, Mutex};
-use crate::sys::os::clock;
 
 pub(crate) struct Large {
     space: &'static Space,
+    fence: Fence,
     registry: Mutex<Registry>,
-    /// A copy of the registry's newest record, for walks that take no lock.
-    newest: AtomicPtr<Record>,
-    /// The stock's spare memory after the last free, for readers that take no lock.
-    stocked: AtomicUsize,
-    /// The second in which the stock was last aged between calls.
-    aged_in: AtomicUsize,
+    /// The newest record that has had a block, or a newer one, for walks that take no lock.
+    newest: AtomicPtr<BlockRecord>,
 }
 
 impl Large {
-    pub(crate) fn new(space: &'static Space) -> Self {
-        let (stocked, aged_in) = Default::default();
-        Self { space, registry: Mutex::default(), newest: AtomicPtr::default(), stocked, aged_in }
+    pub(crate) fn new(space: &'static Space, fence: Fence) -> Self {
+        Self { space, fence, registry: Mutex::new(Registry::new(space)), newest: AtomicPtr::default() }
     }
 
-    fn lock_aged(&self) -> impl DerefMut<Target = Registry> {
+    /// This home's share of the idle bytes.
+    pub(crate) fn idle(&self) -> usize {
+        self.registry.lock().idle
+    }
+
+    /// Gives up idle memory, and returns how many of the bytes it did not have.
+    pub(crate) fn release(&self, due: usize, how: Release) -> usize {
+        if due == 0 { 0 } else { self.registry.lock().release(due, how) }
+    }
+
+    fn new_record(&self) -> Option<&'static BlockRecord> {
         let mut registry = self.registry.lock();
-        registry.stock.age(clock::now_ms().unwrap_or(0));
-        registry
-    }
-
-    /// Lets the stock fade in a program that has turned to small blocks.
-    #[inline]
-    pub(crate) fn age(&self) {
-        if self.stocked.load(Relaxed) > 0
-            && let Some(second) = clock::now_ms().map(|now| now as usize / 1000)
-            && self.aged_in.load(Relaxed) != second
-        {
-            self.aged_in.store(second, Relaxed);
-            self.shrink_stock(self.space.config.settings.retain);
-        }
-    }
-
-    fn new_record(&self) -> Option<&'static Record> {
-        let mut registry = self.registry.lock();
-        let record = registry.new_record(self.space)?;
-        self.newest.store(core::ptr::from_ref(registry.newest?).cast_mut(), Release);
+        let record = registry.new_record()?;
+        self.newest.store(core::ptr::from_ref(registry.newest?).cast_mut(), Ordering::Release);
         Some(record)
     }
 
-    fn records(&self) -> impl Iterator<Item = &'static Record> + use<> {
+    fn records(&self) -> impl Iterator<Item = &'static BlockRecord> + use<> {
         // SAFETY: the pointer is null, or a record that lives for good.
         core::iter::successors(unsafe { self.newest.load(Acquire).as_ref() }, |record| record.older)
     }
 
-    /// Judges a pointer from the metadata alone, and makes its record the caller's by marking it unused.
+    /// Judges a pointer from the metadata alone, and makes its record the caller's.
     fn seize(
         &self,
         entry: Entry,
         address: usize,
         claim: Claim,
-    ) -> Result<(&'static Record, Kind), Violation> {
-        let record = Record::of(entry).ok_or(Violation::ForeignFree { pointer: address })?;
-        let _registry = self.registry.lock();
+    ) -> Result<(&'static BlockRecord, Kind), Violation> {
+        let record = BlockRecord::of(entry).ok_or(Violation::ForeignFree { pointer: address })?;
+        let mut registry = self.registry.lock();
         let (kind, block) = (record.header.kind(), record.header.block());
         match kind {
             Some(made) if block.start == address => {
                 Violation::check_claim(claim, block, made, &self.space.config.settings)?;
                 record.header.mark_unused();
+                registry.unlist(record);
+                drop(registry);
+                record.expose_edges(self.space, self.fence);
                 Ok((record, made))
             }
             None if block.start == address => Err(Violation::DoubleFree { block }),
@@ -92,23 +82,21 @@ impl Large {
         }
     }
 
-    /// Unmaps a live block's room to grow, and returns its size.
-    fn unmap_room(&self, record: &Record) -> usize {
-        let _registry = self.registry.lock();
-        if record.header.kind().is_none() {
-            return 0;
+    /// Hands the block of a seized record to the program.
+    fn publish(&self, record: &'static BlockRecord, kind: Kind) {
+        // SAFETY: the record is seized, and its pages are open.
+        unsafe { (self.fence)(record.header.block(), self.space.config.page, true) };
+        if record.idle.get() == 0 {
+            return record.header.mark_live(kind);
         }
-        let mut mapping = record.mapping.get();
-        // SAFETY: the lock keeps other threads from seizing the record.
-        let room = unsafe { mapping.unmap_beyond(self.space, mapping.open.end) };
-        record.mapping.set(mapping);
-        record.warm_end.set(record.warm_end.get().min(mapping.all.end));
-        room
+        let mut registry = self.registry.lock();
+        record.header.mark_live(kind);
+        registry.list(record);
     }
 }
 
 impl Home for Large {
-    /// Every mapping is zero, so the request need not ask for that.
+    /// Every extent is zero, so the request need not ask for that.
     fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
         self.space.ledger.charge(request.size)?;
         let address = self.place(request, caller.context);
@@ -122,10 +110,9 @@ impl Home for Large {
     /// A damaged block stays mapped and seized for good.
     fn free(&self, _: &mut Caller, entry: Entry, address: usize, claim: Claim) -> Result<(), Violation> {
         let (record, _) = self.seize(entry, address, claim)?;
-        record.fence_in(self.space, false);
-        record.edges().check(self.space.config)?;
+        record.check(self.space)?;
         self.space.ledger.refund(record.header.block().size);
-        self.release(record, claim.is_moving() && record.is_outgrown.get());
+        self.delay(self.close(record, claim.is_moving() && record.is_outgrown.get()));
         Ok(())
     }
 
@@ -138,22 +125,22 @@ impl Home for Large {
     ) -> Result<Resize, Violation> {
         let (record, made) = self.seize(entry, address, claim)?;
         record.is_outgrown.set(request.size > record.header.block().size);
-        record.fence_in(self.space, false);
         let outcome = self.resize(record, request);
-        record.fence_in(self.space, true);
-        record.header.mark_live(if outcome == Ok(Resize::Done) { request.kind() } else { made });
+        self.publish(record, if outcome == Ok(Resize::Done) { request.kind() } else { made });
         outcome
     }
 
     #[inline]
     fn look_up(&self, entry: Entry, _: usize) -> Lookup {
-        Record::of(entry).map_or(Lookup::Foreign, |record| record.header.look_up())
+        BlockRecord::of(entry).map_or(Lookup::Foreign, |record| record.header.look_up())
     }
 
     fn verify(&self, found: &mut dyn FnMut(Violation)) {
         for record in self.records() {
             let registry = self.registry.lock();
-            let damage = record.header.kind().and_then(|_| record.edges().check(self.space.config).err());
+            let is_readable =
+                record.header.kind().is_some() && record.markable_last_page(self.space.config.page).is_none();
+            let damage = is_readable.then(|| record.check(self.space).err()).flatten();
             drop(registry);
             if let Some(violation) = damage {
                 found(violation);
@@ -173,27 +160,25 @@ impl Home for Large {
         fork.hold(&self.registry);
     }
 
-    fn add_uncharged(&self, totals: &mut Totals) {
-        totals.idle += self.stocked.load(Relaxed);
-    }
-
     fn trim(&self, _: &mut Caller) -> Result<bool, Violation> {
-        let had_any = self.stocked.load(Relaxed) > 0;
-        self.shrink_stock(0);
+        let mut registry = self.registry.lock();
+        let had_any = registry.idle > 0;
+        registry.release(usize::MAX, Release::Purge);
+        registry.given_back = 0;
         Ok(had_any)
     }
 
-    /// The oldest part of the quarantine goes first, and then the room that live blocks have to grow.
+    /// Vacant ranges go first, then the oldest part of the quarantine, and then live blocks' room to grow.
     fn give_up_addresses(&self, _: &mut Caller, wanted: usize) -> Result<usize, Violation> {
-        self.shrink_stock(0);
-        let evicted = core::iter::from_fn(|| self.evict_from_quarantine(0));
-        let mut given = 0;
-        for len in evicted.chain(self.records().map(|record| self.unmap_room(record))) {
-            given += len;
-            if given >= wanted {
-                break;
+        let (before, mut records, mut registry) = (self.space.mapped(), self.records(), self.registry.lock());
+        let given = || before.saturating_sub(self.space.mapped());
+        registry.release(usize::MAX, Release::Purge);
+        while given() < wanted {
+            if !self.space.unmap_vacancy() && !registry.end_oldest_quarantine() {
+                let Some(live) = records.find(|record| record.header.kind().is_some()) else { break };
+                registry.give_up_room(live, live.extent.get().open.end);
             }
         }
-        Ok(given)
+        Ok(given())
     }
 }

@@ -1,52 +1,58 @@
 //! One large block's metadata.
 
 use core::cell::Cell;
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::mapping::Mapping;
+use super::extent::Extent;
 use crate::block::Block;
 use crate::home::edges::Edges;
+use crate::home::enclosure::Enclosure;
 use crate::home::header::Header;
-use crate::space::{Entry, Owner, Space};
-use crate::sys::arch::tags::{self, SPAN, Tag};
-use crate::sys::os::tagging;
-use crate::sys::pages::{Pages, align_down, align_up};
+use crate::report::Violation;
+use crate::space::{Entry, Linked, Links, Owner, Space};
+use crate::sys::guard::Guard;
+use crate::sys::pages::{Access, Pages};
 use crate::sys::region::Region;
 
-/// No pointer has this memory tag.
-const BESIDE_BLOCK: Tag = 15;
+/// Makes the rest of a block's first and last page fault, or no longer, where a mode has the means. The second
+/// argument is the size of a page. The block is the caller's, and its pages are open.
+pub(crate) type Fence = unsafe fn(Block, usize, bool);
 
-/// The cells belong to the thread that marked the header unused, and at other times to whoever holds the
-/// registry's lock.
+/// The cells belong to the thread that has seized the record, by marking its header unused, and at other times
+/// to whoever holds the registry's lock. A seized record is on no list.
 #[derive(Default)]
-pub(super) struct Record {
+pub(super) struct BlockRecord {
     pub(super) header: Header,
     nonce: Cell<u32>,
-    pub(super) mapping: Cell<Mapping>,
-    /// Below this address the pages may have memory from earlier blocks.
-    pub(super) warm_end: Cell<usize>,
-    /// The bytes of such memory that no live block uses.
-    pub(super) spare: AtomicUsize,
+    pub(super) extent: Cell<Extent>,
+    /// The bytes of its warm pages that have memory, but no block.
+    pub(super) idle: Cell<usize>,
     /// The system may take that memory.
-    pub(super) is_offered: AtomicBool,
+    pub(super) is_offered: Cell<bool>,
+    /// The count of frees from which a warm extent may have a new block.
+    pub(super) ready_at: Cell<usize>,
     /// The block has grown by `realloc`.
     pub(super) has_grown: Cell<bool>,
-    /// The last `realloc` asked for more, so a move means that the mapping is too short.
+    /// The last `realloc` asked for more, so a move means that the extent is too short.
     pub(super) is_outgrown: Cell<bool>,
-    pub(super) has_huge_pages: Cell<bool>,
-    /// Only a block of the same context may have the mapping next.
+    /// The block was asked for with a page's alignment, so the program may have told the kernel about its pages.
+    pub(super) may_be_marked: Cell<bool>,
+    /// Only a block of the same context may have the warm extent next.
     pub(super) context: Cell<u64>,
-    /// The next record in the quarantine, or among the unused ones.
-    pub(super) next: Cell<Option<&'static Record>>,
+    links: Links<Self>,
     /// The record that was made before this one.
-    pub(super) older: Option<&'static Record>,
+    pub(super) older: Option<&'static Self>,
 }
 
 // SAFETY: see the rule for the cells above.
-unsafe impl Sync for Record {}
+unsafe impl Sync for BlockRecord {}
 
-impl Record {
+impl Linked for BlockRecord {
+    fn links(&self) -> &Links<Self> {
+        &self.links
+    }
+}
+
+impl BlockRecord {
     pub(super) fn after(older: Option<&'static Self>) -> Self {
         Self { older, ..Self::default() }
     }
@@ -60,39 +66,59 @@ impl Record {
         (entry.owner() == Owner::Large).then(|| unsafe { &*(entry.metadata() as *const Self) })
     }
 
+    pub(super) fn change_extent<R>(&self, change: impl FnOnce(&mut Extent) -> R) -> R {
+        let mut extent = self.extent.get();
+        let result = change(&mut extent);
+        self.extent.set(extent);
+        result
+    }
+
     /// Describes a new block or size in a record that is the caller's, and writes the canary.
     pub(super) fn describe(&self, space: &Space, block: Block) {
+        let extent = self.extent.get();
         self.header.set_block(block);
         self.nonce.set(space.random().below(1 << 32) as u32);
-        self.spare.store(self.warm_end.get().saturating_sub(self.mapping.get().open.end), Relaxed);
+        self.idle.set(self.idle.get().min(extent.warm.end - extent.open.end));
         self.edges().write_canary(space.config);
     }
 
-    /// Under `tagging`, makes the rest of the block's first and last page fault, or not. The record is the caller's.
-    pub(super) fn fence_in(&self, space: &Space, is_fenced: bool) {
-        if tagging::is_on() {
-            let (block, page) = (self.header.block(), space.config.page);
-            let (end, tag) = (align_up(block.end(), SPAN), if is_fenced { BESIDE_BLOCK } else { 0 });
-            // SAFETY: a page that holds a byte of the block is open, and is that block's.
-            unsafe {
-                tags::set(align_down(block.start, page), block.start, tag);
-                tags::set(end, align_up(end, page), tag);
-            }
+    /// Undoes the program's own protection of a seized block's pages, and returns whether that worked.
+    pub(super) fn reopen(&self) -> bool {
+        // SAFETY: the pages only gain access.
+        unsafe { self.extent.get().open.protect(Access::ReadWrite) }.is_ok()
+    }
+
+    /// The page that the block shares with its canary, if the program may have told the kernel about it.
+    pub(super) fn markable_last_page(&self, page: usize) -> Option<Pages> {
+        let end = self.header.block().end();
+        Some(Pages::around(end, end, page)).filter(|last| self.may_be_marked.get() && !last.is_empty())
+    }
+
+    /// Makes the edges of a block that has just been seized readable.
+    pub(super) fn expose_edges(&self, space: &Space, fence: Fence) {
+        let last = self.markable_last_page(space.config.page);
+        if let Some(last) = last {
+            self.reopen();
+            // SAFETY: the page only gains access.
+            unsafe { space.guards.remove(last, Guard::Marker) };
+        }
+        // SAFETY: the record is seized, and its pages are open.
+        unsafe { fence(self.header.block(), space.config.page, false) };
+        // Advice such as `MADV_WIPEONFORK` empties whole pages, and so takes the canary with it.
+        // SAFETY: the page is open.
+        if last.is_some_and(|last| !space.config.is_touched(unsafe { Region::new(last.start, last.len()) })) {
+            self.edges().write_canary(space.config);
         }
     }
 
-    /// The pages that may have memory, but no block.
-    pub(super) fn spare_pages(&self) -> Pages {
-        let mapping = self.mapping.get();
-        let start = if self.header.kind().is_some() { mapping.open.end } else { mapping.all.start };
-        Pages { start, end: mapping.reach }
+    pub(super) fn check(&self, space: &Space) -> Result<(), Violation> {
+        self.edges().check(space.config)
     }
 
     /// For a block that is live, or that the caller has seized.
     pub(super) fn edges(&self) -> Edges {
-        let (block, open) = (self.header.block(), self.mapping.get().open);
-        debug_assert!(open.start <= block.start && block.end() < open.end);
+        let enclosure = Enclosure { block: self.header.block(), pages: self.extent.get().open };
         // SAFETY: the open pages stay so while the record has a block.
-        Edges { bytes: unsafe { Region::new(open.start, open.len()) }, block, nonce: self.nonce.get() }
+        unsafe { enclosure.edges(self.nonce.get()) }
     }
 }

@@ -4,12 +4,10 @@ pub(crate) mod bag;
 mod cache;
 mod policy;
 pub(crate) mod quick;
-mod retention;
 
 use bag::{Bags, Spot};
 pub(crate) use cache::{Cache, Caches, Loaded, PrivateMagazine, Turn};
 pub(crate) use policy::Policy;
-use retention::Retention;
 
 use super::{Caller, Home};
 use crate::block::{Claim, Lookup, Request, Resize};
@@ -30,13 +28,12 @@ pub(crate) struct Slab {
     pub(crate) caches: &'static Caches,
     /// The caches, unless a mode has set another before the first call.
     pub(crate) policy: &'static dyn Policy,
-    retention: Retention,
 }
 
 impl Slab {
     pub(crate) fn new(space: &'static Space) -> Option<Self> {
         let caches: &'static Caches = space.keep(Caches::new(Bags::new(space)?)?)?;
-        Some(Self { space, caches, policy: caches, retention: Retention::default() })
+        Some(Self { space, caches, policy: caches })
     }
 
     /// Counts an allocation that the quick way did not serve, and returns whether it is a sample.
@@ -58,14 +55,6 @@ impl Slab {
         (would_thrash || would_move_often && self.space.guards.has_budget()) && !self.policy.needs_slots()
     }
 
-    /// Counts a slow call about `class`, and returns whether that ended a turn and so kept house.
-    fn keep_house(&self, caller: &mut Caller, class: &'static Class) -> Result<bool, Violation> {
-        if !self.policy.take_turn(caller, class)? {
-            return Ok(false);
-        }
-        self.retention.age(self.caches).map(|()| true)
-    }
-
     /// A sub-bag may have lost its addresses since the heap routed the call here.
     fn spot(&self, address: usize) -> Result<Spot, Violation> {
         Spot::at(self.space, address).ok_or(Violation::ForeignFree { pointer: address })
@@ -76,15 +65,12 @@ impl Home for Slab {
     fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
         let class = self.space.config.classes.choose(request, &self.space.config.settings);
         let Some(class) = class.filter(|class| !self.prefers_mapping(request, class)) else {
-            // A request beyond the heap's size may be for addresses only, or may fail.
-            self.retention.before_growth(self.caches, request.size.min(self.space.ledger.idle()))?;
             return Ok(None);
         };
         // Only allocations check other blocks: an overflow that a `free` reports must be that of its own.
-        if self.keep_house(caller, class)? {
+        if self.policy.take_turn(caller, class)? {
             self.caches.bags.patrol_live()?;
         }
-        self.retention.before_growth(self.caches, 0)?;
         // SAFETY: the class was chosen for the request.
         unsafe { self.policy.allocate(caller, class, request) }.map(Some)
     }
@@ -93,8 +79,7 @@ impl Home for Slab {
         let spot = self.spot(address)?;
         // SAFETY: the slot and the class are those of one spot.
         unsafe { self.policy.accept(caller, spot.class(), spot.free(claim)?) };
-        self.retention.after_free(self.caches)?;
-        self.keep_house(caller, spot.class()).map(drop)
+        self.policy.take_turn(caller, spot.class()).map(drop)
     }
 
     fn try_resize(
@@ -126,7 +111,6 @@ impl Home for Slab {
     }
 
     fn hold_locks(&self, fork: Fork) {
-        self.retention.hold_locks(fork);
         self.policy.hold_locks(fork);
         self.caches.bags.hold_locks(fork);
     }
@@ -138,7 +122,7 @@ impl Home for Slab {
 
     /// Empty sub-bags go first. Only if those are too few do the magazines give up their slots, and so their delay.
     fn give_up_addresses(&self, caller: &mut Caller, wanted: usize) -> Result<usize, Violation> {
-        let unmap = |bytes| self.caches.bags.purge_down_to(0).map(|()| self.caches.bags.unmap_empty(bytes));
+        let unmap = |bytes| self.caches.bags.unmap_empty(bytes);
         let given = unmap(wanted)?;
         if given >= wanted {
             return Ok(given);

@@ -1,6 +1,6 @@
 //! `tagging`: Arm's memory tags, put on a block once its home has placed it, and taken off before it is freed.
 //!
-//! The homes see plain addresses, and run with the checks suspended. Only the large one sets tags itself: its
+//! The homes see plain addresses, and run with the checks suspended. Only the large one has tags set itself: its
 //! pages go at a free, so they may be touched only by the thread that has won the block.
 //!
 //! | memory | its tag | the tag of pointers to it |
@@ -18,7 +18,7 @@ use crate::secret::Dice;
 use crate::space::{Owner, Space};
 use crate::sys::arch::tags::{self, SPAN, Tag, Unchecked};
 use crate::sys::os::tagging;
-use crate::sys::pages::align_up;
+use crate::sys::pages::{align_down, align_up};
 
 /// Even slots share this many tags and odd ones as many others, so that neighbours differ without a lock.
 const CHOICES: usize = 7;
@@ -37,6 +37,23 @@ fn choose(uses: usize, dice: impl Fn(usize) -> Dice) -> usize {
     let taken = [among(uses - 1, CHOICES), among(uses + 1, CHOICES)];
     let mut left = (0..CHOICES).filter(|choice| !taken.contains(choice));
     left.nth(among(uses, left.clone().count())).unwrap_or_default()
+}
+
+/// Makes the rest of a large block's first and last page fault, or no longer.
+///
+/// # Safety
+/// The block is the caller's, and its pages are open.
+pub(crate) unsafe fn fence_in(block: Block, page: usize, is_fenced: bool) {
+    /// No pointer has this tag.
+    const BESIDE_BLOCK: Tag = 15;
+    if tagging::is_on() {
+        let (end, tag) = (align_up(block.end(), SPAN), if is_fenced { BESIDE_BLOCK } else { 0 });
+        // SAFETY: a page that holds a byte of a large block is that block's alone.
+        unsafe {
+            tags::set(align_down(block.start, page), block.start, tag);
+            tags::set(end, align_up(end, page), tag);
+        }
+    }
 }
 
 /// A heap as it is without tags.

@@ -77,7 +77,7 @@ impl Views {
             if self.inventory.markers.install(pages) == Guard::Marker {
                 return Seal::Marker;
             }
-            if view.backing.get().is_none() && pages.purge().is_err() {
+            if view.backing.get().is_none() && pages.discard().is_err() {
                 self.space.config.cpu.wipe(Region::new(pages.start, block.end() + Canary::LEN - pages.start));
             }
         }

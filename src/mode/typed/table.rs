@@ -129,7 +129,7 @@ impl Table {
         let old = old.as_ptr_range();
         let pages = Pages::within(old.start as usize, old.end as usize, space.config.page);
         // SAFETY: the pages lie in the old array, which nothing uses again.
-        let _ = (!pages.is_empty()).then(|| unsafe { pages.purge() });
+        (!pages.is_empty()).then(|| unsafe { pages.purge() });
         Some(())
     }
 

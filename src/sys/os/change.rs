@@ -9,6 +9,7 @@ pub(crate) enum Change {
     Revoke,
     Protect(Access),
     Purge,
+    Discard,
     Offer,
     Mark,
     Unmark,

@@ -80,8 +80,8 @@ pub(crate) mod memory {
     use super::{Call, Change, native};
     use crate::sys::pages::{Access, Pages, Refused};
 
-    pub(crate) fn map(len: usize, access: Access) -> Option<Pages> {
-        Call::Map.make(|| native::memory::map(len, access))?
+    pub(crate) fn map(near: usize, len: usize, access: Access) -> Option<Pages> {
+        Call::Map.make(|| native::memory::map(near, len, access))?
     }
 
     pub(crate) fn map_aligned(len: usize, align: usize, page: usize, access: Access) -> Option<Pages> {
@@ -93,7 +93,7 @@ pub(crate) mod memory {
             Change::Unmap => Call::Unmap,
             Change::Revoke => Call::Revoke,
             Change::Protect(_) => Call::Protect,
-            Change::Purge => Call::Purge,
+            Change::Purge | Change::Discard => Call::Purge,
             Change::Offer => Call::Offer,
             Change::Mark => Call::Mark,
             Change::Unmark => Call::Unmark,

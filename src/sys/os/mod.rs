@@ -4,7 +4,7 @@
 //!
 //! | module | supplies |
 //! | --- | --- |
-//! | `memory` | pages and guards: `map`, `map_aligned` and `apply`, behind the methods in [`paging`] |
+//! | `memory` | pages and guards: `address_space_end`; and `map`, `map_aligned` and `apply`, behind the methods in [`paging`] |
 //! | `futex` | what locks sleep on: `wait`, `wake_one`, `yield_now` |
 //! | `thread` | one word of TLS, a thread's identity, and a call when it exits |
 //! | `clock`, `cores` | `now_ms`, and the number of the core that a thread runs on |

@@ -1,6 +1,7 @@
 //! What the core may do with a range of pages, and what every system promises in return.
 //!
-//! Any call may be refused at any time, as under `mlockall` or a seccomp filter.
+//! Any call may be refused at any time, as under `mlockall` or a seccomp filter. Filters and emulators also
+//! answer advice with success and do nothing. So a call that takes advice either promises nothing, or checks.
 
 use super::change::Change;
 use super::memory;
@@ -11,10 +12,15 @@ impl Pages {
     ///
     /// Pages without access take addresses only. They count as memory once [`Self::protect`] opens them.
     pub(crate) fn map(len: usize, access: Access) -> Option<Self> {
-        memory::map(len, access)
+        memory::map(0, len, access)
     }
 
-    /// The same, starting at a multiple of `align`.
+    /// The same at `start`, if the system agrees and nothing is there. Otherwise they may lie anywhere.
+    pub(crate) fn map_near(start: usize, len: usize, access: Access) -> Option<Self> {
+        memory::map(start, len, access)
+    }
+
+    /// As [`Self::map`], starting at a multiple of `align`.
     pub(crate) fn map_aligned(len: usize, align: usize, page: usize, access: Access) -> Option<Self> {
         debug_assert!(align.is_power_of_two() && align >= page);
         memory::map_aligned(len, align, page, access)
@@ -47,22 +53,40 @@ impl Pages {
         unsafe { self.apply(Change::Protect(access)) }
     }
 
-    /// Gives the memory back. If that works the pages read as zero; if not, they may be unchanged.
+    /// Asks the system to take the memory. The pages keep their access, and each is then zero or unchanged.
     ///
     /// # Safety
     /// The pages are the caller's, and nothing needs their contents.
-    pub(crate) unsafe fn purge(self) -> Result<(), Refused> {
+    pub(crate) unsafe fn purge(self) {
         // SAFETY: the caller gives the contents up.
-        unsafe { self.apply(Change::Purge) }
+        let _ = unsafe { self.apply(Change::Purge) };
+    }
+
+    /// Gives the memory back. If that works, the pages read as zero once [`Self::protect`] has opened them again.
+    ///
+    /// # Safety
+    /// As for [`Self::purge`].
+    pub(crate) unsafe fn discard(self) -> Result<(), Refused> {
+        // SAFETY: the caller gives the contents up.
+        unsafe { self.apply(Change::Discard) }
+    }
+
+    /// Breaks up a huge page around the first page. Until then, none of it stops counting against a cgroup.
+    ///
+    /// # Safety
+    /// As for [`Self::purge`].
+    pub(crate) unsafe fn split_huge_page(self, page: usize) {
+        // SAFETY: the caller gives the contents up. Linux splits a huge page of which a part is offered.
+        let _ = unsafe { Self::at(self.start, page.min(self.len())).apply(Change::Offer) };
     }
 
     /// Lets the system take the memory whenever it is short. A write to a page takes that offer back.
     ///
     /// # Safety
     /// The pages are the caller's, and are zero.
-    pub(crate) unsafe fn offer(self) -> Result<(), Refused> {
+    pub(crate) unsafe fn offer(self) {
         // SAFETY: the pages read as zero whether they are taken or not.
-        unsafe { self.apply(Change::Offer) }
+        let _ = unsafe { self.apply(Change::Offer) };
     }
 
     /// Makes the pages fault by markers in the page table, which cost no mapping.

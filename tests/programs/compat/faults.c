@@ -41,16 +41,20 @@ static void find_library(pid_t child) {
 }
 
 static bool is_last_resort_of_a_defence(const struct seccomp_data *call) {
-    return (call->nr == SYS_madvise && call->args[2] == MADV_DONTDUMP) ||
+    return call->nr == SYS_madvise && call->args[2] == MADV_DONTDUMP;
+}
+
+static bool takes_access(const struct seccomp_data *call) {
+    return (call->nr == SYS_mprotect && !(call->args[2] & PROT_WRITE)) ||
            (call->nr == SYS_mmap && call->args[3] & MAP_FIXED);
 }
 
-/* A marker or a new mapping does the work of an `mprotect` that failed. */
+/* A marker, a new mapping and an `mprotect` each do the work of another that failed. */
 static bool makes_fault(const struct seccomp_data *call, unsigned long address) {
     enum { GUARD_INSTALL = 102 };
     return address - call->args[0] < call->args[1] &&
            (call->nr == SYS_munmap || (call->nr == SYS_madvise && call->args[2] == GUARD_INSTALL) ||
-            (call->nr == SYS_mmap && call->args[3] & MAP_FIXED));
+            takes_access(call));
 }
 
 static void supervise(void) {
@@ -67,7 +71,7 @@ static void supervise(void) {
             if (++run.calls >= run.first && run.calls <= run.last) {
                 response = (struct seccomp_notif_resp){.id = request.id, .error = -run.error};
                 if (is_last_resort_of_a_defence(call)) run.weakened = true;
-                if (call->nr == SYS_mprotect && !(call->args[2] & PROT_WRITE)) run.unprotected = call->args[0];
+                if (takes_access(call)) run.unprotected = call->args[0];
             } else if (makes_fault(call, run.unprotected)) {
                 run.unprotected = 0;
             }

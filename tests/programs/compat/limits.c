@@ -214,6 +214,15 @@ static void locks_itself_within_8_mib(void) {
     CHECK(!malloc(8 * MIB));
 }
 
+static void locks_itself_with_many_sizes(void) {
+    const uid_t nobody = 65534;
+    CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){8 * MIB, 8 * MIB}) == 0);
+    CHECK(getuid() != 0 || setuid(nobody) == 0);
+    for (int i = 0; i < 200; i++) filled(16 + 5 * i);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    for (int i = 0; i < 2000; i++) free(filled(16 + i % 1000));
+}
+
 /* As a program with secrets does. It frees them without unlocking. */
 static void works_with_locked_blocks(void) {
     const size_t sizes[] = {24, 3000, 200000, 2 * MIB};
@@ -345,4 +354,4 @@ CASES(CASE(each_size_gets_the_address_space_in_turn), CASE(the_limit_can_fall_be
       CASE(only_blocks_count_as_data), CASE(writable_mappings_can_be_read_to_their_end),
       CASE(memory_goes_back_in_any_order), CASE(trim_finds_short_gaps),
       CASE(locked_blocks_take_no_fault), CASE(locks_itself_within_8_mib),
-      CASE(checked_pages_fault_once))
+      CASE(checked_pages_fault_once), CASE(locks_itself_with_many_sizes))

@@ -6,7 +6,9 @@ use super::{DENSE_SLOT, FreeSlot};
 use crate::block::Request;
 use crate::secret::{Canary, Dice};
 use crate::sys::arch::{self, Cpu};
+use crate::sys::os::tagging;
 use crate::sys::pages::{Hint, Pages, align_up};
+use crate::sys::region::Region;
 
 impl<C: Cpu> SlotOps<C> {
     /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
@@ -18,6 +20,26 @@ impl<C: Cpu> SlotOps<C> {
         let tag = self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]);
         let places = word.size().saturating_sub(Canary::LEN) + 1;
         Some((Canary::from_tag(tag), word.offset() + Dice::pair(tag[1]).0.below(places)))
+    }
+
+    /// Wipes a block that may be barely used, and returns a word whose free canary lies on a page that was used.
+    ///
+    /// Anywhere else the canary would take memory, and in time on every page. The word's count decides its
+    /// place, so counts are skipped until one suits. Memory tags need every count.
+    #[inline(never)]
+    pub(super) fn wipe_sparse(self, slot: Slot, freed: Word, part: Region) -> Word {
+        const TRIES: usize = 256;
+        let bit_of = |address: usize| 1_u64 << ((address >> self.config.page.trailing_zeros()) % 64);
+        let mut used = 0;
+        for page in part.pieces(self.config.page).filter(|&page| self.config.is_touched(page)) {
+            self.cpu.wipe(page);
+            used |= bit_of(page.start());
+        }
+        let suits = |&word: &Word| {
+            self.free_canary(slot, word).is_none_or(|(_, at)| used & bit_of(slot.start + at) != 0)
+        };
+        let words = core::iter::successors(Some(freed), |word| Some(word.with_next_count()));
+        words.take(if tagging::is_on() { 1 } else { TRIES }).find(suits).unwrap_or(freed)
     }
 
     /// Checks the free canary, and the other bytes at the offsets `from..to`.

@@ -42,6 +42,7 @@ impl Lanes {
         sub_bag.lane.set(lane);
         sub_bag.move_to(match sub_bag.free_sets().map(|set| set.count()) {
             _ if sub_bag.extent.get().pages.is_empty() => Some(&self.vacant),
+            _ if sub_bag.is_withdrawn.get() => None,
             [0, 0, 0, 0] => None,
             [0, 0, 0, _] => Some(&self.lists(lane).cold),
             [0, _, 0, _] => Some(&self.lists(lane).pinned),

@@ -1,7 +1,7 @@
 //! A slot with a block: judged, checked, and then resized or vacated.
 
 use super::Vacated;
-use super::slot::{Slot, SlotOps};
+use super::slot::{SPARSE, Slot, SlotOps};
 use super::word::{State, Word};
 use crate::block::{Block, Claim, Request, Resize};
 use crate::secret::Canary;
@@ -96,11 +96,16 @@ impl<C: Cpu> SlotOps<C> {
         let (cell, bytes) = (self.cell(slot), self.bytes(slot));
         cell.seize(word).then_some(())?;
         arch::order_stores();
-        let freed = word.with_state(State::FREED);
+        let mut freed = word.with_state(State::FREED);
         if self.wipes() {
             // The check for the canary also found the padding zero.
             let used = bytes.from(word.offset()).before(word.size() + Canary::LEN);
-            self.wipe(slot, if self.has_canary() { used } else { bytes });
+            let part = if self.has_canary() { used } else { bytes };
+            if self.is_narrow() || part.len() < SPARSE {
+                self.wipe(slot, part);
+            } else {
+                freed = self.wipe_sparse(slot, freed, part);
+            }
             if let Some((canary, at)) = self.free_canary(slot, freed) {
                 // SAFETY: the canary lies in the slot.
                 unsafe { canary.write(slot.start + at) };

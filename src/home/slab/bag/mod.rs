@@ -64,6 +64,8 @@ struct Bag {
 struct BagState {
     /// The size of all sub-bags that have addresses.
     bytes: usize,
+    /// Bytes of slots that were purged, and have not been missed yet.
+    given_back: usize,
     /// Where the patrol goes on: a sub-bag and an offset into its slots.
     patrolled: (Option<&'static SubBag>, usize),
     /// Zero, or an array that a magazine has left. Its first word leads to the next.
@@ -87,19 +89,17 @@ impl Bag {
 pub(crate) struct Bags {
     pub(crate) space: &'static Space,
     bags: &'static [Bag; ClassId::COUNT],
-    /// Bytes of cold slots ever given out.
-    warmed: AtomicUsize,
-    /// The part of the idle bytes that the system may take.
-    offered: AtomicUsize,
+    /// Held by the one thread that is giving memory back, which no allocation or free waits for.
+    releasing: Mutex<()>,
     /// Held to read slots that are in use, and to take away their addresses.
     walk: Mutex<walk::Walk>,
 }
 
 impl Bags {
     pub(crate) fn new(space: &'static Space) -> Option<Self> {
-        let (warmed, offered, walk) = Default::default();
+        let (releasing, walk) = Default::default();
         // SAFETY: zero bytes are empty bags.
-        Some(Self { space, bags: unsafe { space.zeroed() }?, warmed, offered, walk })
+        Some(Self { space, bags: unsafe { space.zeroed() }?, releasing, walk })
     }
 
     fn bag(&self, class: &Class) -> &'static Bag {
@@ -121,7 +121,7 @@ impl Bags {
         soon: bool,
     ) -> usize {
         let bag = self.bag(class);
-        let (mut missing, mut cold, mut fresh) = (slots.len(), 0, Pages::default());
+        let (mut missing, mut fresh, mut huge) = (slots.len(), [Pages::default(); 2], Pages::default());
         let mut state = bag.state.lock();
         let (page, ahead) = (self.space.config.page, (state.bytes_behind(lane) / 32).min(MOST_AHEAD));
         while missing > 0 {
@@ -130,6 +130,10 @@ impl Bags {
             let idle = sub_bag.idle();
             let Some(set) = sub_bag.free_sets().into_iter().find(|set| set.count() > 0) else { break };
             let (before, first) = (missing, sub_bag.slot(0));
+            if sub_bag.cold.count() == sub_bag.usable.get() && self.suits_a_huge_page(sub_bag) {
+                sub_bag.may_be_huge.set(true);
+                huge = sub_bag.extent.get().pages;
+            }
             let (slot_len, word_len) = (class.slot(), Word::bytes(class.narrow));
             let mut places = slots.get_mut(..missing).unwrap_or_default().iter_mut().rev();
             let taken = set.take_lowest(missing, |index| {
@@ -142,23 +146,27 @@ impl Bags {
             self.refile(sub_bag, idle, lane);
             let is_cold = core::ptr::eq(set, &sub_bag.cold);
             if is_cold {
-                cold += before - missing;
+                self.space.idle.note_fresh((before - missing) * slot_len, &mut state.given_back);
             }
             if (is_cold || core::ptr::eq(set, &sub_bag.offered)) && soon && class.slot() <= DENSE_SLOT {
                 let pages =
                     Pages::around(sub_bag.slot(taken.start).start, sub_bag.slot(taken.end).start, page);
-                let earlier =
-                    core::mem::replace(&mut fresh, sub_bag.to_populate(pages, align_down(ahead, page)));
-                populate(earlier);
+                // A batch seldom spans more than two sub-bags. The pages of earlier ones are left to faults.
+                fresh = [fresh[1], sub_bag.to_populate(pages, align_down(ahead, page))];
             }
         }
         drop(state);
 
-        if cold > 0 {
-            self.warmed.fetch_add(cold * class.slot(), Relaxed);
-        }
-        populate(fresh);
+        fetch_huge_page(huge);
+        fresh.into_iter().for_each(populate);
         missing
+    }
+
+    fn suits_a_huge_page(&self, sub_bag: &SubBag) -> bool {
+        sub_bag.len == HUGE_PAGE
+            && sub_bag.extent.get().pages.start.is_multiple_of(HUGE_PAGE)
+            && sub_bag.class.slot() <= DENSE_SLOT
+            && self.space.config.wants_huge_pages()
     }
 
     /// Takes back free slots that [`Self::take`] gave out for `class`.
@@ -180,11 +188,7 @@ impl Bags {
             if sub_bag.warm.count() == count {
                 bag.lanes.file(sub_bag, sub_bag.lane.get());
             }
-            if sub_bag.pinned.count() > 0 && sub_bag.in_use() <= sub_bag.unpin_at.get() {
-                warm += sub_bag.pinned.count();
-                sub_bag.pinned.move_to(&sub_bag.warm, 0..sub_bag.slots);
-            }
-            warm += count;
+            warm += count + sub_bag.unpin_if_due();
         }
         bag.warm.store(bag.warm.load(Relaxed) + warm, Relaxed);
         self.space.ledger.add_idle(warm * class.slot());
@@ -197,7 +201,7 @@ impl Bags {
         bag.warm.store(bag.warm.load(Relaxed) + now.warm - before.warm, Relaxed);
         if now.offered != before.offered {
             bag.offered.store(bag.offered.load(Relaxed) + now.offered - before.offered, Relaxed);
-            self.offered.fetch_add((now.offered * slot).wrapping_sub(before.offered * slot), Relaxed);
+            self.space.ledger.change_offered(before.offered * slot, now.offered * slot);
         }
         let (was_idle, is_idle) = (before.warm + before.offered, now.warm + now.offered);
         if is_idle < was_idle {
@@ -275,17 +279,8 @@ impl Bags {
         self.bag(class).sub_bags().next().is_some()
     }
 
-    /// Bytes of slots ever given out that may have needed new memory.
-    pub(crate) fn warmed(&self) -> usize {
-        self.warmed.load(Relaxed)
-    }
-
-    /// The idle bytes that the system cannot take by itself.
-    pub(crate) fn warm(&self) -> usize {
-        self.space.ledger.idle().saturating_sub(self.offered.load(Relaxed))
-    }
-
     pub(crate) fn hold_locks(&self, fork: Fork) {
+        fork.hold(&self.releasing);
         fork.hold(&self.walk);
         for class in self.space.config.classes.all() {
             fork.hold(&self.bag(class).state);
@@ -297,5 +292,15 @@ impl Bags {
 fn populate(pages: Pages) {
     if !pages.is_empty() {
         pages.hint(Hint::PopulateForWriting);
+    }
+}
+
+/// Asks for a huge page only while it is fetched. Where the wish stays, the kernel fills purged holes in again.
+fn fetch_huge_page(sub_bag: Pages) {
+    if !sub_bag.is_empty() && sub_bag.hint(Hint::Huge) {
+        let lead = sub_bag.start as *mut u8;
+        // SAFETY: the sub-bag has slots out, so it is mapped. Its first byte lies before any slot.
+        unsafe { lead.write_volatile(0) };
+        sub_bag.hint(Hint::NotHuge);
     }
 }

@@ -52,7 +52,7 @@ impl Bags {
             let (current, offset) = state.patrolled;
             let sub_bag = current.or_else(|| bag.sub_bags().next())?;
             state.patrolled = (sub_bag.older, 0);
-            (sub_bag.warm.count() > 0).then_some(())?;
+            (sub_bag.warm.count() > 0 && !sub_bag.is_withdrawn.get()).then_some(())?;
             Some((sub_bag, sub_bag.warm.next_member(class.slot_size.slots_in(offset))?, offset))
         })?;
         let (idle, from) = (sub_bag.idle(), offset.saturating_sub(first * class.slot()));

@@ -101,6 +101,12 @@ impl Word {
         Self { bits: self.bits >> STATE_BITS << STATE_BITS | state.0 as u64, ..self }
     }
 
+    /// The same with a count that is one higher.
+    pub(crate) const fn with_next_count(self) -> Self {
+        debug_assert!(!self.narrow);
+        Self { bits: self.bits.wrapping_add(1 << (self.offset_shift() + self.field_bits())), ..self }
+    }
+
     /// The word for the slot's next use.
     #[inline(always)]
     pub(crate) const fn next_use(self, kind: Kind, offset: usize, size: usize) -> Self {

@@ -145,7 +145,7 @@ impl Chunk {
         let len = warm.map(|slot| slot.header.mark_unused()).count() * self.slot_len();
         if len > 0 {
             // SAFETY: the pages hold only free slots, and nothing counts on the contents of a blank one.
-            let _ = unsafe { Pages::at(self.first.load(Relaxed), align_up(len, page)).purge() };
+            unsafe { Pages::at(self.first.load(Relaxed), align_up(len, page)).purge() };
         }
         len
     }

@@ -25,18 +25,22 @@ pub(crate) fn forbid_advice() {
     ADVICE_IS_FORBIDDEN.store(true, Relaxed);
 }
 
-pub(crate) fn map(len: usize, access: Access) -> Option<Pages> {
-    reserve(0, len, access)
+pub(crate) fn address_space_end() -> usize {
+    GRANULES * GRANULE
+}
+
+pub(crate) fn map(near: usize, len: usize, access: Access) -> Option<Pages> {
+    (near != 0).then(|| reserve(near, len, access)).flatten().or_else(|| reserve(0, len, access))
 }
 
 pub(crate) fn map_aligned(len: usize, align: usize, _page: usize, access: Access) -> Option<Pages> {
     const ATTEMPTS: usize = 64;
     if align <= GRANULE {
-        return map(len, access);
+        return map(0, len, access);
     }
     // A reservation cannot be trimmed. So find a gap and leave it, though another thread may then take it.
     for _ in 0..ATTEMPTS {
-        let gap = map(len + align, Access::None)?;
+        let gap = map(0, len + align, Access::None)?;
         // SAFETY: just reserved, and unused.
         unsafe { release(gap.start) }.ok()?;
         if let Some(pages) = reserve(align_up(gap.start, align), len, access) {
@@ -67,11 +71,19 @@ fn protection(access: Access) -> PAGE_PROTECTION_FLAGS {
 /// The caller can bear what `change` does to the pages.
 pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> {
     match change {
-        Change::Unmap | Change::Revoke | Change::Protect(_) => {}
+        Change::Unmap | Change::Revoke | Change::Discard | Change::Protect(_) => {}
         Change::Purge | Change::Offer if !ADVICE_IS_FORBIDDEN.load(Relaxed) => {}
         _ => return Err(Refused),
     }
     let _kept = Kept::new();
+    // A query takes as long as its run, so one call is tried first. It fails if the pages span reservations.
+    // SAFETY: passed on to the caller.
+    if matches!(change, Change::Revoke | Change::Discard)
+        && !pages.is_empty()
+        && unsafe { decommit(pages) }.is_ok()
+    {
+        return Ok(());
+    }
     let mut rest = pages;
     // No call may span two reservations, and the right call depends on the state of the pages.
     while !rest.is_empty() {
@@ -130,7 +142,9 @@ impl Run {
                 }
                 (Change::Purge, Some(PAGE_READWRITE)) => purge(self.pages),
                 (Change::Offer, Some(PAGE_READWRITE)) => offer(self.pages),
-                (Change::Revoke, Some(_)) | (Change::Purge, Some(PAGE_NOACCESS)) => decommit(self.pages),
+                (Change::Revoke | Change::Discard, Some(_)) | (Change::Purge, Some(PAGE_NOACCESS)) => {
+                    decommit(self.pages)
+                }
                 (_, None) => Ok(()),
                 _ => Err(Refused),
             }
@@ -138,7 +152,7 @@ impl Run {
     }
 }
 
-/// Decommitting would be quicker, but the pages must stay readable throughout, and could fail to come back.
+/// For free slots. Decommitting would be quicker, but their pages must stay readable throughout, and could fail to come back.
 ///
 /// # Safety
 /// The pages are writable, and nothing needs their contents.
@@ -224,7 +238,7 @@ unsafe fn give_back(reservation: usize, pages: Pages) -> Result<usize, Refused> 
 fn bytes_given_back(reservation: usize) -> Option<&'static AtomicUsize> {
     static TABLE: AtomicUsize = AtomicUsize::new(0);
     if TABLE.load(Acquire) == 0 {
-        let fresh = map(GRANULES * size_of::<usize>(), Access::None)?.start;
+        let fresh = map(0, GRANULES * size_of::<usize>(), Access::None)?.start;
         if TABLE.compare_exchange(0, fresh, AcqRel, Acquire).is_err() {
             // SAFETY: just reserved, and unused.
             let _ = unsafe { release(fresh) };

@@ -48,6 +48,10 @@ pub(super) struct SubBag {
     pub(super) cold: Bitmap,
     /// The pages that were fetched last, since the last purge.
     pub(super) populated: Cell<Pages>,
+    /// It was given a huge page, which no purge has broken up yet.
+    pub(super) may_be_huge: Cell<bool>,
+    /// A thread is releasing its pages without the lock. Meanwhile it is on no list, and gives out no slot.
+    pub(super) is_withdrawn: Cell<bool>,
     pub(super) lane: Cell<Lane>,
     links: Links,
     /// Its private lane, if it has one. Unlike `lane`, this can be read without the lock.
@@ -87,6 +91,8 @@ impl SubBag {
                 offered,
                 cold,
                 populated: Cell::default(),
+                may_be_huge: Cell::new(false),
+                is_withdrawn: Cell::new(false),
                 lane: Cell::new(Lane::Shared(0)),
                 links: Links::default(),
                 made_for: AtomicPtr::default(),
@@ -149,6 +155,20 @@ impl SubBag {
 
     pub(super) fn is_free(&self, index: usize) -> bool {
         self.free_sets().iter().any(|set| set.contains(index))
+    }
+
+    /// Makes the pinned slots warm again if enough others have come back, and returns how many it moved.
+    pub(super) fn unpin_if_due(&self) -> usize {
+        let pinned = self.pinned.count();
+        if pinned == 0
+            || self.warm.count() == 0
+            || self.is_withdrawn.get()
+            || self.in_use() > self.unpin_at.get()
+        {
+            return 0;
+        }
+        self.pinned.move_to(&self.warm, 0..self.slots);
+        pinned
     }
 
     /// Takes a damaged slot out of use.
