@@ -152,7 +152,7 @@ pub use hook::Symbol;
 #[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
 #[doc(hidden)]
 pub use options::properties::fuzz_options;
-pub use options::{LogFormat, Options, Profile, Tagging};
+pub use options::{GuardPlace, LogFormat, Options, Profile, Tagging};
 pub use stats::{ClassStats, Stats};
 #[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
 pub use unwind::fuzz_tables;

@@ -64,11 +64,38 @@ fn a_write_that_stops_short_of_the_guard_breaks_the_canary() {
 }
 
 #[test]
-fn an_overflows_report_suggests_guards_where_they_would_help() {
-    let last_line =
-        |size, options| case("one_byte_over", size, options).stderr.lines().last().map(String::from);
-    assert!(last_line(40, "").unwrap().ends_with("RAVELIN_OPTIONS=guard_sample=1"));
-    assert!(last_line(100_000, "").unwrap().ends_with("RAVELIN_OPTIONS=profile=trap"));
+fn guard_place_chooses_the_end_that_faults() {
+    for size in [37, 4096, 300_003] {
+        for (place, past, before) in [("after", 400, 0), ("before", 0, 400)] {
+            let outcome = case("shares", size, &format!("{ALL},guard_place={place}"));
+            let faults = ["past", "before"].map(|name| outcome.assert_clean().figure(name));
+            assert_eq!(faults, if size == 4096 { [400, 400] } else { [past, before] }, "{outcome:#?}");
+        }
+    }
+    case("rate", 40, "guard_place=after")
+        .assert_says("`guard_place=after` has no effect: it needs `guard_sample`");
+}
+
+#[test]
+fn a_tight_block_ends_at_its_guard_with_the_alignment_that_its_size_implies() {
+    for size in [0, 1, 6, 37, 40, 100, 4097, 300_003] {
+        let options = "guard_sample=1,guard_place=tight";
+        case("tight", size, options).assert_clean();
+        case("one_byte_over", size, options)
+            .assert_report("heap overflow")
+            .assert_says("noticed at the access");
+    }
+}
+
+#[test]
+fn freed_big_blocks_keep_addresses_only_within_the_quarantine() {
+    for options in ["guard_sample=1,quarantine=16m", "guard_sample=1,quarantine=16m,guard_stock=2"] {
+        let outcome = case("big_churn", 1 << 20, options);
+        assert!(
+            outcome.assert_clean().figure("guarded") == 500 && outcome.figure("mib") <= 17,
+            "{outcome:#?}"
+        );
+    }
 }
 
 #[test]

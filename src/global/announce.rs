@@ -1,12 +1,9 @@
 //! Gathers all that is known about a heap bug, and tells the log and the program's hook.
 
 use super::{hook, started};
-use crate::block::Block;
-use crate::heap::Heap;
 use crate::home::History;
-use crate::mode::guarded;
-use crate::options::Profile;
-use crate::report::{self, Finding, Noticed, Stack, Violation, repeats};
+use crate::options::{GuardPlace, Profile, Settings};
+use crate::report::{self, Finding, Goal, NextStep, Noticed, Stack, Violation, repeats};
 
 /// `is_fatal` says that the caller is about to abort. Otherwise most repeats of a bug are only counted.
 #[inline(never)]
@@ -26,7 +23,7 @@ pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stac
     hook::call(&finding);
 }
 
-/// Adds where the block came from, or how to find that out.
+/// Adds where the block came from, and how to find out more.
 #[inline(never)]
 fn add_origin(finding: &mut Finding<'_>) {
     let Some(heap) = started() else { return };
@@ -34,32 +31,39 @@ fn add_origin(finding: &mut Finding<'_>) {
     if let Some(fuzz) = heap.modes.fuzz {
         finding.seed = Some(fuzz.seed);
     }
-    let Some(block) = finding.violation.block() else { return };
-    if let Some(History { made_at, freed_at }) = heap.history(block.start) {
-        finding.allocated_at = Some(Stack::of_trace(&made_at));
+    let history = finding.violation.block().and_then(|block| heap.history(block.start));
+    if let Some(History { made_at, freed_at }) = &history {
+        finding.allocated_at = Some(Stack::of_trace(made_at));
         finding.freed_at = freed_at.as_ref().map(Stack::of_trace);
-    } else {
-        finding.next_step = next_step(heap, finding.violation, block);
     }
+    finding.next_step = next_step(&heap.config.settings, finding.violation, history.is_some());
 }
 
-fn next_step(heap: &Heap, violation: &Violation, block: Block) -> Option<&'static str> {
-    let settings = &heap.config.settings;
-    let could_be_guarded =
-        settings.profile != Profile::Fuzz && block.size <= guarded::largest(heap.config.page);
+/// Nothing if the report tells all, or if the settings that would tell more are in force already.
+fn next_step(settings: &Settings, violation: &Violation, has_history: bool) -> Option<NextStep> {
+    const TIGHT: &str = "guard_sample=1,guard_place=tight";
+    const BEFORE: &str = "guard_sample=1,guard_place=before";
+    const TRAP: &str = if cfg!(ravelin_without = "trap") { "guard_sample=1" } else { "profile=trap" };
+    let step = |goal, options| Some(NextStep { goal, options, is_locked: settings.locked });
+    let guard = |place, options| match settings.guards_all() && settings.guard_place == place {
+        // Only the slack of a strict alignment lies between such a block and its guard.
+        true if has_history => None,
+        true => step(Goal::Origin, Some(TRAP)),
+        false => step(Goal::Access, Some(options)),
+    };
+    // A fuzz target is replayed, and has no guards for every block.
+    let is_fuzzed = settings.profile == Profile::Fuzz;
     match violation {
-        Violation::Overflow { .. } | Violation::Underflow { .. } if could_be_guarded => {
-            Some(match settings.guard_sample {
-                1 => "to stop at the access: raise guard_stock in RAVELIN_OPTIONS",
-                _ => "to stop at the access: RAVELIN_OPTIONS=guard_sample=1",
-            })
-        }
-        _ if cfg!(ravelin_without = "trap") || settings.traps_all() => None,
+        Violation::Overflow { .. } if !is_fuzzed => guard(GuardPlace::Tight, TIGHT),
+        Violation::Underflow { .. } if !is_fuzzed => guard(GuardPlace::Before, BEFORE),
+        Violation::StrayWrite { .. } if !is_fuzzed && cfg!(target_os = "linux") => step(Goal::Access, None),
+        _ if has_history || settings.traps_all() || violation.block().is_none() => None,
+        Violation::WriteAfterFree { .. } if !is_fuzzed => step(Goal::Access, Some(TRAP)),
         Violation::WriteAfterFree { .. }
         | Violation::Overflow { .. }
         | Violation::Underflow { .. }
         | Violation::DoubleFree { .. }
-        | Violation::Faulted(_) => Some("to see where the block came from: RAVELIN_OPTIONS=profile=trap"),
+        | Violation::Faulted(_) => step(Goal::Origin, Some(TRAP)),
         _ => None,
     }
 }

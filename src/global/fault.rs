@@ -49,7 +49,7 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
 fn is_worth_a_look(heap: &Heap) -> bool {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     let (calls, settings) = (CALLS.fetch_add(1, Relaxed), &heap.config.settings);
-    let (early, sharing) = if settings.traps_all() || settings.guard_sample == 1 || tagging::is_on() {
+    let (early, sharing) = if settings.traps_all() || settings.guards_all() || tagging::is_on() {
         (1 << 15, 64)
     } else {
         (64, 16)

@@ -67,7 +67,7 @@ impl Options {
             trap_sample if is_on(guard_sample) && chosen != Profile::Fuzz => {
                 (true, "`guard_sample` takes the samples")
             }
-            guard_stock if !is_on(guard_sample) && chosen != Profile::Fuzz => {
+            guard_stock | guard_place if !is_on(guard_sample) && chosen != Profile::Fuzz => {
                 (true, "it needs `guard_sample`")
             }
             trap_memory | trap_mappings => (!traps, "it needs `profile=trap` or `trap_sample`"),

@@ -66,6 +66,26 @@ pub enum Tagging {
     Sync,
 }
 
+/// Which end of a guarded sample touches its guard page.
+///
+/// ```
+/// ravelin::configure!(ravelin::Options::new().guard_sample(1).guard_place(ravelin::GuardPlace::After));
+/// # fn main() {}
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GuardPlace {
+    /// One end or the other, by even chance.
+    Either,
+    /// The guard follows the block, as closely as its alignment allows.
+    After,
+    /// The guard comes before the block.
+    Before,
+    /// The guard follows the last byte, and the block has only the alignment that its size implies. A correct
+    /// program may crash on that, so this is for debugging.
+    Tight,
+}
+
 /// A named row of option values.
 ///
 /// ```
@@ -203,6 +223,11 @@ impl Settings {
     /// One allocation in this many is a sample, for whichever home takes them.
     pub(crate) fn sample_rate(&self) -> usize {
         if self.guards_samples() { self.guard_sample } else { self.trap_sample }
+    }
+
+    /// Every allocation is a sample, and of any size.
+    pub(crate) fn guards_all(&self) -> bool {
+        self.guards_samples() && self.guard_sample == 1
     }
 
     /// Each costs up to a page and two mappings.

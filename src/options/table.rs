@@ -1,7 +1,7 @@
 //! The one table of options. It feeds the parser, the Rust builder, the help text and the manual.
 
 use super::value::{FromRaw, Kind, Row, Safer};
-use super::{LogFormat, Options, Path, Profile, Tagging};
+use super::{GuardPlace, LogFormat, Options, Path, Profile, Tagging};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -83,6 +83,9 @@ macro_rules! example {
     (tagging, $default:expr) => {
         "ravelin::Tagging::Sync"
     };
+    (guard_place, $default:expr) => {
+        "ravelin::GuardPlace::After"
+    };
     ($name:ident, $default:expr) => {
         stringify!($default)
     };
@@ -144,6 +147,8 @@ options! {
     guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0, Fuzz => 64;
     /// Guarded samples that may be live at once. Zero means 8192 divided by `guard_sample`, and at least 256.
     guard_stock: usize, Kind::Count(0, 1 << 20), Unchanged, 0;
+    /// Which end of a guarded sample has the guard. `tight` is `after` with only the alignment that the size implies.
+    guard_place: GuardPlace, Kind::GuardPlace, Unchanged, GuardPlace::Either;
     /// Trap about one allocation in this many, so that a use after its free faults. Zero means none.
     trap_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0;
     /// Memory that trapping may add: page tables, records, call stacks, and the pages of samples.

@@ -113,9 +113,10 @@ fn allowed_changes(name: &str, profile: Profile) -> (bool, bool) {
         ("entropy" | "offset_reserve" | "min_offsets" | "large_above", Profile::Typed) => (false, false),
         ("fuzz_fill", Profile::Fuzz) => (false, false),
         ("profile" | "seed" | "trap_sample" | "memory_limit" | "report_limit", _) => (false, false),
-        ("class_steps" | "thread_cache_limit" | "guard_sample" | "tagging" | "guard_stock", _) => {
-            (false, false)
-        }
+        (
+            "class_steps" | "thread_cache_limit" | "guard_sample" | "tagging" | "guard_stock" | "guard_place",
+            _,
+        ) => (false, false),
         ("large_above" | "free_canary_from" | "small_pool_blocks" | "huge_pages" | "warm_mappings", _) => {
             (true, false)
         }

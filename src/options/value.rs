@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::number::{self, UNITS};
-use super::{LogFormat, Profile, Tagging};
+use super::{GuardPlace, LogFormat, Profile, Tagging};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -19,6 +19,7 @@ pub(super) enum Kind {
     Profile,
     Format,
     Tagging,
+    GuardPlace,
     Count(usize, usize),
     Percent(usize, usize),
     Size(usize, usize),
@@ -48,12 +49,14 @@ impl Safer {
 const SWITCH_WORDS: [&str; 10] = ["off", "on", "false", "true", "no", "yes", "0", "1", "disabled", "enabled"];
 const FORMATS: [&str; 2] = ["text", "json"];
 const TAGGINGS: [&str; 3] = ["off", "async", "sync"];
+const GUARD_PLACES: [&str; 4] = ["either", "after", "before", "tight"];
 
 impl Kind {
     pub(super) const fn bounds(self) -> (u64, u64) {
         match self {
             Self::Switch | Self::Format => (0, 1),
             Self::Tagging => (0, 2),
+            Self::GuardPlace => (0, 3),
             Self::Profile => (0, Profile::NAMES.len() as u64 - 1),
             Self::Count(least, most) | Self::Percent(least, most) | Self::Size(least, most) => {
                 (least as u64, most as u64)
@@ -74,6 +77,7 @@ impl Kind {
         match self {
             Self::Switch => word(&SWITCH_WORDS, 2),
             Self::Tagging => word(&TAGGINGS, u64::MAX),
+            Self::GuardPlace => word(&GUARD_PLACES, u64::MAX),
             Self::Format => word(&FORMATS, u64::MAX),
             Self::Profile => word(&Profile::NAMES, u64::MAX),
             _ => {
@@ -129,6 +133,7 @@ impl fmt::Display for Shown {
         match kind {
             Kind::Switch => out.write_str(word(&SWITCH_WORDS)),
             Kind::Tagging => out.write_str(word(&TAGGINGS)),
+            Kind::GuardPlace => out.write_str(word(&GUARD_PLACES)),
             Kind::Format => out.write_str(word(&FORMATS)),
             Kind::Profile => out.write_str(word(&Profile::NAMES)),
             Kind::Size(..) => Size(value).fmt(out),
@@ -156,7 +161,7 @@ impl fmt::Display for Kind {
             Self::Switch => out.write_str("on or off"),
             Self::Tagging => out.write_str("off, async, or sync"),
             Self::Format => out.write_str("text or json"),
-            Self::Profile => {
+            Self::Profile | Self::GuardPlace => {
                 (least..most).try_for_each(|value| write!(out, "{}, ", Shown(*self, value)))?;
                 write!(out, "or {}", Shown(*self, most))
             }
@@ -196,6 +201,15 @@ impl FromRaw for Profile {
 impl FromRaw for LogFormat {
     fn from_raw(raw: u64) -> Self {
         if raw == 0 { Self::Text } else { Self::Json }
+    }
+}
+
+impl FromRaw for GuardPlace {
+    fn from_raw(raw: u64) -> Self {
+        [Self::Either, Self::After, Self::Before, Self::Tight]
+            .get(raw as usize)
+            .copied()
+            .unwrap_or(Self::Either)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Violation;
+use super::{NextStep, Violation};
 use crate::sys::arch::frame::Frame;
 use crate::sys::os::module;
 use crate::unwind::{self, Trace};
@@ -76,8 +76,7 @@ pub(crate) struct Finding<'a> {
     /// Only a trapped or guarded block has these.
     pub(crate) freed_at: Option<Stack>,
     pub(crate) allocated_at: Option<Stack>,
-    /// A line that names the options which would tell more.
-    pub(crate) next_step: Option<&'static str>,
+    pub(crate) next_step: Option<NextStep>,
     /// Under `fuzz`: what a replay needs.
     pub(crate) seed: Option<u64>,
     pub(crate) fingerprint: u64,
@@ -86,6 +85,11 @@ pub(crate) struct Finding<'a> {
 }
 
 impl Finding<'_> {
+    /// Whether the stack is that of code which only came upon the bug.
+    pub(super) fn is_bystander(&self) -> bool {
+        matches!(self.noticed, Noticed::InHeapCheck(_)) || self.violation.is_found_afterwards()
+    }
+
     /// The stacks of the block's history, each with the event that it belongs to.
     pub(super) fn history(&self) -> impl Iterator<Item = (&str, &Stack)> {
         let events = [("freed", &self.freed_at), ("allocated", &self.allocated_at)];

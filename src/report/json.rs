@@ -19,12 +19,16 @@ pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
     write!(out, r#","operation":"{operation}","program":{program},"pid":{}"#, process::id())?;
     write!(out, r#","thread":{},"time":{}"#, thread::id(), log::unix_time())?;
     write!(out, r#","fingerprint":"{fingerprint:016x}","count":{count}"#)?;
+    write!(out, r#","bystander":{}"#, finding.is_bystander())?;
     write_stack(out, "frames", "", finding.stack)?;
     for (event, stack) in finding.history() {
         write_stack(out, event, "_at", stack)?;
     }
     if let Some(advice) = violation.advice() {
         write!(out, r#","advice":"{advice}""#)?;
+    }
+    if let Some(next_step) = finding.next_step {
+        write!(out, r#","next_step":"{next_step}""#)?;
     }
     if let Some(seed) = finding.seed {
         write!(out, r#","seed":"{seed}""#)?;

@@ -26,9 +26,9 @@ pub(crate) fn fingerprint(violation: &Violation, noticed: Noticed<'_>, stack: &S
     let mut hash = Fnv(0xcbf2_9ce4_8422_2325);
     // This ends at the colon, after the kind of bug.
     let _ = write!(hash, "{violation}");
-    let is_bystander = matches!(noticed, Noticed::InHeapCheck(_))
+    let goes_by_shape = matches!(noticed, Noticed::InHeapCheck(_))
         || matches!(violation, Violation::WriteAfterFree { .. } | Violation::StrayWrite { .. });
-    if is_bystander {
+    if goes_by_shape {
         // Who finds such damage differs from run to run, but the block's shape does not.
         hash.add(file_name(module::program_path()));
         hash.add(&violation.size().unwrap_or(0).to_le_bytes());

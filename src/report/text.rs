@@ -11,6 +11,9 @@ pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
     let preposition = if matches!(noticed, Noticed::AtTheAccess) { "at" } else { "in" };
     writeln!(out, "ravelin: {violation}")?;
     writeln!(out, "  noticed {preposition} {}, thread {}", noticed.operation(), thread::id())?;
+    if finding.is_bystander() {
+        writeln!(out, "  this stack is a bystander's: the bug came earlier, and may be elsewhere")?;
+    }
     write_stack(out, finding.stack)?;
     for (event, stack) in finding.history() {
         writeln!(out, "  {event} at:{}", if stack.frames().next().is_none() { " not recorded" } else { "" })?;

@@ -86,6 +86,20 @@ impl Violation {
         }
     }
 
+    /// Whether the bug shows only some time after the instruction that commits it.
+    pub(super) fn is_found_afterwards(&self) -> bool {
+        matches!(
+            self,
+            Self::Overflow { .. }
+                | Self::Underflow { .. }
+                | Self::WriteAfterFree { .. }
+                | Self::StrayWrite { .. }
+                | Self::Faulted(Touch { target: Target::Unknown, .. })
+                | Self::Leak { .. }
+                | Self::Hoard { .. }
+        )
+    }
+
     /// The byte or the pointer that is at fault, if that is more than a block's start.
     fn place(&self) -> Option<usize> {
         match *self {

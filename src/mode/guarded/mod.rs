@@ -2,17 +2,18 @@
 //!
 //! The idea is GWP-ASan's. One lock covers it all, since each call makes a system call anyway.
 
+mod queue;
 mod slot;
 mod stock;
 
-use slot::Slot;
-pub(crate) use slot::largest;
+use slot::{Slot, usual_align};
 use stock::{Site, Stock, Tally};
 
 use crate::block::{Claim, Lookup, Request, Resize};
 use crate::home::{Caller, History, Home};
+use crate::options::GuardPlace;
 use crate::report::{Failure, Violation};
-use crate::space::{Entry, Owner, Space};
+use crate::space::{Entry, Space};
 use crate::stats::Stats;
 use crate::sys::arch::frame::Frame;
 use crate::sys::lock::{Fork, Mutex};
@@ -36,12 +37,12 @@ impl Guarded {
 
     #[inline(never)]
     fn allocate_at(&self, request: Request, frame: Frame) -> Result<Option<usize>, Failure> {
-        let (config, ledger, trace) = (self.space.config, &self.space.ledger, Trace::above(frame));
+        let (ledger, trace) = (&self.space.ledger, Trace::above(frame));
         let (site, mut random) = (Site::of(&trace), self.space.random());
         ledger.charge(request.size)?;
         let mut stock = self.stock.lock();
         let Some(slot) =
-            stock.take(site, &mut random, |slot, random| slot.occupy(config, request, &trace, random))
+            stock.take(site, &mut random, |slot, random| slot.occupy(self.space, request, &trace, random))
         else {
             ledger.refund(request.size);
             return Ok(None);
@@ -53,13 +54,21 @@ impl Guarded {
     /// Judges a pointer from the metadata alone. The caller holds the lock.
     fn judge(&self, address: usize, claim: Claim) -> Result<&'static Slot, Violation> {
         let slot = self.slot_at(address).ok_or(Violation::ForeignFree { pointer: address })?;
-        slot.header.judge(address, claim, &self.space.config.settings).map(|()| slot)
+        let settings = &self.space.config.settings;
+        match slot.header.judge(address, claim, settings) {
+            // The block may have asked for this alignment, and got less.
+            Err(Violation::WrongAlignment { claimed, .. })
+                if settings.guard_place == GuardPlace::Tight && claimed <= usual_align(claim.kind()) =>
+            {
+                Ok(slot)
+            }
+            verdict => verdict.map(|()| slot),
+        }
     }
 
     /// Looks again, because the slot may have been unmapped while this thread waited for the lock.
     fn slot_at(&self, address: usize) -> Option<&'static Slot> {
-        let entry = self.space.map.entry(address);
-        (entry.owner() == Owner::Guarded).then(|| Slot::of(entry))
+        Slot::of(self.space.map.entry(address))
     }
 
     #[inline(never)]
@@ -79,7 +88,7 @@ impl Home for Guarded {
     /// A sample that gets no slot has the default protections.
     #[inline(always)]
     fn allocate(&self, caller: &mut Caller, request: Request) -> Result<Option<usize>, Failure> {
-        if caller.is_sample && Slot::fits(request, self.space.config.page) {
+        if caller.is_sample && Slot::fits(request, self.space.config) {
             self.allocate_at(request, Frame::here())
         } else {
             Ok(None)
@@ -100,7 +109,7 @@ impl Home for Guarded {
 
     #[inline]
     fn look_up(&self, entry: Entry, _: usize) -> Lookup {
-        Slot::of(entry).header.look_up()
+        Slot::of(entry).map_or(Lookup::Foreign, |slot| slot.header.look_up())
     }
 
     fn history(&self, address: usize) -> Option<History> {

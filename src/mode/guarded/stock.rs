@@ -7,6 +7,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::queue::Queue;
 use super::slot::Slot;
 use crate::secret::Random;
 use crate::space::Space;
@@ -66,9 +67,10 @@ pub(super) struct Stock {
     /// How many more slots may be made.
     unmade: usize,
     newest: Option<&'static Slot>,
-    /// The two ends of the queue of slots that are not live.
-    first_freed: Option<&'static Slot>,
-    last_freed: Option<&'static Slot>,
+    freed: Queue,
+    /// Freed slots that are longer than usual, and the address space that they keep.
+    freed_long: Queue,
+    long_bytes: usize,
     sites: &'static mut [Usage; SITES],
     tally: &'static Tally,
 }
@@ -76,15 +78,16 @@ pub(super) struct Stock {
 impl Stock {
     pub(super) fn new(space: &'static Space, tally: &'static Tally) -> Option<Self> {
         // Most of a limited address space is left to the program.
-        let affordable = address_limit() / 16 / Slot::len(space.config.page) / SLOTS_PER_LIVE_BLOCK;
+        let affordable = address_limit() / 16 / Slot::usual_len(space.config.page) / SLOTS_PER_LIVE_BLOCK;
         let most_live = space.config.settings.guarded_at_once().min(affordable);
         Some(Self {
             space,
             most_live,
             unmade: most_live * SLOTS_PER_LIVE_BLOCK,
             newest: None,
-            first_freed: None,
-            last_freed: None,
+            freed: Queue::default(),
+            freed_long: Queue::default(),
+            long_bytes: 0,
             // SAFETY: zeroes are sites that hold nothing.
             sites: unsafe { space.zeroed() }?,
             tally,
@@ -110,12 +113,12 @@ impl Stock {
         &mut self,
         site: Site,
         random: &mut Random,
-        occupy: impl FnOnce(&Slot, &mut Random) -> bool,
+        occupy: impl FnOnce(&'static Slot, &mut Random) -> bool,
     ) -> Option<&'static Slot> {
         if self.admits(site, random)
             && let Some(slot) = self.new_slot().or_else(|| self.longest_freed())
         {
-            if slot.map(self.space) && occupy(slot, random) {
+            if occupy(slot, random) {
                 self.usage(site).live += 1;
                 self.tally.live.fetch_add(1, Relaxed);
                 self.tally.live_bytes.fetch_add(slot.header.block().size, Relaxed);
@@ -145,21 +148,31 @@ impl Stock {
         self.newest
     }
 
+    /// Long slots keep their addresses only within `quarantine`, as large blocks do.
     fn enqueue(&mut self, slot: &'static Slot) {
-        match self.last_freed.replace(slot) {
-            Some(last) => last.next_freed.set(Some(slot)),
-            None => self.first_freed = Some(slot),
+        if slot.len() <= Slot::usual_len(self.space.config.page) {
+            return self.freed.push(slot);
         }
+        self.freed_long.push(slot);
+        self.long_bytes += slot.len();
+        while self.long_bytes > self.space.config.settings.quarantine && self.unmap_oldest_long().is_some() {}
+    }
+
+    /// Moves a long slot to the usual queue, and returns how many bytes of addresses it gave back.
+    fn unmap_oldest_long(&mut self) -> Option<usize> {
+        let slot = self.freed_long.pop()?;
+        self.long_bytes -= slot.len();
+        self.freed.push(slot);
+        Some(slot.unmap(self.space))
     }
 
     /// A slot can be retired while it waits, so this is where such slots leave the queue.
     fn longest_freed(&mut self) -> Option<&'static Slot> {
         loop {
-            let slot = self.first_freed?;
-            self.first_freed = slot.next_freed.take();
-            self.last_freed = self.first_freed.and(self.last_freed);
-            if !slot.is_retired() {
-                return Some(slot);
+            match self.freed.pop() {
+                Some(slot) if slot.is_retired() => {}
+                Some(slot) => return Some(slot),
+                None => _ = self.unmap_oldest_long()?,
             }
         }
     }
@@ -167,13 +180,16 @@ impl Stock {
     /// Unmaps about `wanted` bytes, from the slots that have waited longest. Returns how many went.
     pub(super) fn unmap_freed(&mut self, wanted: usize) -> usize {
         let mut unmapped = 0;
-        for slot in core::iter::successors(self.first_freed, |slot| slot.next_freed.get()) {
+        while unmapped < wanted
+            && let Some(len) = self.unmap_oldest_long()
+        {
+            unmapped += len;
+        }
+        for slot in self.freed.iter() {
             if unmapped >= wanted {
                 break;
             }
-            if !slot.is_retired() {
-                unmapped += slot.unmap(self.space);
-            }
+            unmapped += slot.unmap(self.space);
         }
         unmapped
     }

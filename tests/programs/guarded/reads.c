@@ -37,6 +37,27 @@ static void shares(void) {
     printf("past=%d before=%d freed=%d\n", past, before, freed);
 }
 
+static void tight(void) {
+    char *block = make_block();
+    size_t implied = (amount | 16) & -(amount | 16);
+    CHECK((uintptr_t)block % implied == 0 && faults(block + amount));
+    drop_block(block);
+    block = aligned_alloc(64, amount);
+    CHECK((uintptr_t)block % 64 == 0);
+    drop_block(block);
+    /* This alignment cannot be told from the usual one, so its free must not be held to it. */
+    void (*free_aligned)(void *, size_t, size_t) = dlsym(RTLD_DEFAULT, "free_aligned_sized");
+    free_aligned(aligned_alloc(16, amount), 16, amount);
+}
+
+static void big_churn(void) {
+    struct ravelin_stats before = stats();
+    churn(500, amount);
+    struct ravelin_stats after = stats();
+    printf("guarded=%zu mib=%zu\n", after.guarded_blocks - before.guarded_blocks,
+           (after.mapped_bytes - before.mapped_bytes) >> 20);
+}
+
 static void leave(int signal) { _exit(42); }
 
 /* No block is freed between the program's handler and its bug. */
@@ -94,4 +115,4 @@ static void hoard(void) {
 }
 
 MAIN(CASE(past), CASE(before), CASE(after_free), CASE(one_byte_over), CASE(shares), CASE(later_handler),
-     CASE(going_on), CASE(rate), CASE(hoard))
+     CASE(going_on), CASE(rate), CASE(hoard), CASE(tight), CASE(big_churn))
