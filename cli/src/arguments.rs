@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use lexopt::prelude::*;
@@ -8,7 +8,7 @@ use lexopt::{Error, Parser};
 
 const PROFILES: [&str; 6] = ["default", "lean", "strict", "typed", "trap", "fuzz"];
 
-const COMMANDS: &str = "run, check, options, status, summary or symbolize";
+const COMMANDS: &str = "run, debug, check, options, status, profile, summary or symbolize";
 
 /// How the command calls itself, to do one thing with the library preloaded. Not for users.
 pub const PROBE: &str = "internal-probe";
@@ -17,10 +17,12 @@ pub enum Action {
     Help,
     Version,
     Run(Request),
+    Debug(Request),
     Check(Choices),
     /// With the program of `--for`.
     Options(Choices, Option<OsString>),
     Status(Processes),
+    Profile(ProfileRequest),
     Summary(Logs),
     Symbolize(Logs),
     Probe(String),
@@ -39,6 +41,41 @@ pub struct Request {
     pub force: bool,
     pub program: OsString,
     pub arguments: Vec<OsString>,
+}
+
+impl Request {
+    /// The same request of another command, with some options on top, as it would be typed into a shell.
+    pub fn as_command(&self, name: &str, more_options: &str) -> String {
+        let mut words: Vec<&OsStr> = vec!["ravelin".as_ref(), name.as_ref()];
+        words.extend(self.choices.library.iter().flat_map(|library| ["-l".as_ref(), &**library]));
+        let options = self.choices.options.iter().map(String::as_str).chain([more_options]);
+        words.extend(options.filter(|list| !list.is_empty()).flat_map(|list| ["-o", list].map(OsStr::new)));
+        words.extend(self.force.then_some(OsStr::new("--force")));
+        words.extend(["--".as_ref(), &*self.program]);
+        words.extend(self.arguments.iter().map(OsString::as_os_str));
+        words.into_iter().map(for_a_shell).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// One word, on one line, that cannot drive a terminal.
+fn for_a_shell(word: &OsStr) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-=,:+@%".contains(letter);
+    match word.to_str() {
+        Some(text) if !text.is_empty() && text.chars().all(is_plain) => text.into(),
+        Some(text) if !text.contains(char::is_control) => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => format!("$'{}'", word.as_encoded_bytes().escape_ascii()),
+    }
+}
+
+pub struct ProfileRequest {
+    pub subject: Subject,
+    pub save: Option<PathBuf>,
+    pub debug_folders: Vec<PathBuf>,
+}
+
+pub enum Subject {
+    Process(u32),
+    File(PathBuf),
 }
 
 #[derive(Default)]
@@ -61,8 +98,9 @@ pub fn parse() -> Result<Action, Error> {
         Short('V') | Long("version") => Ok(Action::Version),
         Value(command) => match command.string()?.as_str() {
             "help" => Ok(Action::Help),
-            name @ ("run" | "check" | "options") => with_choices(parser, name),
+            name @ ("run" | "debug" | "check" | "options") => with_choices(parser, name),
             "status" => status(parser),
+            "profile" => heap_profile(parser),
             "summary" => with_logs(parser, usize::MAX, Action::Summary),
             "symbolize" => with_logs(parser, 1, Action::Symbolize),
             PROBE => Ok(Action::Probe(parser.value()?.string()?)),
@@ -73,7 +111,7 @@ pub fn parse() -> Result<Action, Error> {
 }
 
 fn with_choices(mut parser: Parser, command: &str) -> Result<Action, Error> {
-    let is_run = command == "run";
+    let (is_run, takes_program) = (command == "run", matches!(command, "run" | "debug"));
     let (mut choices, mut exec, mut force, mut stand_in) = (Choices::default(), false, false, None);
     while let Some(argument) = parser.next()? {
         match argument {
@@ -83,10 +121,11 @@ fn with_choices(mut parser: Parser, command: &str) -> Result<Action, Error> {
             Short('l') | Long("library") => choices.library = Some(parser.value()?),
             Long("for") if command == "options" => stand_in = Some(parser.value()?),
             Long("exec") if is_run => exec = true,
-            Long("force") if is_run => force = true,
-            Value(program) if is_run => {
+            Long("force") if takes_program => force = true,
+            Value(program) if takes_program => {
                 let arguments = parser.raw_args()?.collect();
-                return Ok(Action::Run(Request { choices, exec, force, program, arguments }));
+                let request = Request { choices, exec, force, program, arguments };
+                return Ok(if is_run { Action::Run(request) } else { Action::Debug(request) });
             }
             other => return Err(other.unexpected()),
         }
@@ -94,7 +133,7 @@ fn with_choices(mut parser: Parser, command: &str) -> Result<Action, Error> {
     match command {
         "check" => Ok(Action::Check(choices)),
         "options" => Ok(Action::Options(choices, stand_in)),
-        _ => Err("`run` needs a program".into()),
+        _ => Err(format!("`{command}` needs a program").into()),
     }
 }
 
@@ -120,6 +159,23 @@ fn status(mut parser: Parser) -> Result<Action, Error> {
         return Err("`status` needs either process numbers or --all".into());
     }
     Ok(Action::Status(processes))
+}
+
+fn heap_profile(mut parser: Parser) -> Result<Action, Error> {
+    let (mut subject, mut save, mut debug_folders) = (None, None, Vec::new());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Short('h') | Long("help") => return Ok(Action::Help),
+            Short('d') | Long("debug-dir") => debug_folders.push(parser.value()?.into()),
+            Long("save") => save = Some(parser.value()?.into()),
+            Value(name) if subject.is_none() => {
+                subject = Some(name.parse().map_or_else(|_| Subject::File(name.into()), Subject::Process));
+            }
+            other => return Err(other.unexpected()),
+        }
+    }
+    let subject = subject.ok_or("`profile` needs a process number or a file")?;
+    Ok(Action::Profile(ProfileRequest { subject, save, debug_folders }))
 }
 
 fn with_logs(mut parser: Parser, most_files: usize, action: fn(Logs) -> Action) -> Result<Action, Error> {

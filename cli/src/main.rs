@@ -4,11 +4,13 @@
 
 mod arguments;
 mod check;
+mod debug;
 mod elf;
 mod failure;
 mod logs;
 mod options;
 mod preload;
+mod profile;
 mod run;
 mod status;
 mod sys;
@@ -32,9 +34,11 @@ fn act() -> Result<c_int, Failure> {
         Action::Help => print(include_str!("help.txt")),
         Action::Version => print(concat!("ravelin ", env!("CARGO_PKG_VERSION"), "\n")),
         Action::Run(request) => run::run(&request),
+        Action::Debug(request) => debug::debug(&request),
         Action::Check(choices) => check::check(&choices),
         Action::Options(choices, program) => options::options(&choices, program.as_deref()),
         Action::Status(processes) => status::status(&processes),
+        Action::Profile(request) => profile::profile(&request),
         Action::Summary(logs) => logs::summary(&logs),
         Action::Symbolize(logs) => logs::symbolize(&logs),
         Action::Probe(name) => check::probe(&name),

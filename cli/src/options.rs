@@ -20,10 +20,10 @@ pub fn options(choices: &Choices, program: Option<&OsStr>) -> Result<i32, Failur
             preload.ignore_environment();
         }
     }
-    let trial = preload.try_out()?;
-    for warning in &trial.warnings {
+    let in_force = preload.try_out()?;
+    for warning in &in_force.warnings {
         writeln!(io::stderr(), "ravelin: {warning}")?;
     }
-    io::stdout().write_all(trial.table.as_bytes())?;
-    Ok((program.is_some() && !trial.warnings.is_empty()).into())
+    io::stdout().write_all(in_force.table.as_bytes())?;
+    Ok((program.is_some() && !in_force.warnings.is_empty()).into())
 }

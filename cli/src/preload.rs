@@ -17,7 +17,8 @@ pub const ORIGIN: &str = "origin";
 
 pub struct Preload {
     pub library: PathBuf,
-    list: OsString,
+    /// Nothing if `LD_PRELOAD` is to stay as it is.
+    list: Option<OsString>,
     options: OsString,
     /// The paths, one on each line, by which the configuration file is to know a probe.
     stand_in: OsString,
@@ -25,13 +26,15 @@ pub struct Preload {
 }
 
 /// What the library says when it starts.
-pub struct Trial {
+pub struct InForce {
     /// The options in force.
     pub table: String,
     pub warnings: Vec<String>,
+    /// The program has no options of its own compiled in.
+    pub is_certain: bool,
 }
 
-impl Trial {
+impl InForce {
     pub fn option(&self, name: &str) -> &str {
         let mut words = self.table.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
         words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default()
@@ -65,7 +68,7 @@ impl Preload {
         let inherited = env::var_os("RAVELIN_OPTIONS").filter(|text| !text.is_empty());
         let options: Vec<_> = inherited.into_iter().chain(choices.options.iter().map(Into::into)).collect();
         let options = options.join(OsStr::new(","));
-        Ok(Self { library, list, options, stand_in: OsString::new(), heeds_environment: true })
+        Ok(Self { library, list: Some(list), options, stand_in: OsString::new(), heeds_environment: true })
     }
 
     /// Makes probes take the sections that `path` would, which runs `binary` in the end.
@@ -82,11 +85,23 @@ impl Preload {
         (self.options, self.heeds_environment) = (OsString::new(), false);
     }
 
-    pub fn apply(&self, command: &mut Command) {
-        command.env("LD_PRELOAD", &self.list);
-        if !self.options.is_empty() {
+    /// For a program that has Ravelin built in.
+    pub fn pass_options_only(&mut self) {
+        self.list = None;
+    }
+
+    pub fn apply(&self, command: &mut Command, more_options: &str) {
+        command.envs(self.list.iter().map(|list| ("LD_PRELOAD", list)));
+        if !more_options.is_empty() {
+            command.env("RAVELIN_OPTIONS", self.options_and(more_options));
+        } else if !self.options.is_empty() {
             command.env("RAVELIN_OPTIONS", &self.options);
         }
+    }
+
+    /// A new line ends any comment or quotation.
+    fn options_and(&self, more_options: &str) -> OsString {
+        [&self.options, OsStr::new(more_options)].join(OsStr::new("\n"))
     }
 
     /// A child of this command that runs the named probe on the library alone, with some options on top.
@@ -94,8 +109,7 @@ impl Preload {
         let mut command = Command::new(own_path()?);
         command.args([PROBE, name]).stdin(Stdio::null()).env_remove("RAVELIN_RELAY");
         command.env("LD_PRELOAD", &self.library).env("RAVELIN_PROGRAM", &self.stand_in);
-        // A new line ends any comment or quotation.
-        command.env("RAVELIN_OPTIONS", [&self.options, OsStr::new(more_options)].join(OsStr::new("\n")));
+        command.env("RAVELIN_OPTIONS", self.options_and(more_options));
         if !self.heeds_environment {
             command.env_remove("RAVELIN_CONFIG");
         }
@@ -103,7 +117,7 @@ impl Preload {
     }
 
     /// Loads the library once, since the loader goes on without one that it cannot load.
-    pub fn try_out(&self) -> Result<Trial, Failure> {
+    pub fn try_out(&self) -> Result<InForce, Failure> {
         let output = self.probe(ORIGIN, "help=on")?.output()?;
         let said = String::from_utf8_lossy(&output.stderr);
         let is_loaded = output.stdout.trim_ascii_end() == self.library.as_os_str().as_bytes();
@@ -119,7 +133,7 @@ impl Preload {
             return Err(Failure::own(mistakes.join("\n  ")));
         }
         let rows = table.split_inclusive('\n').skip(1).filter(|line| line.starts_with(' '));
-        Ok(Trial { table: rows.collect(), warnings })
+        Ok(InForce { table: rows.collect(), warnings, is_certain: true })
     }
 }
 

@@ -5,7 +5,7 @@
 
 use core::ffi::c_void;
 
-use super::{heap, ladder, local, slow, started};
+use super::{heap, ladder, local, slow, started, status};
 use crate::block::{Claim, Context, Kind, Request, Resize};
 use crate::heap::Heap;
 use crate::mode::profile;
@@ -121,6 +121,9 @@ pub(super) extern "C" fn thread_exits(_value: *mut c_void) {
 /// Call this before any thread can use the heap.
 pub(super) fn start(heap: &Heap) {
     profile::start(heap.space);
+    if let Some(samples) = profile::samples() {
+        status::note_fact("samples", &samples.layout());
+    }
 }
 
 /// These locks come before any of the heap's.

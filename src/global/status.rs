@@ -74,6 +74,10 @@ pub(super) fn publish(heap: &Heap) -> fmt::Result {
     Ok(())
 }
 
+pub(super) fn note_fact(name: &str, value: &dyn fmt::Display) {
+    let _ = writeln!(Appender, "fact {name} {value}");
+}
+
 pub(super) fn note_fallback(name: &str, sentence: fmt::Arguments<'_>) {
     let _ = writeln!(Appender, "fallback {name} {sentence}");
 }

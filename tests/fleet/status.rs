@@ -1,33 +1,15 @@
 //! `ravelin status`.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use jzon::JsonValue;
-use ravelin_test_support::{Lack, Running, release_file, run, skip, start};
+use ravelin_test_support::{release_file, run};
 
-use crate::{daemon, daemon_program, fresh_folder, ravelin};
-
-/// Starts a program whose last steps are `pid wait`, and lets it get there.
-fn waiting(command: &mut Command) -> Running {
-    let mut child = start(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
-    assert_ne!(BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap(), 0);
-    child
-}
-
-/// Yama may let only root read a process that is not a descendant. So another program tries that first.
-fn may_read_other_processes() -> bool {
-    let mut reader = Command::new("head");
-    let may = run(reader.args(["-c0", &format!("/proc/{}/mem", std::process::id())])).status.success();
-    if !may {
-        skip(Lack::Root, "this user may not read other processes");
-    }
-    may
-}
+use crate::{daemon, daemon_program, fresh_folder, may_read_others, ravelin, waiting};
 
 /// The exit status, and the JSON.
 fn status_of(pids: &[u32]) -> Option<(i32, JsonValue)> {
-    may_read_other_processes().then_some(())?;
+    may_read_others().then_some(())?;
     let outcome = run(ravelin(&["status", "--json"]).args(pids.iter().map(u32::to_string)));
     Some((outcome.status.code().unwrap(), jzon::parse(&outcome.stdout).unwrap()))
 }
@@ -64,12 +46,15 @@ fn it_shows_what_the_system_refused() {
 }
 
 #[test]
-fn it_knows_a_rust_program() {
+fn it_tells_rust_only_from_protected() {
     let Some((code, json)) = status_of(&[std::process::id()]) else { return };
     assert!(
         code == 0 && json[0]["reason"].to_string().starts_with("Rust's allocations are served"),
         "{json}"
     );
+    assert_eq!(json[0]["verdict"], "rust-only");
+    let text = run(&mut ravelin(&["status", &std::process::id().to_string()])).stdout;
+    assert!(text.lines().next().unwrap().contains(": Rust only: ") && !text.contains("protected"), "{text}");
 }
 
 #[test]
@@ -79,7 +64,7 @@ fn it_says_why_a_process_is_not_protected() {
     let protected = waiting(&mut command(""));
     let others = [
         (waiting(command("").env_remove("LD_PRELOAD")), "not loaded"),
-        (waiting(&mut command("enabled=off")), "excused by enabled=off"),
+        (waiting(&mut command("enabled=off")), "turned off by enabled=off"),
         (
             waiting(command("").env("LD_PRELOAD", format!("libc.so.6 {}", library.display()))),
             "malloc comes from",
@@ -88,6 +73,7 @@ fn it_says_why_a_process_is_not_protected() {
     for (other, reason) in &others {
         let Some((code, json)) = status_of(&[protected.id(), other.id()]) else { return };
         assert!(code == 1 && json[0]["protected"] == true && json[1]["protected"] == false, "{json}");
+        assert!(json[0]["verdict"] == "protected" && json[1]["verdict"] == "not-protected", "{json}");
         assert!(json[1]["reason"].as_str().unwrap().contains(reason), "{json}");
     }
 }

@@ -95,7 +95,7 @@ def survey(work: Path, reports: socket.socket) -> None:
         worker = first["pid"]
         assert ravelin("status", str(master), str(worker)).returncode == 0
         excused = ravelin("status", str(master), str(cat.pid))
-        assert excused.returncode == 1 and "NOT PROTECTED: excused by enabled=off" in excused.stdout, excused
+        assert excused.returncode == 1 and "NOT PROTECTED: turned off by enabled=off" in excused.stdout, excused
         everything = ravelin("status", "--all", "--json")
         processes = {process["pid"]: process for process in json.loads(everything.stdout)}
         verdicts = {pid: process["protected"] for pid, process in processes.items()}

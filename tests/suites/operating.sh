@@ -32,6 +32,12 @@ target/debug/examples/hoard >"$work/rust"
 holds target/debug/examples/hoard "$work/rust" keeps_300_mib 300
 holds target/debug/examples/hoard "$work/rust" keeps_nothing 0
 
+# What `ravelin profile` saves needs no program, and gives the bytes to the function that asked for them.
+target/release/ravelin profile --save "$work/rust.pb" "$work/rust" >"$work/table"
+grep -m1 ' MiB  *[0-9]*%' "$work/table" | grep -q keeps_300_mib || die "$(cat "$work/table")"
+table=$(go tool pprof -top -nodecount=1 "$work/rust.pb" 2>&1) || die "$table"
+grep -q keeps_300_mib <<<"$table" || die "$table"
+
 apart=(as_root unshare --mount --pid --fork --kill-child --mount-proc)
 if ! "${apart[@]}" true; then
     skip sandbox "/etc, /dev/log and status --all are tested only in namespaces of their own"

@@ -22,8 +22,8 @@ const KEEP_TO_ITSELF: &str = "log=stderr,log_format=text,heap_profile=none";
 
 pub fn check(choices: &Choices) -> Result<i32, Failure> {
     let preload = Preload::new(choices, &[])?;
-    let trial = preload.try_out()?;
-    let option = |name: &str| trial.option(name);
+    let in_force = preload.try_out()?;
+    let option = |name: &str| in_force.option(name);
     let mut out = io::stdout().lock();
     writeln!(out, "library: {}\nprofile: {}\n\nHeap bugs", preload.library.display(), option("profile"))?;
 

@@ -1,6 +1,7 @@
 //! Reports after the fact: reading them, naming their frames, and grouping them.
 
 mod debug_files;
+mod names;
 pub mod report;
 mod summary;
 mod symbolize;

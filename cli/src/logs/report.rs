@@ -6,7 +6,13 @@ use jzon::JsonValue;
 pub const STACKS: [(&str, &str); 3] =
     [("frames", ""), ("freed_at", "freed at"), ("allocated_at", "allocated at")];
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// The line above a stack that only came upon the bug.
+pub const BYSTANDER: &str = "  this stack is a bystander's: the bug came earlier, and may be elsewhere";
+
+/// The kinds that are only ever found afterwards, unless a fault or a checked call stops them.
+const DAMAGE: [&str; 4] = ["heap overflow", "heap underflow", "write after free", "stray write"];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Frame {
     /// Empty for code that is in no file.
     pub module: String,
@@ -41,7 +47,7 @@ impl Frame {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Report {
     pub bug: String,
     pub message: String,
@@ -49,6 +55,11 @@ pub struct Report {
     /// Text from version 0.1 has none.
     pub fingerprint: Option<String>,
     pub count: u64,
+    pub is_bystander: bool,
+    /// These three are read from JSON only.
+    pub size: Option<u64>,
+    pub offset: Option<i64>,
+    pub operation: Option<String>,
     /// In the order of [`STACKS`].
     pub stacks: [Vec<Frame>; 3],
 }
@@ -62,8 +73,38 @@ impl Report {
             program: text("program"),
             fingerprint: text("fingerprint"),
             count: json["count"].as_u64().unwrap_or(1),
+            is_bystander: json["bystander"].as_bool().unwrap_or_else(|| {
+                // The first release does not say.
+                DAMAGE.iter().any(|bug| json["bug"] == *bug)
+                    && json["operation"] != "the access"
+                    && !json["message"].to_string().contains("about to be")
+            }),
+            size: json["size"].as_u64(),
+            offset: json["offset"].as_i64(),
+            operation: text("operation"),
             stacks: STACKS.map(|(key, _)| json[key].members().filter_map(Frame::of_json).collect()),
         }
+    }
+
+    /// Whether it says where the block was allocated.
+    pub fn has_origin(&self) -> bool {
+        !self.stacks[2].is_empty()
+    }
+
+    /// Whether both are about one kind of bug, and blocks of one size or one origin.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.bug == other.bug
+            && (self.size == other.size || self.has_origin() && self.stacks[2] == other.stacks[2])
+    }
+
+    /// The lines before the stacks.
+    pub fn head(&self) -> String {
+        let offset = self.offset.map(|offset| format!("at offset {offset}"));
+        let noticed = self.operation.as_ref().map(|operation| {
+            format!("noticed {} {operation}", if operation == "the access" { "at" } else { "in" })
+        });
+        let lines = [Some(format!("{}: {}", self.bug, self.message)), offset, noticed];
+        lines.iter().flatten().map(|line| printable(line)).collect::<Vec<_>>().join("\n  ") + "\n"
     }
 }
 
@@ -110,6 +151,8 @@ impl Reader {
         } else if line.contains(" noticed ") && self.announced.is_some() {
             self.stack = 0;
             return std::mem::replace(&mut self.open, self.announced.take());
+        } else if line.contains(BYSTANDER.trim_start()) {
+            self.open.as_mut()?.is_bystander = true;
         } else if let Some(stack) = heading(line) {
             self.stack = stack;
         }

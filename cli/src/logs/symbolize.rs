@@ -19,7 +19,7 @@ pub fn symbolize(logs: &Logs) -> Result<i32, Failure> {
                 // Asking for a key that is missing would add it.
                 for index in 0..json[key].members().len() {
                     if let Some(frame) = Frame::of_json(&json[key][index]) {
-                        json[key][index]["name"] = symbols.describe(&frame).into();
+                        json[key][index]["name"] = symbols.describe_with(&frame, ", ").into();
                     }
                 }
             }

@@ -1,13 +1,14 @@
 //! `ravelin status`. It only reads files under `/proc`, so no process is stopped or signalled.
 
+pub mod memory;
 mod process;
-mod published;
+pub mod published;
 
 use std::fs;
 use std::io::{self, Write};
 
 use jzon::{JsonValue, object};
-use process::Process;
+use process::{Process, Verdict};
 use published::{Published, value_of};
 
 use crate::arguments::Processes;
@@ -26,7 +27,7 @@ pub fn status(wanted: &Processes) -> Result<i32, Failure> {
             None => processes.push(Process {
                 pid,
                 program: String::new(),
-                is_protected: None,
+                verdict: Verdict::Unknown,
                 reason: "no program runs under this number".into(),
                 heap: None,
                 resident_bytes: None,
@@ -39,7 +40,7 @@ pub fn status(wanted: &Processes) -> Result<i32, Failure> {
     } else {
         processes.iter().try_for_each(|process| write_text(&mut out, process, wanted.all))?;
     }
-    Ok(processes.iter().any(|process| process.is_protected != Some(true)).into())
+    Ok(processes.iter().any(|process| process.verdict.is_served() != Some(true)).into())
 }
 
 fn every_other_process() -> io::Result<Vec<u32>> {
@@ -65,9 +66,14 @@ fn fallbacks(heap: &Published) -> Vec<(String, String)> {
 }
 
 fn as_json(process: &Process) -> JsonValue {
-    let Process { pid, program, is_protected, reason, heap, resident_bytes } = process;
-    let mut json =
-        object! { pid: *pid, program: program.as_str(), protected: *is_protected, reason: reason.as_str() };
+    let Process { pid, program, verdict, reason, heap, resident_bytes } = process;
+    let mut json = object! {
+        pid: *pid,
+        program: program.as_str(),
+        verdict: verdict.words().to_lowercase().replace(' ', "-"),
+        protected: verdict.is_served(),
+        reason: reason.as_str(),
+    };
     let map = |pairs: Vec<(String, String)>| JsonValue::Object(pairs.into_iter().collect());
     if let Some(heap) = heap {
         json["version"] = value_of(&heap.facts, "version").cloned().into();
@@ -86,14 +92,9 @@ fn as_json(process: &Process) -> JsonValue {
 }
 
 fn write_text(out: &mut impl Write, process: &Process, is_brief: bool) -> io::Result<()> {
-    let Process { pid, program, is_protected, reason, heap, resident_bytes } = process;
-    let verdict = match is_protected {
-        Some(true) => "protected",
-        Some(false) => "NOT PROTECTED",
-        None => "UNKNOWN",
-    };
-    writeln!(out, "{}: {verdict}: {reason}", format!("{pid} {program}").trim_end())?;
-    let Some(heap) = heap.as_ref().filter(|_| *is_protected == Some(true)) else { return Ok(()) };
+    let Process { pid, program, verdict, reason, heap, resident_bytes } = process;
+    writeln!(out, "{}: {}: {reason}", format!("{pid} {program}").trim_end(), verdict.words())?;
+    let Some(heap) = heap.as_ref().filter(|_| verdict.is_served() == Some(true)) else { return Ok(()) };
     let mib = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
     let [held, peak, idle] = ["held_bytes", "peak_bytes", "idle_bytes"].map(|name| mib(heap.counter(name)));
     let resident = mib(resident_bytes.unwrap_or(0));

@@ -4,15 +4,37 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::published::{Mapping, Published, address, value_of};
+use super::memory::{Mapping, Memory};
+use super::published::{Published, address, value_of};
 use crate::elf::Linkage;
 use crate::logs::report::printable;
+
+/// Best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Protected,
+    /// A Rust program's own allocations are served, and not those of its C libraries.
+    RustOnly,
+    NotProtected,
+    /// The process could not be read.
+    Unknown,
+}
+
+impl Verdict {
+    /// Whether the program's own code allocates from Ravelin, if that is known.
+    pub fn is_served(self) -> Option<bool> {
+        (self != Self::Unknown).then_some(self <= Self::RustOnly)
+    }
+
+    pub fn words(self) -> &'static str {
+        ["protected", "Rust only", "NOT PROTECTED", "UNKNOWN"][self as usize]
+    }
+}
 
 pub struct Process {
     pub pid: u32,
     pub program: String,
-    /// Nothing if the process could not be read.
-    pub is_protected: Option<bool>,
+    pub verdict: Verdict,
     pub reason: String,
     pub heap: Option<Published>,
     pub resident_bytes: Option<u64>,
@@ -32,37 +54,41 @@ impl Process {
             Ok(path) => printable(&path.to_string_lossy()),
             Err(_) => printable(field("Name:")?),
         };
-        let (is_protected, reason, heap) = match judge(pid, &program) {
-            Ok((Ok(how), heap)) => (Some(true), how, heap),
-            Ok((Err(why_not), heap)) => (Some(false), why_not, heap),
+        let ((verdict, reason), heap) = match judge(pid, &program) {
+            Ok(judged) => judged,
             Err(_) if !Path::new(&format!("/proc/{pid}")).exists() => return None,
-            Err(error) => {
-                (None, format!("cannot read its memory, which takes the right to trace it: {error}"), None)
-            }
+            Err(error) => (
+                (
+                    Verdict::Unknown,
+                    format!("cannot read its memory, which takes the right to trace it: {error}"),
+                ),
+                None,
+            ),
         };
-        Some(Self { pid, program, is_protected, reason, heap, resident_bytes: resident.map(|kib| kib << 10) })
+        Some(Self { pid, program, verdict, reason, heap, resident_bytes: resident.map(|kib| kib << 10) })
     }
 }
 
-/// How the process is served, or else why it is not.
-type Verdict = Result<String, String>;
-
-fn judge(pid: u32, program: &str) -> io::Result<(Verdict, Option<Published>)> {
+fn judge(pid: u32, program: &str) -> io::Result<((Verdict, String), Option<Published>)> {
     let mappings = Mapping::all_of(pid)?;
-    let heaps = Published::all_of(pid, &mappings)?;
+    let heaps = Published::all_in(&Memory::of(pid)?, &mappings);
     let verdicts = heaps.into_iter().map(|heap| (verdict(pid, program, &heap, &mappings), Some(heap)));
     let absence = if mappings.iter().any(|mapping| is_library(&mapping.path)) {
         "a library of Ravelin's is mapped, but it has not started, or is too old to say"
     } else {
         "Ravelin is not loaded"
     };
-    Ok(verdicts.min_by_key(|(verdict, _)| verdict.is_err()).unwrap_or((Err(absence.into()), None)))
+    Ok(verdicts
+        .min_by_key(|((verdict, _), _)| *verdict)
+        .unwrap_or(((Verdict::NotProtected, absence.into()), None)))
 }
 
-fn verdict(pid: u32, program: &str, heap: &Published, mappings: &[Mapping]) -> Verdict {
+/// With how the process is served, or else why it is not.
+fn verdict(pid: u32, program: &str, heap: &Published, mappings: &[Mapping]) -> (Verdict, String) {
+    use Verdict::*;
     let file = &heap.file;
     if value_of(&heap.options, "enabled").is_some_and(|enabled| enabled == "off") {
-        return Err("excused by enabled=off, so glibc's allocator serves it".into());
+        return (NotProtected, "turned off by enabled=off, so glibc's allocator serves it".into());
     }
     let malloc = value_of(&heap.facts, "malloc").and_then(|malloc| address(malloc)).unwrap_or(0);
     let owner =
@@ -73,15 +99,15 @@ fn verdict(pid: u32, program: &str, heap: &Published, mappings: &[Mapping]) -> V
     let is_stub = owner == program && heap.counter("peak_bytes") > 0;
     if !is_library(file) && owner != file {
         return if file == program {
-            Ok(format!("Rust's allocations are served; malloc comes from {owner}"))
+            (RustOnly, format!("Rust's allocations are served; malloc comes from {owner}"))
         } else {
-            Err(format!("only the Rust code in {file} is served"))
+            (NotProtected, format!("only the Rust code in {file} is served"))
         };
     }
     match (has_own_malloc, owner == file || is_stub) {
-        (true, _) => Err(format!("{file} is loaded, but the program has a malloc of its own")),
-        (_, false) => Err(format!("{file} is loaded, but malloc comes from {owner}")),
-        (_, true) => Ok(format!("malloc comes from {file}")),
+        (true, _) => (NotProtected, format!("{file} is loaded, but the program has a malloc of its own")),
+        (_, false) => (NotProtected, format!("{file} is loaded, but malloc comes from {owner}")),
+        (_, true) => (Protected, format!("malloc comes from {file}")),
     }
 }
 

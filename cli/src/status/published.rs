@@ -2,40 +2,15 @@
 //!
 //! The process may write anything there, so every length is bounded and all text is made printable.
 
-use std::fs::{self, File};
-use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
+use super::memory::{Mapping, Memory};
+use crate::elf::ANCHOR;
 use crate::logs::report::printable;
 
-const MAGIC: &[u8; 16] = b"\x7fravelin status\x01";
 const LONGEST_TEXT: u64 = 64 << 10;
 /// More than the initialised data of any program.
 const LONGEST_DATA: u64 = 64 << 20;
-
-pub struct Mapping {
-    pub range: Range<u64>,
-    is_data: bool,
-    /// Empty where there is no file.
-    pub path: String,
-}
-
-impl Mapping {
-    pub fn all_of(pid: u32) -> io::Result<Vec<Self>> {
-        let maps = fs::read(format!("/proc/{pid}/maps"))?;
-        Ok(String::from_utf8_lossy(&maps).lines().filter_map(Self::of_line).collect())
-    }
-
-    fn of_line(line: &str) -> Option<Self> {
-        let mut fields = line.splitn(6, ' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        let is_data = fields.next()? == "rw-p";
-        let path = fields.nth(3).map(str::trim_start).filter(|path| path.starts_with('/'));
-        Some(Self { range, is_data, path: printable(path.unwrap_or_default()) })
-    }
-}
 
 /// Each list has names and values.
 #[derive(Default)]
@@ -50,12 +25,11 @@ pub struct Published {
 
 impl Published {
     /// A process may have several heaps, such as a preloaded one and that of a Rust plug-in.
-    pub fn all_of(pid: u32, mappings: &[Mapping]) -> io::Result<Vec<Self>> {
-        let memory = Memory(File::open(format!("/proc/{pid}/mem"))?);
+    pub fn all_in(memory: &Memory, mappings: &[Mapping]) -> Vec<Self> {
         let is_code = |path: &str| mappings.iter().any(|other| other.path == path && !other.is_data);
         let candidates =
             mappings.iter().filter(|data| data.is_data && !data.path.is_empty() && is_code(&data.path));
-        Ok(candidates.flat_map(|mapping| memory.heaps_in(mapping)).collect())
+        candidates.flat_map(|mapping| memory.heaps_in(mapping)).collect()
     }
 
     pub fn counter(&self, name: &str) -> u64 {
@@ -71,25 +45,12 @@ pub fn address(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
 
-struct Memory(File);
-
 impl Memory {
-    fn read(&self, address: u64, len: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; len as usize];
-        let read = self.0.read_at(&mut bytes, address).ok()?;
-        bytes.truncate(read);
-        Some(bytes)
-    }
-
-    fn word(&self, address: u64) -> Option<u64> {
-        Some(u64::from_le_bytes(self.read(address, 8)?.try_into().ok()?))
-    }
-
     fn heaps_in(&self, mapping: &Mapping) -> Vec<Published> {
         let Range { start, end } = mapping.range;
         let data = self.read(start, (end - start).min(LONGEST_DATA)).unwrap_or_default();
-        let places = (start..).zip(data.windows(MAGIC.len())).step_by(8);
-        let anchors = places.filter(|&(at, bytes)| bytes == MAGIC && self.word(at + 16) == Some(at));
+        let places = (start..).zip(data.windows(ANCHOR.len())).step_by(8);
+        let anchors = places.filter(|&(at, bytes)| bytes == ANCHOR && self.word(at + 16) == Some(at));
         anchors.filter_map(|(at, _)| self.heap_at(at, &mapping.path)).collect()
     }
 

@@ -16,6 +16,11 @@ impl Signal {
         [SIGTSTP, SIGTTIN, SIGTTOU].contains(&self.0)
     }
 
+    /// Whether it asks this command to end.
+    pub fn is_interruption(self) -> bool {
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM].contains(&self.0)
+    }
+
     /// A negative `target` is a process group. The child is not reaped yet, so its number is no other's.
     fn send_to(self, target: i32) {
         // SAFETY: touches no memory.
@@ -63,6 +68,7 @@ fn set_action(signal: i32, action: libc::sighandler_t) -> libc::sighandler_t {
 }
 
 /// What this process was started with, and what it or `Command` changes.
+#[derive(Clone, Copy)]
 pub struct Inherited {
     mask: libc::sigset_t,
     actions: [(i32, libc::sighandler_t); 2],
@@ -165,12 +171,15 @@ pub fn poll(child: u32) -> Option<Change> {
 
 /// Dies of the child's signal, or else returns the status to exit with.
 pub fn end_like(status: ExitStatus) -> i32 {
-    let Some(signal) = status.signal() else { return status.code().unwrap_or_default() };
+    status.signal().map_or(status.code().unwrap_or_default(), |signal| end_by(Signal(signal)))
+}
+
+pub fn end_by(signal: Signal) -> i32 {
     // A second core dump could overwrite the program's.
     dump_no_core();
-    Signal(signal).take_default_action();
+    signal.take_default_action();
     // The first process of a container cannot kill itself.
-    128 + signal
+    128 + signal.0
 }
 
 pub fn dump_no_core() {
@@ -180,4 +189,22 @@ pub fn dump_no_core() {
 
 pub fn is_fault(status: ExitStatus) -> bool {
     matches!(status.signal(), Some(libc::SIGSEGV | libc::SIGBUS))
+}
+
+/// A shell that ran the program exits with 128 plus the signal.
+pub fn is_or_tells_of_fault(status: ExitStatus) -> bool {
+    is_fault(status) || status.code() == Some(128 + libc::SIGSEGV)
+}
+
+pub fn is_crash(status: ExitStatus) -> bool {
+    is_or_tells_of_fault(status)
+        || matches!(status.signal(), Some(libc::SIGABRT | libc::SIGILL | libc::SIGFPE | libc::SIGTRAP))
+}
+
+/// What a program did at its end.
+pub fn describe(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exited with {code}"),
+        None => format!("died of {}", status.to_string().replace("signal:", "signal")),
+    }
 }

@@ -3,6 +3,7 @@
 //! A hash of a block's address decides, with odds in proportion to its size. Live blocks have different
 //! addresses, so they are chosen independently, and no thread needs a counter.
 
+use core::fmt;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -23,7 +24,9 @@ const FULL: &[u8] = b"ravelin: warning: the heap profile is full, and misses blo
 /// The index of a sample, plus one. Zero names none.
 type Id = u32;
 
+/// Read from outside the process: see [`Samples::layout`].
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Sample {
     /// Zero while the sample is unused.
     address: usize,
@@ -58,6 +61,18 @@ impl Store {
         }
         self.made += 1;
         Some(self.made as Id)
+    }
+}
+
+struct Layout {
+    chunks: usize,
+    period: u64,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const { assert!(core::mem::offset_of!(Sample, stack) == 3 * size_of::<usize>()) };
+        write!(out, "{:#x} {CHUNKS} {CHUNK} {DEPTH} {}", self.chunks, self.period)
     }
 }
 
@@ -146,6 +161,13 @@ impl Samples {
             }
             (earlier, id) = (id, sample.next);
         }
+    }
+
+    /// Tells `ravelin profile` where the samples are: the address of a table of pointers to chunks, its length,
+    /// the samples in a chunk, the frames in a sample, and the period. A sample's frames follow its address, its
+    /// size and one more word.
+    pub(crate) fn layout(&self) -> impl fmt::Display {
+        Layout { chunks: self.store.lock().chunks.as_ptr() as usize, period: self.period }
     }
 
     /// Copies of the samples. No lock is held between them, so the caller may allocate.
