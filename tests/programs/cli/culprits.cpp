@@ -82,6 +82,7 @@ template <typename Key> struct Index {
 
 static void long_names() {
     using Table = std::map<std::string, std::vector<std::pair<std::string, std::function<void(std::string)>>>>;
+    // cppcheck-suppress passedByValue
     std::function<void(Table, Table)> compare = [](Table, Table other) { sink = Index<Table>() < other; };
     compare({}, {});
 }
