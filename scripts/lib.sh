@@ -72,11 +72,11 @@ need_conda() {
     echo "$prefix"
 }
 
-# Unpacks a newer glibc, and Valkey with its libraries, from Debian 13 into a folder of their own. Prints it.
+# Unpacks a newer glibc, also for aarch64, and Valkey with its libraries, from Debian 13 into a folder of their own. Prints it.
 need_debian_13() {
     local prefix="${XDG_CACHE_HOME:-$HOME/.cache}/ravelin/debian-13" mirror package
     local packages=(libc6 valkey-tools libjemalloc2 libatomic1 liblzf1 libssl3t64 libsystemd0 libcap2 libzstd1 zlib1g
-        libstdc++6 libgcc-s1)
+        libstdc++6 libgcc-s1 libc6-arm64-cross)
     if ! holds_packages "$prefix" "${packages[@]}"; then
         # shellcheck disable=SC1091,SC2016
         mirror=$(source /etc/os-release && apt-get indextargets --no-release-info --format '$(REPO_URI)' \

@@ -81,8 +81,8 @@ impl Config {
         }
     }
 
-    /// With bigger base pages, huge ones are too big to fill.
+    /// With bigger base pages, huge ones are too big to fill. Memory tags need small pages.
     pub(crate) fn wants_huge_pages(&self) -> bool {
-        self.settings.huge_pages && self.page == 4096
+        self.settings.huge_pages && self.page == 4096 && !crate::sys::os::tagging::is_on()
     }
 }

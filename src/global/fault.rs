@@ -4,13 +4,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::announce::announce;
-use super::started;
+use super::{hook, started};
 use crate::block::Lookup;
 use crate::heap::Heap;
 use crate::report::{Noticed, Stack, Target, Touch, Violation};
 use crate::space::Owner;
 use crate::sys::arch::frame::Frame;
 use crate::sys::arch::tags;
+use crate::sys::lock;
 use crate::sys::os::fault::{self, Handlers};
 use crate::sys::os::{Fault, Judge, module, process, stack, tagging};
 use crate::sys::pages::{Pages, align_down};
@@ -164,7 +165,10 @@ fn explain(heap: &Heap, fault: &Fault) -> Verdict {
     let aborts = is_caught && heap.config.settings.abort;
     if EXPLAINED.swap(address, Relaxed) != address || aborts || target == Target::Unknown {
         let violation = Violation::Faulted(Touch { at: address, is_write: fault.is_write, target });
-        announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);
+        let tell = || announce(&violation, Noticed::AtTheAccess, &Stack::of_fault(fault.frame), aborts);
+        // A late fault may arrive inside the allocator, which a hook that allocates would enter again.
+        let is_inside = target == Target::Unknown && (fault.was_unchecked || lock::may_hold_any());
+        if is_inside { hook::without(tell) } else { tell() }
     }
     if aborts {
         Verdict::Abort

@@ -41,6 +41,15 @@ pub(super) extern "C" fn call(finding: &Finding<'_>) {
     place.store(0, Relaxed);
 }
 
+/// Runs `work` as if this thread were inside the hook, so that no report calls it.
+pub(super) fn without(work: impl FnOnce()) {
+    let place = enter();
+    work();
+    if let Some(place) = place {
+        place.store(0, Relaxed);
+    }
+}
+
 #[inline(never)]
 fn copy<'a>(stack: Option<&Stack>, frames: &'a mut [Frame]) -> &'a [Frame] {
     let mut len = 0;

@@ -62,6 +62,7 @@ impl Options {
                 )
                 .err();
             }
+            huge_pages if is_on(huge_pages) && is_on(tagging) => (true, "`tagging` needs small pages"),
             trap_sample if !HAS_TRAP => (true, LEFT_OUT),
             trap_sample if chosen == Profile::Trap => (true, "`profile=trap` traps every block"),
             trap_sample if is_on(guard_sample) && chosen != Profile::Fuzz => {

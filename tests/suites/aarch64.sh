@@ -55,6 +55,13 @@ aarch64-linux-gnu-g++ -shared -fPIC tests/programs/compat/deep_plugin.cpp -o "$r
 aarch64-linux-gnu-g++ -rdynamic tests/programs/compat/deep_host.cpp -Wl,-rpath,"$release" -o "$release/host"
 expect 0 "" qemu-aarch64 "${preload[@]}" "$release/host" dlopen plugin.so
 
+# Debian 13's libc is marked for branch protection, so its code has the rights 0x15, before the patch and after.
+marked=$(need_debian_13)/usr/aarch64-linux-gnu
+qemu-aarch64 -cpu max -L "$marked" -strace -D "$release/calls" "${preload[@]}" \
+    -E "LD_LIBRARY_PATH=$marked/lib:$QEMU_LD_PREFIX/lib" "$release/host" dlopen plugin.so
+restored=$(grep -a -A1 'mprotect(.*PROT_EXEC.*PROT_WRITE' "$release/calls" | tail -1)
+[[ $restored = *PROT_EXEC*0x10* && $restored != *PROT_WRITE* ]] || die "libc lost its branch protection: $restored"
+
 echo "memory tags"
 mte=(qemu-aarch64 -cpu max "${preload[@]}")
 # Some emulators do not say whether an access reads or writes, so the reports differ in those words.
@@ -93,6 +100,12 @@ check_cpp "${mte[@]}" "$release/cpp"
 check_rust qemu-aarch64 -cpu max "$release/program"
 at_the_access ".* after free" qemu-aarch64 -cpu max "$release/c-static" stale 24
 RAVELIN_OPTIONS=tagging=async expect_report "stray use" "${mte[@]}" "$release/tagged" read-freed 24
+RAVELIN_OPTIONS=tagging=async,abort=off expect 0 "no hook ran inside" timeout 60 "${mte[@]}" "$release/tagged" late 3000000
+# Each new mapping is kept from huge pages (advice 15), and none asks for them (14).
+"${mte[@]}" -strace -D "$release/calls" "$release/tagged" resized 30000000 >/dev/null
+awk '/prctl\(55/ { on = 1 } on && / mmap\(/ { mapped++ } on && /,(14|MADV_HUGEPAGE)\)/ { huge++ }
+    on && /,(15|MADV_NOHUGEPAGE)\)/ { small++ } END { exit huge || !mapped || small < mapped }' "$release/calls" ||
+    die "tagged memory may get huge pages"
 expect 0 "ravelin: warning: .tagging=sync. has no effect" qemu-aarch64 -cpu cortex-a72 "$release/c-static" correct
 unset GLIBC_TUNABLES RAVELIN_OPTIONS
 

@@ -1,10 +1,12 @@
 //! A futex lock that never allocates, and that can be held across `fork`.
 
+mod holders;
 #[cfg(all(test, loom))]
 mod races;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+pub(crate) use holders::may_hold_any;
 use lock_api::RawMutex;
 
 use super::sync::{self, AtomicBool, AtomicU32, AtomicUsize};
@@ -33,6 +35,13 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
+    #[inline]
+    fn take_if_free(&self) -> bool {
+        #[cfg(test)]
+        ATTEMPTS.set(ATTEMPTS.get() + 1);
+        self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+    }
+
     #[cold]
     fn lock_contended(&self) {
         // Other libraries' fork handlers allocate while this thread holds every lock.
@@ -41,7 +50,7 @@ impl Lock {
             return;
         }
         for _ in 0..SPINS {
-            if self.state.load(Relaxed) == FREE && self.try_lock() {
+            if self.state.load(Relaxed) == FREE && self.take_if_free() {
                 return;
             }
             core::hint::spin_loop();
@@ -62,16 +71,20 @@ unsafe impl RawMutex for Lock {
 
     #[inline]
     fn lock(&self) {
-        if !self.try_lock() {
+        holders::enter();
+        if !self.take_if_free() {
             self.lock_contended();
         }
     }
 
     #[inline]
     fn try_lock(&self) -> bool {
-        #[cfg(test)]
-        ATTEMPTS.set(ATTEMPTS.get() + 1);
-        self.state.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+        holders::enter();
+        let is_taken = self.take_if_free();
+        if !is_taken {
+            holders::leave();
+        }
+        is_taken
     }
 
     #[inline]
@@ -86,6 +99,7 @@ unsafe impl RawMutex for Lock {
         } else if self.state.swap(FREE, Release) == AWAITED {
             sync::wake_one(&self.state);
         }
+        holders::leave();
     }
 }
 

@@ -9,6 +9,8 @@ pub(crate) struct Fault {
     pub(crate) is_write: Option<bool>,
     /// The pointer had the wrong memory tag. If the CPU says so only later, `address` is zero.
     pub(crate) is_wrong_tag: bool,
+    /// The thread had suspended the checks of tags, as it does inside the allocator.
+    pub(crate) was_unchecked: bool,
     pub(crate) frame: Frame,
 }
 

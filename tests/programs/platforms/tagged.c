@@ -99,11 +99,54 @@ static void race(size_t size) {
     free(contested);
 }
 
+void *ravelin_set_violation_hook(void (*)(const void *)) __attribute__((weak));
+
+static volatile char *dangling;
+static volatile int hook_calls, late_faults;
+
+static void allocating_hook(const void *report) {
+    free(malloc(contested_size));
+    hook_calls++;
+}
+
+// An emulator delivers the fault at the next branch, and a CPU with the next system call.
+#define FAULT_LATE(override) \
+    do { \
+        __asm__ volatile(".arch armv8.5-a+memtag\n msr tco, #0\n ldrb wzr, [%0]\n msr tco, #" #override ::"r"(dangling) : "memory"); \
+        getppid(); \
+        __asm__ volatile("msr tco, #0" ::: "memory"); \
+    } while (0)
+
+static void fault_in_handler(int signal) {
+    FAULT_LATE(0);
+    late_faults++;
+    ualarm(1000, 0);
+}
+
+// For `tagging=async,abort=off`. The hook must run, unless the fault arrives where it could not allocate.
+static void check_late_faults(size_t size) {
+    ravelin_set_violation_hook(allocating_hook);
+    contested_size = size;
+    free((void *)(dangling = malloc(24)));
+    FAULT_LATE(0);
+    CHECK(hook_calls == 1);
+    // The allocator suspends the checks while it works.
+    FAULT_LATE(1);
+    CHECK(hook_calls == 1);
+    // A handler has them on again, but its thread may hold a lock. This ends once that has happened ten times.
+    signal(SIGALRM, fault_in_handler);
+    hook_calls = 0;
+    for (ualarm(1000, 0); late_faults - hook_calls < 10;) free(malloc(size));
+    signal(SIGALRM, SIG_IGN);
+    puts("no hook ran inside the allocator");
+}
+
 int main(int count, char **arguments) {
     size_t size = strtoul(arguments[2], NULL, 0), rounded = (size + 15) & ~15;
     if (IS("tags")) return check_tags(size), 0;
     if (IS("resized")) return check_resized(size), 0;
     if (IS("refused")) return check_refused(size), 0;
+    if (IS("late")) return check_late_faults(size), 0;
     if (IS("race")) return race(size), 0;
     volatile char *block = malloc(size);
     if (IS("read-past")) (void)block[rounded];

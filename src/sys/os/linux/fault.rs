@@ -117,6 +117,7 @@ impl<J: Judge> Handlers<J> {
                 address: info.si_addr() as usize,
                 is_wrong_tag: tagging::is_on() && matches!(info.si_code, SEGV_MTESERR | SEGV_MTEAERR),
                 is_write: is_write(&*context.cast()),
+                was_unchecked: was_unchecked(&*context.cast()),
                 frame: interrupted_frame(&*context.cast()),
             })
         };
@@ -200,6 +201,17 @@ pub(crate) fn interrupted_frame(context: &libc::ucontext_t) -> Frame {
     let [pc, sp, fp, lr] =
         [machine.pc, machine.sp, machine.regs[29], machine.regs[30]].map(|value| value as usize);
     Frame { pc, sp, fp, lr }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn was_unchecked(_: &libc::ucontext_t) -> bool {
+    false
+}
+
+#[cfg(target_arch = "aarch64")]
+fn was_unchecked(context: &libc::ucontext_t) -> bool {
+    const TAG_CHECK_OVERRIDE: u64 = 1 << 25;
+    context.uc_mcontext.pstate & TAG_CHECK_OVERRIDE != 0
 }
 
 #[cfg(target_arch = "x86_64")]

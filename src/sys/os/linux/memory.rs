@@ -41,7 +41,15 @@ pub(crate) fn address_space_end() -> usize {
 pub(crate) fn map(near: usize, len: usize, access: Access) -> Option<Pages> {
     // SAFETY: the address is only a hint, so the kernel picks addresses that nothing else uses.
     let start = unsafe { call(libc::SYS_mmap, [near, len, protection(access), PRIVATE, NO_FILE]) };
-    start.ok().map(|start| Pages::at(start, len))
+    start.ok().map(|start| Pages::at(start, len)).inspect(|&pages| keep_small_if_tagged(pages))
+}
+
+/// Some kernels from 6.12 on lose the tags of a huge page's zero pages when they split it.
+fn keep_small_if_tagged(pages: Pages) {
+    if tagging::is_on() {
+        // SAFETY: the advice changes neither contents nor access.
+        let _ = unsafe { pages.advise(libc::MADV_NOHUGEPAGE) };
+    }
 }
 
 pub(crate) fn map_aligned(len: usize, align: usize, page: usize, access: Access) -> Option<Pages> {
@@ -71,7 +79,9 @@ pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> 
     unsafe {
         match change {
             Change::Unmap => pages.call(libc::SYS_munmap, [0; 3]),
-            Change::Revoke => pages.call(libc::SYS_mmap, [protection(Access::None), IN_PLACE, NO_FILE]),
+            Change::Revoke => pages
+                .call(libc::SYS_mmap, [protection(Access::None), IN_PLACE, NO_FILE])
+                .inspect(|()| keep_small_if_tagged(pages)),
             Change::Protect(access) => pages.call(libc::SYS_mprotect, [protection(access), 0, 0]),
             Change::Purge => pages.advise(libc::MADV_DONTNEED),
             Change::Discard if purging_zeroes() => pages.advise_for_certain(libc::MADV_DONTNEED),
@@ -80,6 +90,7 @@ pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> 
             Change::Offer => pages.advise(libc::MADV_FREE).or_else(|_| pages.advise(libc::MADV_DONTNEED)),
             Change::Mark => pages.advise_for_certain(MADV_GUARD_INSTALL),
             Change::Unmark => pages.advise_for_certain(MADV_GUARD_REMOVE),
+            Change::Hint(Hint::Huge) if tagging::is_on() => Err(Refused),
             Change::Hint(Hint::Huge) => pages.advise(libc::MADV_HUGEPAGE),
             Change::Hint(Hint::NotHuge) => pages.advise(libc::MADV_NOHUGEPAGE),
             Change::Hint(Hint::OmitFromCoreDumps) => pages.advise(libc::MADV_DONTDUMP),

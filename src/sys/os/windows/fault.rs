@@ -50,7 +50,13 @@ impl<J: Judge> Handlers<J> {
         let [access, address, ..] = record.ExceptionInformation;
         let frame =
             Frame { pc: registers.Rip as usize, sp: registers.Rsp as usize, fp: registers.Rbp as usize };
-        let fault = Fault { address, is_write: Some(access == WRITE), is_wrong_tag: false, frame };
+        let fault = Fault {
+            address,
+            is_write: Some(access == WRITE),
+            is_wrong_tag: false,
+            was_unchecked: false,
+            frame,
+        };
         let is_resolved = record.ExceptionCode == EXCEPTION_ACCESS_VIOLATION && J::resolves(&fault);
         if is_resolved { EXCEPTION_CONTINUE_EXECUTION } else { EXCEPTION_CONTINUE_SEARCH }
     }
