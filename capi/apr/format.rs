@@ -36,6 +36,7 @@ impl Draft {
 unsafe extern "C" fn grow(cursor: *mut Cursor) -> c_int {
     // SAFETY: the cursor is the start of a draft.
     let draft = unsafe { &mut *cursor.cast::<Draft>() };
+    debug_assert!(draft.start < draft.cursor.next && draft.cursor.next <= draft.cursor.end);
     let len = draft.len();
     let block = raw::allocate(Request::malloc(2 * len));
     if block.is_null() {

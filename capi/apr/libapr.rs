@@ -24,7 +24,11 @@ macro_rules! import {
         pub(crate) fn $name() -> unsafe extern "C" fn($($argument),*) $(-> $result)? {
             static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
             if ADDRESS.load(Relaxed).is_null() {
-                ADDRESS.store(find(concat!(stringify!($name), "\0")), Relaxed);
+                const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                    Ok(name) => name,
+                    Err(_) => panic!(),
+                };
+                ADDRESS.store(find(NAME), Relaxed);
             }
             // SAFETY: APR 1's headers give the function this type.
             unsafe { *core::ptr::from_ref(&ADDRESS.load(Relaxed)).cast() }
@@ -41,15 +45,14 @@ import! {
     apr_vformatter(unsafe extern "C" fn(*mut Cursor) -> c_int, *mut Cursor, *const c_char, Arguments) -> c_int;
 }
 
-/// `name` ends with a NUL.
 #[cold]
-fn find(name: &str) -> *mut c_void {
+fn find(name: &CStr) -> *mut c_void {
     const LIBRARY: &CStr = c"libapr-1.so.0";
     // SAFETY: both names are C strings. The handle reaches a library that a plug-in loaded for itself
     // alone, and is never closed, so the address stays good.
     let address = unsafe {
         let library = libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        libc::dlsym(if library.is_null() { libc::RTLD_NEXT } else { library }, name.as_ptr().cast())
+        libc::dlsym(if library.is_null() { libc::RTLD_NEXT } else { library }, name.as_ptr())
     };
     if address.is_null() {
         ravelin::raw::write_stderr(

@@ -43,10 +43,18 @@ impl Entry {
     }
 }
 
-/// An array that is made on first use. All zero bytes must be a valid `T`.
+/// # Safety
+/// All zero bytes are a value of the type.
+unsafe trait Zeroable {}
+// SAFETY: it consists of atomics.
+unsafe impl Zeroable for Entry {}
+// SAFETY: it is one atomic.
+unsafe impl<T> Zeroable for Level<T> {}
+
+/// An array that is made on first use.
 struct Level<T>(AtomicPtr<[T; FAN]>);
 
-impl<T> Level<T> {
+impl<T: Zeroable> Level<T> {
     #[inline]
     fn at(&self, index: usize) -> Option<&T> {
         // SAFETY: the pointer is null, or an array that lives for good.
@@ -58,6 +66,7 @@ impl<T> Level<T> {
     #[cold]
     fn make(&self) -> Option<*mut [T; FAN]> {
         let fresh = ravelin::raw::metadata(size_of::<[T; FAN]>())? as *mut [T; FAN];
+        debug_assert!(fresh.is_aligned());
         Some(self.0.compare_exchange(core::ptr::null_mut(), fresh, AcqRel, Acquire).err().unwrap_or(fresh))
     }
 }

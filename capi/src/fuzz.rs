@@ -9,6 +9,7 @@ type Test = unsafe extern "C" fn(data: *const u8, size: usize) -> c_int;
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ravelin_fuzz_input(test: Option<Test>, data: *const u8, size: usize) -> c_int {
     let Some(test) = test else { return -1 };
+    debug_assert!(size == 0 || !data.is_null());
     // SAFETY: passed on to the caller.
     let input = if size == 0 { &[] } else { unsafe { core::slice::from_raw_parts(data, size) } };
     // SAFETY: the copy stands for the caller's bytes.

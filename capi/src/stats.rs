@@ -46,6 +46,7 @@ const INPUT: usize = offset_of!(Stats, class_count);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
+    debug_assert!(out.is_aligned());
     // SAFETY: the caller's struct is null, or starts with its size.
     let size = if out.is_null() { 0 } else { unsafe { (*out).size }.min(size_of::<Stats>()) };
     if size < INPUT {

@@ -115,6 +115,7 @@ fn may_cross(pc: usize, from_page: usize, return_slot: usize, fp_slot: usize, lo
     if remembered.load(Relaxed) == key {
         return true;
     }
+    debug_assert!((return_slot | fp_slot).is_multiple_of(size_of::<usize>()));
     let one_page = fp_slot / PAGE == return_slot / PAGE;
     if !(is_readable(return_slot) && (one_page || is_readable(fp_slot))) {
         return false;

@@ -21,6 +21,7 @@ fn configure(options: &mut Options, out: &mut dyn Write) -> bool {
     let chosen = library::trusted_variable(b"RAVELIN_CONFIG").filter(|path| !path.is_empty());
     // SAFETY: the value is the end of a C string in the environment.
     let path = chosen.map_or(USUAL_PATH, |path| unsafe { CStr::from_ptr(path.as_ptr().cast()) });
+    debug_assert!(chosen.is_none_or(|chosen| chosen == path.to_bytes()));
     let (name, mut file) = (path.to_bytes(), |text: &mut [u8]| apply(options, path.to_bytes(), text, out));
     let why = match library::read_file(path, &mut file) {
         Ok(()) => return true,

@@ -33,6 +33,7 @@ pub(super) extern "C" fn advance(frame: &mut Frame) -> usize {
     if frame.finished != 0 {
         return 0;
     }
+    debug_assert!(frame.form <= ARRAY | ALIGNED | NOTHROW | STAND_IN);
     let [size, align, third, fourth] = frame.arguments;
     let runtime = Runtime::seen_from(frame.caller);
     if !any_replaced() {
@@ -87,7 +88,10 @@ fn simpler(form: usize) -> Option<usize> {
 }
 
 /// Ends an exception that a nothrow form caught.
-pub(super) extern "C" fn discard(frame: &Frame, exception: usize) {
+///
+/// # Safety
+/// The unwinder gave `exception` to the landing pad.
+pub(super) unsafe extern "C" fn discard(frame: &Frame, exception: usize) {
     if let Some((begin, end)) = Runtime::seen_from(frame.caller).catch_functions() {
         // SAFETY: these are `__cxa_begin_catch` and `__cxa_end_catch`, and the unwinder gave `exception`.
         unsafe {

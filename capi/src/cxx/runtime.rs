@@ -29,11 +29,20 @@ macro_rules! weak {
     };
 }
 
+macro_rules! c_string {
+    ($text:literal) => {
+        const {
+            let Ok(text) = CStr::from_bytes_with_nul(concat!($text, "\0").as_bytes()) else { panic!() };
+            text
+        }
+    };
+}
+
 /// A symbol's address as bound at start-up, or else as the loader finds it now, or zero.
 macro_rules! find {
     ($runtime:expr, $symbol:literal) => {
         match weak!($symbol) {
-            0 => $runtime.look_up(concat!($symbol, "\0").as_ptr().cast()),
+            0 => $runtime.look_up(c_string!($symbol)),
             address => address,
         }
     };
@@ -97,9 +106,10 @@ impl Runtime {
 
     /// Searches as the loader did for the caller: the global scope, then the caller's own libraries.
     /// The usual runtimes come last, for a caller that left no return address of its own.
-    fn look_up(self, name: *const c_char) -> usize {
+    fn look_up(self, name: &CStr) -> usize {
         let Some(loader) = Loader::get() else { return 0 };
-        let found = loader.symbol(libc::RTLD_DEFAULT, name).or_else(|| {
+        // SAFETY: this handle is always open.
+        let found = unsafe { loader.symbol(libc::RTLD_DEFAULT, name) }.or_else(|| {
             let files = [loader.file_of(self.caller), Some(c"libstdc++.so.6"), Some(c"libc++.so.1")];
             files.into_iter().flatten().find_map(|file| loader.symbol_near(file, name))
         });
@@ -129,9 +139,11 @@ impl Loader {
         }
     }
 
-    fn symbol(&self, handle: *mut c_void, name: *const c_char) -> Option<usize> {
-        // SAFETY: the handle is open, and `find!` gives a C string.
-        Some(unsafe { (self.dlsym)(handle, name) }).filter(|&address| address != 0)
+    /// # Safety
+    /// The handle is open.
+    unsafe fn symbol(&self, handle: *mut c_void, name: &CStr) -> Option<usize> {
+        // SAFETY: passed on to the caller.
+        Some(unsafe { (self.dlsym)(handle, name.as_ptr()) }).filter(|&address| address != 0)
     }
 
     fn file_of(&self, address: usize) -> Option<&CStr> {
@@ -145,7 +157,7 @@ impl Loader {
     }
 
     /// A symbol of `file` or of what it depends on, if `file` is loaded.
-    fn symbol_near(&self, file: &CStr, name: *const c_char) -> Option<usize> {
+    fn symbol_near(&self, file: &CStr, name: &CStr) -> Option<usize> {
         // SAFETY: nothing is loaded, and whoever loaded the file keeps it so after the handle is closed.
         unsafe {
             let handle = (self.dlopen)(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);

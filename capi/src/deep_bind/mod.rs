@@ -36,7 +36,7 @@ extern "C" fn before_dlopen(_: *const c_char, mode: c_int) -> usize {
     if mode & libc::RTLD_DEEPBIND != 0 {
         share_heap();
     }
-    symbol(libc::RTLD_NEXT, c"dlopen").unwrap_or(open_nothing as *const () as usize)
+    next_symbol(c"dlopen").unwrap_or(open_nothing as *const () as usize)
 }
 
 /// Any other namespace has a libc and a heap of its own, as it has without Ravelin.
@@ -44,7 +44,7 @@ extern "C" fn before_dlmopen(namespace: libc::Lmid_t, _: *const c_char, mode: c_
     if mode & libc::RTLD_DEEPBIND != 0 && namespace == libc::LM_ID_BASE {
         share_heap();
     }
-    symbol(libc::RTLD_NEXT, c"dlmopen").unwrap_or(open_nothing as *const () as usize)
+    next_symbol(c"dlmopen").unwrap_or(open_nothing as *const () as usize)
 }
 
 /// Serves a program on a glibc before 2.34 that has not linked libdl.
@@ -52,10 +52,18 @@ extern "C" fn open_nothing() -> usize {
     0
 }
 
+fn next_symbol(name: &CStr) -> Option<usize> {
+    // SAFETY: this handle is always open.
+    unsafe { symbol(libc::RTLD_NEXT, name) }
+}
+
 /// `dlsym`, which a static program must not be made to link.
-fn symbol(handle: *mut c_void, name: &CStr) -> Option<usize> {
+///
+/// # Safety
+/// The handle is open.
+unsafe fn symbol(handle: *mut c_void, name: &CStr) -> Option<usize> {
     type Dlsym = Option<unsafe extern "C" fn(*mut c_void, *const c_char) -> usize>;
-    // SAFETY: the address is zero or that of `dlsym`, and the callers' handles are open.
+    // SAFETY: the address is zero or that of `dlsym`, and the caller answers for the handle.
     let address =
         unsafe { transmute::<usize, Dlsym>(address_of!(".weak dlsym", "dlsym"))?(handle, name.as_ptr()) };
     (address != 0).then_some(address)
@@ -76,12 +84,13 @@ fn share_heap() {
 }
 
 fn redirect() -> Option<()> {
-    let in_libc = symbol(libc::RTLD_NEXT, c"gnu_get_libc_version")?;
+    let in_libc = next_symbol(c"gnu_get_libc_version")?;
     // SAFETY: neither libc nor this library is ever unloaded.
     let (libc, own) = unsafe { (Image::around(in_libc)?, Image::around(redirect as *const () as usize)?) };
     // This library may itself be part of a plug-in, in a process that runs on glibc's heap. The function
     // asked for is one whose address no program takes, which would make it seem to be the program's.
-    if libc.contains(symbol(global_scope()?, c"__libc_pvalloc")?) {
+    // SAFETY: the program's handle is never closed.
+    if libc.contains(unsafe { symbol(global_scope()?, c"__libc_pvalloc") }?) {
         return Some(());
     }
     let replacement = |name: &[u8]| {
@@ -94,7 +103,7 @@ fn redirect() -> Option<()> {
 
 fn global_scope() -> Option<*mut c_void> {
     type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
-    let dlopen = symbol(libc::RTLD_NEXT, c"dlopen")?;
+    let dlopen = next_symbol(c"dlopen")?;
     // SAFETY: this is `dlopen`. With no file name it loads nothing, and its handle needs no closing.
     let handle = unsafe { transmute::<usize, Dlopen>(dlopen)(core::ptr::null(), libc::RTLD_LAZY) };
     (!handle.is_null()).then_some(handle)

@@ -46,6 +46,7 @@ impl Region {
     /// Consecutive parts that end at multiples of `unit`, a power of two.
     #[inline(always)]
     pub(crate) fn pieces(mut self, unit: usize) -> impl Iterator<Item = Self> {
+        debug_assert!(unit.is_power_of_two());
         core::iter::from_fn(move || {
             let piece = self.before(unit - (self.start & (unit - 1)));
             self = self.from(piece.len);

@@ -21,6 +21,7 @@ pub(crate) const fn split(pointer: usize) -> (usize, Tag) {
 }
 
 pub(crate) const fn join(address: usize, tag: Tag) -> usize {
+    debug_assert!(tag < 16);
     address | (tag as usize) << SHIFT
 }
 
@@ -29,7 +30,7 @@ pub(crate) const fn join(address: usize, tag: Tag) -> usize {
 /// # Safety
 /// Tags are on, the memory is writable, and nothing that is correct will use it with another tag.
 pub(crate) unsafe fn set(start: usize, end: usize, tag: Tag) {
-    debug_assert!((start | end).is_multiple_of(SPAN) && tag < 16);
+    debug_assert!((start | end).is_multiple_of(SPAN) && start <= end && tag < 16);
     #[cfg(target_arch = "aarch64")]
     for address in (start..end).step_by(SPAN) {
         // SAFETY: passed on to the caller.

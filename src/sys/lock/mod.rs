@@ -94,6 +94,8 @@ unsafe impl RawMutex for Lock {
 
     #[inline]
     unsafe fn unlock(&self) {
+        #[cfg(not(loom))]
+        debug_assert!(self.is_locked());
         if self.lent.load(Relaxed) {
             self.lent.store(false, Relaxed);
         } else if self.state.swap(FREE, Release) == AWAITED {

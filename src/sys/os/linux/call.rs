@@ -12,6 +12,7 @@ pub(crate) struct Errno(pub(crate) i32);
 /// The call must be sound with these arguments.
 #[inline]
 pub(super) unsafe fn call<const N: usize>(number: libc::c_long, given: [usize; N]) -> Result<usize, Errno> {
+    const { assert!(N <= 6) };
     let mut arguments = [0; 6];
     arguments[..N].copy_from_slice(&given);
     let [a, b, c, d, e, f] = arguments;

@@ -20,6 +20,14 @@ pub(super) struct Status {
     pub(super) is_deleted: bool,
 }
 
+/// A command of `fcntl`.
+pub(super) enum Control {
+    GetDescriptorFlags,
+    GetFileFlags,
+    /// To the first free number from this one on, which `exec` closes.
+    DuplicateFrom(usize),
+}
+
 impl Status {
     pub(super) fn is(self, kind: u32) -> bool {
         self.mode & libc::S_IFMT == kind
@@ -57,9 +65,12 @@ impl Descriptor {
         })
     }
 
-    /// `fcntl`, for the commands that take a number or nothing.
-    pub(super) fn control(self, command: c_int, argument: usize) -> Result<usize, Errno> {
-        debug_assert!(matches!(command, libc::F_GETFD | libc::F_GETFL | libc::F_DUPFD_CLOEXEC));
+    pub(super) fn control(self, control: Control) -> Result<usize, Errno> {
+        let (command, argument) = match control {
+            Control::GetDescriptorFlags => (libc::F_GETFD, 0),
+            Control::GetFileFlags => (libc::F_GETFL, 0),
+            Control::DuplicateFrom(least) => (libc::F_DUPFD_CLOEXEC, least),
+        };
         // SAFETY: these commands touch no memory.
         unsafe { call(libc::SYS_fcntl, [self.0, command as usize, argument]) }
     }

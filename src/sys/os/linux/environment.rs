@@ -35,6 +35,7 @@ pub fn trusted_variable(name: &[u8]) -> Option<&'static [u8]> {
 /// `third_argument` is the constructor's.
 pub(crate) unsafe fn remember(third_argument: Variables) {
     if cfg!(target_env = "gnu") {
+        debug_assert!(third_argument.is_aligned());
         GIVEN.store(third_argument.cast_mut(), Relaxed);
     }
 }

@@ -104,7 +104,11 @@ impl<J: Judge> Handlers<J> {
         is_handed_over && on_abort.has_handler() && !on_fault.any(|action| action.has_same_handler(&on_abort))
     }
 
-    extern "C" fn enter<const LEVEL: usize>(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    unsafe extern "C" fn enter<const LEVEL: usize>(
+        _: c_int,
+        info: *mut libc::siginfo_t,
+        context: *mut c_void,
+    ) {
         // SAFETY: these are the arguments of a running handler.
         unsafe { Self::handle(LEVEL, info, context) }
     }

@@ -47,6 +47,7 @@ pub(crate) fn yield_now() {
 /// Asks the kernel whether an aligned word can be read. A refusal to say counts as no.
 pub(crate) fn is_readable(address: usize) -> bool {
     const UNLIKELY_VALUE: u32 = 0x5bd1_e995;
+    debug_assert!(address.is_multiple_of(size_of::<u32>()));
     let outcome = sleep(address, UNLIKELY_VALUE, Some(Duration::ZERO));
     matches!(outcome, Err(Errno(libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR)))
 }

@@ -25,8 +25,10 @@ pub(crate) fn entropy() -> ([u8; 16], bool) {
     if unsafe { call(libc::SYS_getrandom, arguments) } == Ok(bytes.len()) {
         return (bytes, true);
     }
+    let given = auxiliary(libc::AT_RANDOM) as *const [u8; 16];
+    debug_assert!(!given.is_null());
     // SAFETY: Linux always points AT_RANDOM at sixteen bytes.
-    (unsafe { *(auxiliary(libc::AT_RANDOM) as *const [u8; 16]) }, false)
+    (unsafe { *given }, false)
 }
 
 /// Writes a message, unless standard error is closed or stuck, or has become one of the program's own files.

@@ -7,7 +7,7 @@ use core::mem::{transmute, zeroed};
 use super::call::call;
 use super::tagging;
 
-pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+pub(super) type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// What happens when a signal arrives.
 #[derive(Clone, Copy)]
@@ -18,17 +18,17 @@ impl Action {
     pub(super) const DEFAULT: Self = Self(unsafe { zeroed() });
 
     pub(super) fn current(signal: c_int) -> Option<Self> {
-        Self::exchange(signal, core::ptr::null())
+        Self::exchange(signal, None)
     }
 
     /// Returns the action that this one replaces.
     pub(super) fn install(&self, signal: c_int) -> Option<Self> {
-        Self::exchange(signal, &self.0)
+        Self::exchange(signal, Some(&self.0))
     }
 
     #[inline(never)]
-    fn exchange(signal: c_int, new: *const libc::sigaction) -> Option<Self> {
-        let mut old = Self::DEFAULT;
+    fn exchange(signal: c_int, new: Option<&libc::sigaction>) -> Option<Self> {
+        let (new, mut old) = (new.map_or(core::ptr::null(), core::ptr::from_ref), Self::DEFAULT);
         // SAFETY: `new` is null or an action, and `errno` is this thread's.
         unsafe {
             let errno = *libc::__errno_location();

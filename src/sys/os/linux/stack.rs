@@ -25,6 +25,7 @@ pub(crate) fn with_room(mut work: &mut dyn FnMut()) {
     let Some(pages) = Pages::map(ROOM, Access::ReadWrite) else { return work() };
     // The kernel would take the signal stack for free, and start another handler on top of the running one.
     let _blocked = Blocked::asynchronous();
+    debug_assert!(pages.end.is_multiple_of(16) && pages.len() > page_size());
     // SAFETY: the pages are fresh, and the call has returned before they go.
     unsafe {
         let _ = Pages::at(pages.start, page_size()).protect(Access::None);

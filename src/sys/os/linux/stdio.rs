@@ -15,6 +15,7 @@ impl Stream {
     /// # Safety
     /// `file` is an open stream, and stays so while the value is used.
     pub(crate) unsafe fn new(file: *mut c_void) -> Self {
+        debug_assert!(!file.is_null());
         Self(file.cast())
     }
 }

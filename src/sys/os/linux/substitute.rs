@@ -41,7 +41,10 @@ pub(crate) fn find() -> bool {
 }
 
 /// Takes the first functions from a sanitizer instead, and returns whether it has them all.
-pub(super) fn adopt(functions: [usize; Function::Trim as usize]) -> bool {
+///
+/// # Safety
+/// Each address is zero, or that of a function like the one in its place in [`Function`].
+pub(super) unsafe fn adopt(functions: [usize; Function::Trim as usize]) -> bool {
     for (address, function) in ADDRESSES.iter().zip(functions) {
         address.store(function, Relaxed);
     }
@@ -62,6 +65,7 @@ pub(crate) unsafe fn call<R>(function: Function, first: usize, second: usize) ->
 
 pub(crate) fn allocate(size: usize, align: usize, is_zeroed: bool) -> *mut u8 {
     const USUAL_ALIGN: usize = 16;
+    debug_assert!(align.is_power_of_two());
     let (function, first, second) = match (align > USUAL_ALIGN, is_zeroed) {
         (true, _) => (Function::Memalign, align, size),
         (false, true) => (Function::Calloc, 1, size),

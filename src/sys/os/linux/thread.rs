@@ -153,7 +153,9 @@ mod word {
     }
 
     fn place() -> *mut usize {
-        identity().wrapping_add(offset()) as *mut usize
+        let place = identity().wrapping_add(offset()) as *mut usize;
+        debug_assert!(place.is_aligned());
+        place
     }
 
     /// This thread's word, which starts as zero.

@@ -7,7 +7,8 @@ use super::{link, substitute};
 /// The name of such a tool, if one watches the process, and whether [`substitute`] now leads to its allocator.
 pub(crate) fn take_over() -> Option<(&'static str, bool)> {
     if let Some(functions) = link::sanitizer_allocator() {
-        return Some(("AddressSanitizer", substitute::adopt(functions)));
+        // SAFETY: they are in that order.
+        return Some(("AddressSanitizer", unsafe { substitute::adopt(functions) }));
     }
     // Memcheck replaces glibc's functions where they are.
     is_under_memcheck().then(|| ("Memcheck", substitute::find()))

@@ -52,6 +52,7 @@ pub(crate) fn start(work: fn()) -> bool {
         }
         core::ptr::null_mut()
     }
+    debug_assert!(THREAD.load(Relaxed) == 0 || PROCESS.load(Relaxed) != super::process::id());
     MUST_END.store(0, Relaxed);
     PROCESS.store(super::process::id(), Relaxed);
     let (mut all, mut before, mut thread) =

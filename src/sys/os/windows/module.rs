@@ -29,6 +29,7 @@ pub(crate) fn containing(pc: usize) -> Option<Module> {
     let base = Run::at(pc).filter(|run| run.is_image)?.reservation;
     // SAFETY: the system has checked the headers of an image, and maps them at its start.
     let field = |offset: usize| unsafe { ((base + offset) as *const u32).read_unaligned() } as usize;
+    debug_assert!(field(0) as u16 == u16::from_le_bytes(*b"MZ"));
     let (path, path_len) = path_of(base as HMODULE);
     Some(Module { base, len: field(field(OFFSET_OF_HEADERS) + SIZE_OF_IMAGE), path, path_len })
 }

@@ -30,6 +30,10 @@ link::on_loader_call!(link::PROCESS_DETACH, give_slot_back);
 /// `offset` is that of a word in the thread's environment block.
 #[inline(always)]
 pub(super) unsafe fn environment_word(offset: usize) -> usize {
+    debug_assert!(
+        offset.is_multiple_of(size_of::<usize>())
+            && offset < SLOTS + SLOT_COUNT as usize * size_of::<usize>()
+    );
     let word;
     // SAFETY: the block is this thread's own, and the caller vouches for the offset.
     unsafe {

@@ -25,6 +25,7 @@ pub(crate) fn leave_for_core_dump(text: &[u8]) -> Option<()> {
     let variable = glibc::symbol(b"__abort_msg")?;
     let len = align_up(size_of::<u32>() + text.len() + 1, LARGEST_PAGE);
     let message = Pages::map(len, Access::ReadWrite)?.start as *mut u32;
+    debug_assert!(variable.is_multiple_of(size_of::<usize>()) && u32::try_from(len).is_ok());
     // SAFETY: the variable is a pointer to a mapping of its own, which holds its length and then a C string.
     unsafe {
         message.write(len as u32);

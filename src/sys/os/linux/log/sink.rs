@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 use super::write::write_all;
 use crate::sys::os::linux::auxiliary::is_privileged;
 use crate::sys::os::linux::call::{Errno, call};
-use crate::sys::os::linux::descriptor::{Descriptor, Status};
+use crate::sys::os::linux::descriptor::{Control, Descriptor, Status};
 
 pub(crate) const SYSLOG: &CStr = c"/dev/log";
 
@@ -22,7 +22,7 @@ static HELD_IDENTITY: AtomicU64 = AtomicU64::new(0);
 pub(crate) fn hold(path: &CStr) -> Result<(), i32> {
     let keep = |opened: Descriptor| {
         let identity = opened.status()?.identity;
-        let move_to = |least| opened.control(libc::F_DUPFD_CLOEXEC, least);
+        let move_to = |least| opened.control(Control::DuplicateFrom(least));
         HELD.store(move_to(OUT_OF_THE_WAY[0]).or_else(|_| move_to(OUT_OF_THE_WAY[1]))?, Relaxed);
         HELD_IDENTITY.store(identity, Relaxed);
         Ok(())

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::write::write_all;
 use crate::sys::os::linux::call::Errno;
-use crate::sys::os::linux::descriptor::{Descriptor, Status};
+use crate::sys::os::linux::descriptor::{Control, Descriptor, Status};
 
 const STDERR: Descriptor = Descriptor(2);
 
@@ -49,12 +49,12 @@ fn is_for_messages(status: Status, is_first: bool) -> bool {
         return true;
     }
     // Neither an inherited descriptor nor one from `dup2` has this flag.
-    if STDERR.control(libc::F_GETFD, 0) == Ok(libc::FD_CLOEXEC as usize) {
+    if STDERR.control(Control::GetDescriptorFlags) == Ok(libc::FD_CLOEXEC as usize) {
         return false;
     }
     is_first
         || !status.is(libc::S_IFREG) && !status.is(libc::S_IFBLK)
-        || STDERR.control(libc::F_GETFL, 0).is_ok_and(|flags| flags & libc::O_APPEND as usize != 0)
+        || STDERR.control(Control::GetFileFlags).is_ok_and(|flags| flags & libc::O_APPEND as usize != 0)
         || (1..NEARBY).filter(|&other| other != STDERR.0).any(is_also)
 }
 

@@ -60,7 +60,7 @@ fn find_permanent(pc: usize) -> Option<Module> {
     let is_around = |map: &&LinkMap| map.bias != 0 && (map.bias..map.dynamic).contains(&pc);
     loaded::with_the_program().filter(is_around).find_map(|map| {
         // The header lies elsewhere if the library is not linked at address zero.
-        futex::is_readable(map.bias).then_some(())?;
+        (map.bias.is_multiple_of(SMALLEST_PAGE) && futex::is_readable(map.bias)).then_some(())?;
         // SAFETY: the page is readable, and stays so if it is the library's, which the last line makes sure of.
         let segments = unsafe { segments_at(map.bias) }?;
         let module = Module { bias: map.bias, segments, name: map.name, lifetime: Lifetime::Process };

@@ -69,6 +69,7 @@ fn main_program() -> Option<Module> {
     if address == 0 {
         return None;
     }
+    debug_assert!(address.is_multiple_of(align_of::<Segment>()));
     // SAFETY: the program's headers stay mapped there for ever.
     let segments = unsafe { slice::from_raw_parts(address as *const Segment, count) };
     let linked_at = match segments.iter().find(|segment| segment.p_type == libc::PT_PHDR) {
