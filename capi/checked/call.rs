@@ -2,7 +2,7 @@
 //!
 //! All of this is inlined, since the checks must know who called the exported function.
 
-use ravelin::raw::{Direction, check_access};
+use ravelin::raw::{Direction, Entrance, check_access, is_plainly_allowed};
 
 use crate::unchecked::{self, Char};
 
@@ -13,10 +13,39 @@ pub(crate) struct Call {
     pub(crate) capacity: usize,
 }
 
+#[inline(always)]
+fn bytes<C>(count: usize) -> usize {
+    count.saturating_mul(size_of::<C>())
+}
+
 impl Call {
     #[inline(always)]
     fn check<C>(self, direction: Direction, at: *const C, count: usize) {
-        check_access(direction, at.cast(), count.saturating_mul(size_of::<C>()), self.name);
+        if !is_plainly_allowed([at.cast()], bytes::<C>(count)) {
+            check_access(direction, at.cast(), bytes::<C>(count), self.name, &Entrance::here());
+        }
+    }
+
+    /// Whether the call may touch `count` characters at each pointer, without a closer look.
+    #[inline(always)]
+    pub(crate) fn is_plain<C, const N: usize>(self, pointers: [*const u8; N], count: usize) -> bool {
+        count <= self.capacity && is_plainly_allowed(pointers, bytes::<C>(count))
+    }
+
+    /// The closer look at a target, and at a source if there is one. It need not be inlined.
+    #[inline(always)]
+    pub(crate) fn check_closely<C>(
+        self,
+        to: *mut C,
+        from: Option<*const C>,
+        count: usize,
+        entrance: &Entrance,
+    ) {
+        check_access(Direction::Write, to.cast(), bytes::<C>(count), self.name, entrance);
+        self.check_capacity(count);
+        if let Some(from) = from {
+            check_access(Direction::Read, from.cast(), bytes::<C>(count), self.name, entrance);
+        }
     }
 
     #[inline(always)]
@@ -27,6 +56,11 @@ impl Call {
     #[inline(always)]
     pub(crate) fn check_write<C>(self, to: *mut C, count: usize) {
         self.check(Direction::Write, to, count);
+        self.check_capacity(count);
+    }
+
+    #[inline(always)]
+    fn check_capacity(self, count: usize) {
         if count > self.capacity {
             unchecked::fail_fortified();
         }

@@ -1,5 +1,7 @@
 //! Each kind of copy, for bytes and wide characters alike. Nothing is written until all is checked.
 
+use ravelin::raw::Entrance;
+
 use crate::call::Call;
 use crate::unchecked::{self, Char};
 
@@ -7,9 +9,27 @@ impl Call {
     /// `memcpy` and `memmove`.
     #[inline(always)]
     pub(crate) unsafe fn copy<C>(self, to: *mut C, from: *const C, count: usize) -> *mut C {
-        self.check_write(to, count);
-        self.check_read(from, count);
         // SAFETY: the caller gives two arrays of `count`.
+        unsafe {
+            if self.is_plain::<C, 2>([to.cast(), from.cast()], count) {
+                unchecked::copy(to, from, count)
+            } else {
+                Self::copy_slowly(to, from, count, &(self, Entrance::here()))
+            }
+        }
+    }
+
+    /// This makes the copy too, so that the usual way keeps nothing across a call.
+    #[cold]
+    #[inline(never)]
+    unsafe fn copy_slowly<C>(
+        to: *mut C,
+        from: *const C,
+        count: usize,
+        (call, entrance): &(Self, Entrance),
+    ) -> *mut C {
+        call.check_closely(to, Some(from), count, entrance);
+        // SAFETY: as in `copy`.
         unsafe { unchecked::copy(to, from, count) }
     }
 
@@ -23,8 +43,26 @@ impl Call {
     /// `memset`.
     #[inline(always)]
     pub(crate) unsafe fn fill<C: Char>(self, to: *mut C, value: C, count: usize) -> *mut C {
-        self.check_write(to, count);
         // SAFETY: the caller gives an array of `count`.
+        unsafe {
+            if self.is_plain::<C, 1>([to.cast()], count) {
+                C::fill(to, value, count)
+            } else {
+                Self::fill_slowly(to, value, count, &(self, Entrance::here()))
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn fill_slowly<C: Char>(
+        to: *mut C,
+        value: C,
+        count: usize,
+        (call, entrance): &(Self, Entrance),
+    ) -> *mut C {
+        call.check_closely(to, None, count, entrance);
+        // SAFETY: as in `fill`.
         unsafe { C::fill(to, value, count) }
     }
 

@@ -49,10 +49,37 @@ unsafe extern "C" fn early_memset(to: *mut u8, value: c_int, len: usize) -> *mut
 /// Returns `to`. The arrays may overlap, as they could in the `memcpy` of old glibc.
 #[inline(always)]
 pub(crate) unsafe fn copy<C>(to: *mut C, from: *const C, count: usize) -> *mut C {
-    // SAFETY: the pointer is always a `memmove`, and the caller gives two arrays of `count`.
+    let (target, source, len) = (to.cast::<u8>(), from.cast::<u8>(), count.wrapping_mul(size_of::<C>()));
+    // SAFETY: the pointer is always a `memmove`, and the caller gives two arrays of `len` bytes.
     unsafe {
-        let memmove = core::mem::transmute::<*mut c_void, Memmove>(MEMMOVE.load(Relaxed));
-        memmove(to.cast(), from.cast(), count.wrapping_mul(size_of::<C>())).cast()
+        // For a few bytes, the way to libc's routine and through its choice of a method costs more than the copy.
+        if len < 4 {
+            if len != 0 {
+                let middle = source.add(len / 2).read();
+                copy_ends::<u8>(target, source, len);
+                target.add(len / 2).write(middle);
+            }
+        } else if len <= 8 {
+            copy_ends::<u32>(target, source, len);
+        } else if len <= 16 {
+            copy_ends::<u64>(target, source, len);
+        } else {
+            let memmove = core::mem::transmute::<*mut c_void, Memmove>(MEMMOVE.load(Relaxed));
+            return memmove(target, source, len).cast();
+        }
+    }
+    to
+}
+
+/// Copies the first and the last `T` of `len` bytes, and reads both before it writes either.
+#[inline(always)]
+unsafe fn copy_ends<T>(to: *mut u8, from: *const u8, len: usize) {
+    let last = len - size_of::<T>();
+    // SAFETY: the caller gives two arrays of `len` bytes, which hold a `T` at least.
+    unsafe {
+        let ends = (from.cast::<T>().read_unaligned(), from.add(last).cast::<T>().read_unaligned());
+        to.cast::<T>().write_unaligned(ends.0);
+        to.add(last).cast::<T>().write_unaligned(ends.1);
     }
 }
 

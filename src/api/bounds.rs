@@ -8,20 +8,47 @@ use crate::sys::arch::frame::Frame;
 use crate::sys::os::module;
 use crate::{global, unwind};
 
+/// The frame of the function that the program called.
+pub struct Entrance(Frame);
+
+impl Entrance {
+    /// It must be inlined into that function.
+    #[inline(always)]
+    pub fn here() -> Self {
+        Self(Frame::here())
+    }
+}
+
+/// Passes most correct calls that touch `len` bytes at each pointer. The others need [`check_access`].
+#[inline(always)]
+pub fn is_plainly_allowed<const N: usize>(pointers: [*const u8; N], len: usize) -> bool {
+    let Some(bounds) = global::started().and_then(|heap| heap.bounds()) else { return false };
+    for pointer in pointers {
+        if !bounds.admit(pointer.addr(), len) {
+            return false;
+        }
+    }
+    true
+}
+
 /// Reports a call that is about to touch `len` bytes at `pointer`, unless it may. If the options say to go
 /// on, so does the call: a survey must not change what the program computes.
-///
-/// It must be inlined into the function that the program called.
-#[inline(always)]
-pub fn check_access(direction: Direction, pointer: *const u8, len: usize, operation: &str) {
+#[inline(never)]
+pub fn check_access(
+    direction: Direction,
+    pointer: *const u8,
+    len: usize,
+    operation: &str,
+    entrance: &Entrance,
+) {
     if crate::api::inspect::object_size(pointer).is_some_and(|room| len > room) {
-        appeal(direction, pointer.addr(), len, operation, &Frame::here());
+        refuse(direction, pointer.addr(), len, operation, &entrance.0);
     }
 }
 
 #[cold]
 #[inline(never)]
-fn appeal(direction: Direction, start: usize, len: usize, operation: &str, call: &Frame) {
+fn refuse(direction: Direction, start: usize, len: usize, operation: &str, call: &Frame) {
     if is_from_the_allocator(*call) {
         return;
     }

@@ -15,7 +15,7 @@ pub use for_c::*;
 
 #[cfg(not(ravelin_without = "malloc"))]
 mod for_c {
-    pub use crate::api::bounds::check_access;
+    pub use crate::api::bounds::{Entrance, check_access, is_plainly_allowed};
     pub use crate::api::malloc;
     pub use crate::api::pool::{Cleanup, Handle as PoolHandle, metadata};
     pub use crate::block::Context;

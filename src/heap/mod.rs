@@ -2,6 +2,8 @@
 //!
 //! A heap is an ordinary value. It prints nothing: a heap bug comes back as an error, with no lock held.
 
+#[cfg(not(ravelin_without = "malloc"))]
+mod bounds;
 #[cfg(all(test, not(loom)))]
 mod corners;
 mod idle;

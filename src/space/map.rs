@@ -89,6 +89,13 @@ impl Entry {
     pub(crate) const fn range_start(self, address: usize) -> usize {
         align_down(address, GRANULE) - (self.0 as u16 >> CLASS_BITS) as usize * GRANULE
     }
+
+    /// How far `address` lies from [`Self::range_start`].
+    #[cfg(not(ravelin_without = "malloc"))]
+    #[inline(always)]
+    pub(crate) const fn offset_in_range(self, address: usize) -> usize {
+        (address % GRANULE) | ((self.0 as u16 >> CLASS_BITS) as usize * GRANULE)
+    }
 }
 
 /// A sparse radix tree over 48 bits of address.

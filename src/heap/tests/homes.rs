@@ -159,6 +159,29 @@ fn a_block_has_its_size_and_alignment_and_is_found_from_any_of_its_bytes() {
 }
 
 #[test]
+fn the_quick_check_of_bounds_admits_the_bytes_of_a_live_block_and_no_others() {
+    for subject in subjects(as_they_are) {
+        let (bounds, is_of_core) =
+            (subject.heap.bounds().unwrap(), matches!(subject.owner, Owner::Slab | Owner::Large));
+        for block in subject.blocks(1) {
+            for offset in [0, block.size / 2, block.size] {
+                let (at, room) = (block.start + offset, block.size - offset);
+                assert!(room == 0 || bounds.admit(at, room) == is_of_core, "{block:?} from {offset}");
+                for len in [room + 1, room + (1 << 32), usize::MAX] {
+                    let is_unowned = subject.heap.space.map.entry(at).owner() == Owner::Nobody;
+                    assert!(!bounds.admit(at, len) || room == 0 && is_unowned, "{block:?} from {offset}");
+                }
+            }
+            let is_owned = subject.heap.space.map.entry(block.start - 1).owner() != Owner::Nobody;
+            assert!(!(is_owned && [1, 2, usize::MAX].iter().any(|&len| bounds.admit(block.start - 1, len))));
+            subject.free([block]);
+            assert!(!bounds.admit(block.start, 1));
+        }
+        assert!(bounds.admit((&raw const subject).addr(), usize::MAX));
+    }
+}
+
+#[test]
 fn a_zeroed_block_is_zero_whatever_was_there_before() {
     for subject in subjects(|options| options.quarantine(0)) {
         for &size in subject.sizes {

@@ -59,6 +59,19 @@ static int matches_libc(Copy *checked) {
     return 1;
 }
 
+// The source lies before the target, on it and behind it.
+static int moves_within_a_block(Copy *checked) {
+    char *block = malloc(80 * width), before[80 * sizeof(wchar_t)];
+    for (size_t count = 0; count <= 20; count++) {
+        for (size_t from = 0; from <= 40; from++) {
+            text(block, 80, 80), text(before, 80, 80);
+            checked(block + 20 * width, block + from * width, count, count);
+            if (memcmp(block + 20 * width, before + from * width, count * width) != 0) return 0;
+        }
+    }
+    return 1;
+}
+
 static char *shared;
 static volatile int interruptions;
 static void copy_in_handler(int signal) { memcpy(shared, &signal, sizeof signal); look_for_window(); interruptions++; }
@@ -91,7 +104,7 @@ int main(int argc, char **argv) {
     Copy *copy = (Copy *)dlsym(RTLD_DEFAULT, name);
     size_t count = atol(argv[2]), ample = 4 * count;
     const char *mistake = argv[3];
-    if (strcmp(mistake, "none") == 0) return !matches_libc(copy);
+    if (strcmp(mistake, "none") == 0) return !matches_libc(copy) || (is("move") && !moves_within_a_block(copy));
     if (strcmp(mistake, "signals") == 0) return !survives_signals();
 
     // As set up here, each function writes `count` characters.

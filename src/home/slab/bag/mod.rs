@@ -12,6 +12,8 @@ mod purge;
 mod slot;
 mod sub_bag;
 mod walk;
+#[cfg(not(ravelin_without = "malloc"))]
+mod within;
 mod word;
 
 use core::mem::MaybeUninit;
@@ -25,6 +27,8 @@ pub(crate) use patrol::Patrol;
 pub(crate) use slot::{Slot, SlotOps};
 use sub_bag::{Idle, LEAD, SubBag};
 pub(crate) use sub_bag::{LANES, Lane, PrivateLane};
+#[cfg(not(ravelin_without = "malloc"))]
+pub(crate) use within::is_within_block;
 
 use word::Word;
 
