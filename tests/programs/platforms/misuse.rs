@@ -60,6 +60,7 @@ fn check_profile(profile: &str) {
     for case in ["stale", "overrun", "underrun"] {
         expect(case, LARGE, options, FAULT, "");
     }
+    expect("short_threads", 0, options, 0, "");
     let said = expect("correct", 0, &format!("{options},quarantine=32m"), 0, "`memory_limit=1g` refused");
     assert_eq!(said.matches("ravelin:").count(), 1, "{said}");
 }
@@ -128,7 +129,32 @@ unsafe fn commit(bug: &str, size: usize) {
     }
 }
 
-fn exiting_threads_give_their_caches_back() {
+/// Keeps this thread, and those that it starts, on its present core.
+fn stay_on_this_core() {
+    #[cfg(unix)]
+    {
+        unsafe extern "C" {
+            safe fn sched_getcpu() -> i32;
+            safe fn sched_setaffinity(thread: i32, len: usize, mask: &[u8; 1024]) -> i32;
+        }
+        let (core, mut mask) = (sched_getcpu() as usize, [0; 1024]);
+        mask[core / 8] = 1 << (core % 8);
+        assert_eq!(sched_setaffinity(0, mask.len(), &mask), 0);
+    }
+    #[cfg(windows)]
+    {
+        unsafe extern "system" {
+            safe fn GetCurrentProcess() -> usize;
+            safe fn GetCurrentProcessorNumber() -> u32;
+            safe fn SetProcessAffinityMask(process: usize, mask: usize) -> i32;
+        }
+        assert_ne!(SetProcessAffinityMask(GetCurrentProcess(), 1 << GetCurrentProcessorNumber()), 0);
+    }
+}
+
+/// Each further core would add a cache.
+fn threads_of_one_core_share_its_cache() {
+    stay_on_this_core();
     let churn =
         || thread::spawn(|| (1..600).for_each(|len| drop(black_box(vec![1u8; len * 7])))).join().unwrap();
     (0..5).for_each(|_| churn());
@@ -268,9 +294,9 @@ fn main() {
             });
             println!("every case passed");
         }
+        [case, _] if case == "short_threads" => threads_of_one_core_share_its_cache(),
         [case, _] if case == "correct" => {
             assert!(Vec::<u8>::new().try_reserve(2 * LIMIT).is_err(), "the options were not compiled in");
-            exiting_threads_give_their_caches_back();
             threads_share_blocks();
             large_blocks_give_their_addresses_back();
             the_last_error_is_kept();
