@@ -30,6 +30,9 @@ const ALIGNED_SLOTS_FROM: usize = 64;
 /// Classes for alignments above a page, which have all the candidates that they need.
 const SPARSE_SLOTS: RangeInclusive<usize> = 24 << 10..=256 << 10;
 
+/// The slots of empty blocks are addresses only, so a few sizes can serve all alignments.
+const CLOSED_SLOTS: [usize; 4] = [64, 1 << 10, 16 << 10, 256 << 10];
+
 /// Candidates that take more than this are shared by all cores.
 const CORE_CANDIDATE_BYTES: usize = 256 << 10;
 
@@ -108,8 +111,10 @@ impl Class {
 
     fn new(id: ClassId, slot: usize, capacity: usize, candidates: usize, settings: &Settings) -> Self {
         let candidates = candidates.max(settings.candidates);
-        let free_canary = settings.wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
-        let narrow = slot <= LONGEST_SHORT;
+        let is_open = capacity != 0;
+        let (canary, wipe) = (is_open && settings.canary, is_open && settings.wipe);
+        let free_canary = wipe && slot >= settings.free_canary_from.min(settings.scan_limit);
+        let narrow = is_open && slot <= LONGEST_SHORT;
         Self {
             slot_size: SlotSize {
                 reciprocal: (1u64 << RECIPROCAL_BITS).div_ceil(slot as u64),
@@ -119,16 +124,16 @@ impl Class {
             candidates: candidates as u16,
             delay: (settings.delay_bytes / slot).max(1).min(settings.delay) as u16,
             batch: (BATCH_BYTES / slot).clamp(1, LARGEST_BATCH) as u8,
-            neighbours: if settings.wipe { settings.neighbours as u8 } else { 0 },
+            neighbours: if wipe { settings.neighbours as u8 } else { 0 },
             id,
             narrow,
             plain: !free_canary
-                && settings.canary
-                && settings.wipe
+                && canary
+                && wipe
                 && settings.neighbours == Self::PLAIN_NEIGHBOURS
                 && settings.delay > 0,
-            canary: settings.canary,
-            wipe: settings.wipe,
+            canary,
+            wipe,
             free_canary,
             scan: slot < settings.scan_limit,
             shared: slot > settings.thread_cache_limit || slot * candidates > CORE_CANDIDATE_BYTES,
@@ -138,6 +143,12 @@ impl Class {
     #[inline(always)]
     pub(crate) const fn slot(&self) -> usize {
         self.slot_size.slot()
+    }
+
+    /// Whether it is for empty blocks, and so has slots that fault on any access.
+    #[inline(always)]
+    pub(crate) const fn is_closed(&self) -> bool {
+        self.capacity == 0
     }
 
     /// The slots that a magazine holds at most: its candidates, its ring and two batches of spares.
@@ -159,12 +170,13 @@ impl Class {
 /// All zero bytes are an empty table.
 #[repr(C)]
 pub(crate) struct Classes {
-    /// Requests below these sizes have a class that is plain and narrow, or plain.
-    narrow_below: usize,
-    plain_below: usize,
-    /// Ordinary classes come first, from 1. Those for over-aligned blocks follow.
+    /// Requests from one byte up to these sizes have a class that is plain and narrow, or plain.
+    narrow_up_to: usize,
+    plain_up_to: usize,
+    /// Ordinary classes come first, from 1. Those for over-aligned blocks follow, and then those for empty ones.
     first_aligned: usize,
     first_sparse: usize,
+    first_closed: usize,
     /// The copies of the first `bucketed` classes come last, for each bucket but the first.
     first_copy: usize,
     bucketed: usize,
@@ -201,6 +213,10 @@ impl Classes {
             usize::MAX,
             settings,
         );
+        self.first_closed = self.end;
+        for slot in CLOSED_SLOTS.into_iter().filter(|_| settings.canary) {
+            self.push(slot, 0, (1usize << settings.entropy).div_ceil(settings.min_offsets), settings);
+        }
         self.first_copy = self.end;
         self.bucketed = self.by_size[units(BUCKETED)].index();
         for copy in 0..self.bucketed * (settings.buckets - 1) {
@@ -251,8 +267,8 @@ impl Classes {
                 .for_each(|id| *id = class.id);
             smallest = capacity + 1;
             if class.plain && capacity <= TABLED {
-                self.plain_below = smallest;
-                self.narrow_below = if class.narrow { smallest } else { self.narrow_below };
+                self.plain_up_to = capacity;
+                self.narrow_up_to = if class.narrow { capacity } else { self.narrow_up_to };
             }
             point = next_on_grid(point, if point < TABLED { steps } else { COARSE_STEPS });
         }
@@ -294,26 +310,26 @@ impl Classes {
 
     /// Whether only over-aligned requests get this class.
     pub(crate) fn is_aligned(&self, class: &Class) -> bool {
-        (self.first_aligned..self.first_copy).contains(&class.id.index())
+        (self.first_aligned..self.first_closed).contains(&class.id.index())
     }
 
     /// The class for the commonest requests, which is plain and narrow.
     #[inline(always)]
     pub(crate) fn narrow_for(&self, request: Request) -> Option<&Class> {
-        self.plain_for(request, self.narrow_below)
+        self.plain_for(request, self.narrow_up_to)
     }
 
     /// The class for the next commonest, which is plain and wide.
     #[inline(always)]
     pub(crate) fn wide_for(&self, request: Request) -> Option<&Class> {
-        (request.size >= self.narrow_below && !request.is_growing()).then_some(())?;
-        self.plain_for(request, self.plain_below)
+        (request.size > self.narrow_up_to && !request.is_growing()).then_some(())?;
+        self.plain_for(request, self.plain_up_to)
     }
 
     #[inline(always)]
-    fn plain_for(&self, request: Request, below: usize) -> Option<&Class> {
-        debug_assert!(below <= TABLED + 1);
-        (request.size < below && !request.is_over_aligned()).then_some(())?;
+    fn plain_for(&self, request: Request, up_to: usize) -> Option<&Class> {
+        debug_assert!(up_to <= TABLED);
+        (request.size.wrapping_sub(1) < up_to && !request.is_over_aligned()).then_some(())?;
         // SAFETY: the size is at most `TABLED`.
         Some(self.get(self.in_bucket(unsafe { *self.by_size.get_unchecked(units(request.size)) }, request)))
     }
@@ -325,16 +341,20 @@ impl Classes {
         if size > settings.large_above {
             return None;
         }
+        let has_entropy = |class: &&Class| {
+            let offsets = class.offsets(size, request.align());
+            offsets >= settings.min_offsets
+                && (offsets * usize::from(class.candidates)) >> settings.entropy != 0
+        };
+        if size == 0 && settings.canary {
+            return self.table.get(self.first_closed..self.first_copy)?.iter().find(has_entropy);
+        }
         if request.is_over_aligned() {
-            let aligned = self.table.get(self.first_aligned..self.first_copy)?;
+            let aligned = self.table.get(self.first_aligned..self.first_closed)?;
             let first = aligned
                 .get(..self.first_sparse - self.first_aligned)?
                 .partition_point(|class| class.capacity() < size);
-            return aligned.get(first..)?.iter().find(|class| {
-                let offsets = class.offsets(size, request.align());
-                offsets >= settings.min_offsets
-                    && (offsets * usize::from(class.candidates)) >> settings.entropy != 0
-            });
+            return aligned.get(first..)?.iter().find(has_entropy);
         }
         // A growing block leaves memory behind in every class that it passes, so it skips the fine ones.
         let size = if request.is_growing() && size > SKEW {

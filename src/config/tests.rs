@@ -61,7 +61,7 @@ fn slots_are_lean_but_a_thousand_bytes_have_sixteen_offsets() {
 #[test]
 fn each_bucket_has_its_own_copy_of_the_small_classes() {
     for Config { classes, settings, .. } in configs() {
-        for (size, count) in [(0, settings.buckets), (1024, settings.buckets), (1100, 1)] {
+        for (size, count) in [(0, 1), (1, settings.buckets), (1024, settings.buckets), (1100, 1)] {
             let in_bucket =
                 |bucket| classes.choose(Request::malloc(size).in_bucket(bucket), settings).unwrap();
             let all: std::collections::BTreeSet<_> =

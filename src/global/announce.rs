@@ -11,8 +11,20 @@ pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stac
     let fingerprint = repeats::fingerprint(violation, noticed, stack);
     let count = repeats::count(fingerprint);
     let (freed_at, allocated_at, next_step, seed) = (None, None, None, None);
-    let mut finding =
-        Finding { violation, noticed, stack, freed_at, allocated_at, next_step, seed, fingerprint, count };
+    let neighbour =
+        started().and_then(|heap| report::Neighbour::of(violation, |address| heap.look_up(address)));
+    let mut finding = Finding {
+        violation,
+        neighbour,
+        noticed,
+        stack,
+        freed_at,
+        allocated_at,
+        next_step,
+        seed,
+        fingerprint,
+        count,
+    };
     add_origin(&mut finding);
     if is_fatal || repeats::is_worth_writing(count) {
         report::publish(&finding, started().map(|heap| &heap.config.settings), is_fatal);

@@ -92,12 +92,20 @@ pub(super) fn stop_watching() {
     Handlers::<Explainer>::step_aside();
 }
 
+fn may_fault(heap: &Heap, address: usize) -> bool {
+    let entry = heap.space.map.entry(address);
+    match entry.owner() {
+        Owner::Nobody => false,
+        Owner::Slab => heap.config.classes.get(entry.class()).is_closed(),
+        _ => true,
+    }
+}
+
 /// Nothing if the heap did not make `address` fault. A program may protect its own blocks.
 fn target_at(heap: &Heap, address: usize) -> Option<Target> {
-    match heap.space.map.entry(address).owner() {
-        Owner::Nobody | Owner::Slab => return None,
-        Owner::Guard => return Some(Target::Guard),
-        _ => {}
+    may_fault(heap, address).then_some(())?;
+    if heap.space.map.entry(address).owner() == Owner::Guard {
+        return Some(Target::Guard);
     }
     let page = heap.config.page;
     let live_at = |address| match heap.look_up(address) {
@@ -110,7 +118,8 @@ fn target_at(heap: &Heap, address: usize) -> Option<Target> {
     match heap.look_up(address) {
         Lookup::Live(block) => {
             let pages = Pages::around(block.start, block.end(), page);
-            (address < pages.start || address >= pages.end).then_some(Target::Beside(block))
+            (block.size == 0 || address < pages.start || address >= pages.end)
+                .then_some(Target::Beside(block))
         }
         Lookup::Freed(block) => {
             Some(overrun.filter(|_| address < block.start).map_or(Target::Freed(block), Target::Beside))
@@ -122,10 +131,7 @@ fn target_at(heap: &Heap, address: usize) -> Option<Target> {
 impl Judge for Explainer {
     /// A signal stack may have a few pages only, so all but a look at the map happens on another.
     fn resolves(fault: &Fault) -> bool {
-        let is_concerned = |heap: &&Heap| {
-            fault.is_wrong_tag
-                || !matches!(heap.space.map.entry(address_of(fault)).owner(), Owner::Nobody | Owner::Slab)
-        };
+        let is_concerned = |heap: &&Heap| fault.is_wrong_tag || may_fault(heap, address_of(fault));
         let Some(heap) = started().filter(is_concerned) else { return false };
         let mut verdict = Verdict::PassOn;
         stack::with_room(&mut || verdict = explain(heap, fault));

@@ -116,7 +116,7 @@ options! {
     guard_rate: usize, Kind::Percent(0, 100), Higher, 10, Strict => 100;
     /// Share of slots, chosen at random, that are never used, so that some overflows hit nothing.
     overprovision: usize, Kind::Percent(0, 75), Higher, 0;
-    /// Put a keyed canary after each block, and check it and the slot's padding.
+    /// Put a keyed canary after each block, and check it and the slot's padding. Make empty blocks fault.
     canary: bool, Kind::Switch, Higher, true;
     /// Wipe freed slots, and check that they stay zero.
     wipe: bool, Kind::Switch, Higher, true;

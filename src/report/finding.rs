@@ -71,6 +71,7 @@ impl Stack {
 
 pub(crate) struct Finding<'a> {
     pub(crate) violation: &'a Violation,
+    pub(crate) neighbour: Option<super::Neighbour>,
     pub(crate) noticed: Noticed<'a>,
     pub(crate) stack: &'a Stack,
     /// Only a trapped or guarded block has these.

@@ -15,6 +15,9 @@ pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
     write_or_null(out, violation.size())?;
     write!(out, r#","offset":"#)?;
     write_or_null(out, violation.offset())?;
+    if let Some(block) = finding.neighbour.map(|neighbour| neighbour.block) {
+        write!(out, r#","neighbour":{{"address":{},"size":{}}}"#, Hex(block.start), block.size)?;
+    }
     let (operation, program) = (finding.noticed.operation(), Text(module::program_path()));
     write!(out, r#","operation":"{operation}","program":{program},"pid":{}"#, process::id())?;
     write!(out, r#","thread":{},"time":{}"#, thread::id(), log::unix_time())?;

@@ -10,6 +10,9 @@ pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
     let Finding { violation, noticed, fingerprint, count, .. } = *finding;
     let preposition = if matches!(noticed, Noticed::AtTheAccess) { "at" } else { "in" };
     writeln!(out, "ravelin: {violation}")?;
+    if let Some(neighbour) = finding.neighbour {
+        writeln!(out, "  {neighbour}")?;
+    }
     writeln!(out, "  noticed {preposition} {}, thread {}", noticed.operation(), thread::id())?;
     if finding.is_bystander() {
         writeln!(out, "  this stack is a bystander's: the bug came earlier, and may be elsewhere")?;

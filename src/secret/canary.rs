@@ -5,7 +5,7 @@ use crate::sys::region::Region;
 /// A MAC tag, shaped for its job.
 ///
 /// The first byte has its high bit set, so a stray NUL or ASCII byte always breaks it. The last is
-/// zero, so a string over-read stops there, and a slot ends in zero even when its block fills it.
+/// zero, so a string over-read stops there.
 /// That leaves 55 secret bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Canary(u64);
@@ -18,6 +18,12 @@ impl Canary {
     #[inline(always)]
     pub(crate) fn from_tag(tag: [u64; 2]) -> Self {
         Self(tag[0] << 8 >> 8 | 0x80)
+    }
+
+    /// What a word holds that starts `skipped` bytes into the canary, and has zeroes after it. At most seven count.
+    #[inline(always)]
+    pub(crate) fn bytes_from(self, skipped: usize) -> u64 {
+        self.0 >> (skipped % Self::LEN * 8)
     }
 
     /// # Safety

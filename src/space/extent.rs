@@ -59,6 +59,14 @@ impl Space {
         Some(Extent { pages, guard_len, guard })
     }
 
+    /// Takes whole granules that fault on any access. They lie apart from the slots, so as to split no mapping.
+    pub(crate) fn take_closed_extent(&self, len: usize) -> Option<Extent> {
+        Some(Extent {
+            pages: self.map_pages_with(len, GRANULE, Access::None, |_| true)?,
+            ..Extent::default()
+        })
+    }
+
     fn carve(&self, len: usize, backing: Backing) -> Option<usize> {
         let mut unassigned = self.unassigned.lock();
         let rest = &mut unassigned.0[backing as usize];

@@ -4,6 +4,7 @@ mod c_bugs;
 mod checked;
 mod child;
 mod cpp_bugs;
+mod edges;
 mod metadata;
 mod odds;
 mod options;

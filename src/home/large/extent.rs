@@ -56,6 +56,10 @@ impl Extent {
 
     /// The pages that `block` needs. Where a guard may be missing, they include the checked bytes before it.
     pub(super) fn pages_for(&self, block: Block, page: usize) -> Pages {
+        if block.size == 0 && block.start.is_multiple_of(page) {
+            // An empty block starts on its guard, so that any use of it faults.
+            return Pages::at(block.start - page, page);
+        }
         let front = if self.ground == Ground::Closed { 0 } else { Edges::FRONT };
         let room = Pages { start: align_down(block.start - front, page), end: self.all.end - page };
         Enclosure::padded(block, room, page).pages

@@ -29,6 +29,7 @@ impl Large {
         let old = record.header.block();
         let new = Block { size: request.size, ..old };
         let is_done = request.is_possible()
+            && old.size != 0
             && new.start.is_multiple_of(request.align())
             && if new.size < old.size { self.shrink(record, new) } else { self.grow(record, new) };
         if !is_done {

@@ -90,9 +90,14 @@ impl Spot {
     /// Resizes the block that starts here where it is, if it can. A violation changes nothing.
     pub(crate) fn try_resize(self, claim: Claim, request: Request) -> Result<Resize, Violation> {
         let (slot, word) = self.find_live(claim)?;
-        self.ops.resize(LiveSlot::of(slot, word), request).ok_or_else(|| {
-            self.ops.settled_damage(slot).unwrap_or(Violation::DoubleFree { block: slot.block(word) })
-        })
+        match self.ops.resize(LiveSlot::of(slot, word), request) {
+            Some(resize) => Ok(resize),
+            None if self.ops.cell(slot).load() != word => {
+                Err(Violation::DoubleFree { block: slot.block(word) })
+            }
+            // Without damage, a neighbour was changing under the check. The `free` after a move checks again.
+            None => self.ops.settled_damage(slot).map_or(Ok(Resize::MustMove { old_size: word.size() }), Err),
+        }
     }
 }
 
@@ -104,8 +109,7 @@ impl SlotOps {
         if retired && !self.config.settings.abort {
             self.cpu.wipe(self.bytes(slot));
             if self.class.wipe && word.state().kind().is_some() && word.offset() == 0 {
-                // SAFETY: the byte before a slot is always zero, unless this block's underflow changed it.
-                unsafe { ((slot.start - 1) as *mut u8).write_volatile(0) };
+                self.repair_front(slot);
             }
         }
         retired
@@ -157,10 +161,9 @@ impl SlotOps {
             if !self.class.canary {
                 return None;
             }
-            // SAFETY: another slot or the sub-bag's lead lies before the slot.
-            let last_before = unsafe { Region::new(block.start - 1, self.class.wipe.into()) };
             let padding = if self.class.wipe { bytes } else { bytes.before(0) };
-            let before = padding.before(word.offset()).first_nonzero().or(last_before.first_nonzero());
+            let in_front = || self.class.wipe.then(|| self.damage_in_front(slot, word.offset())).flatten();
+            let before = padding.before(word.offset()).first_nonzero().or_else(in_front);
             let at = before.or_else(|| first_after(bytes, padding, self.canary(slot, word), block.end()))?;
             return Some(Violation::of_damage_near(block, at));
         }

@@ -10,6 +10,9 @@ use crate::sys::os::tagging;
 use crate::sys::pages::{Hint, Pages, align_up};
 use crate::sys::region::Region;
 
+/// The bytes at each end of a wide slot that are checked even if the rest is not.
+const EDGE: usize = 128;
+
 impl<C: Cpu> SlotOps<C> {
     /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
     #[inline(always)]
@@ -104,7 +107,11 @@ impl<C: Cpu> SlotOps<C> {
             let hint = if len < SPARSE { Hint::PopulateForWriting } else { Hint::PopulateForReading };
             Pages::around(slot.start, slot.start + len, self.config.page).hint(hint);
         }
-        self.is_clean_between(slot, word, 0, if scan { len } else { 0 })
+        if scan {
+            return self.is_clean_between(slot, word, 0, len);
+        }
+        // A linear write from a neighbour must cross an edge, so the pages between need no memory for the check.
+        self.is_clean_between(slot, word, 0, EDGE) && self.is_clean_between(slot, word, len - EDGE, len)
     }
 
     /// Puts a block at a random offset in a free slot, and returns its address.

@@ -6,7 +6,6 @@ use super::word::{State, Word};
 use crate::block::{Block, Claim, Request, Resize};
 use crate::secret::Canary;
 use crate::space::Entry;
-use crate::sys::arch::load::load_byte;
 use crate::sys::arch::{self, Cpu};
 
 /// A block that shrinks stays where it is, unless moving saves this much beyond half of the class's size.
@@ -60,15 +59,12 @@ impl<C: Cpu> SlotOps<C> {
         if self.is_intact(live) { self.vacate(live) } else { None }
     }
 
-    /// Checks a live block's canary, and the byte before the block.
+    /// Checks a live block's canary, and the bytes before the block.
     #[inline(always)]
-    fn edges_are_intact(self, LiveSlot { slot, word, block }: LiveSlot) -> bool {
-        // SAFETY: the canary lies in the slot. Before any slot lies another, or the sub-bag's lead,
-        // and the last byte of either is always zero.
-        unsafe {
-            self.canary(slot, word).first_change(block.end()).is_none()
-                && (!self.wipes() || load_byte(block.start - 1) == 0)
-        }
+    fn edges_are_intact(self, live: LiveSlot) -> bool {
+        // SAFETY: the canary lies in the slot.
+        unsafe { self.canary(live.slot, live.word).first_change(live.block.end()) }.is_none()
+            && (!self.wipes() || self.front_changes(live.slot, live.offset()) == 0)
     }
 
     /// Checks everything around a live block.
@@ -116,12 +112,13 @@ impl<C: Cpu> SlotOps<C> {
         Some(unsafe { Vacated::assume(slot) })
     }
 
-    /// Whether a block should stay in its slot: it must fit, and not waste most of it.
+    /// Whether a block should stay in its slot: it must fit, and not waste most of it. Empty blocks lie apart.
     #[inline(always)]
     fn can_stay(self, live: LiveSlot, request: Request) -> bool {
         let (room, block) = (self.slot_size.slot() - live.offset() - Canary::LEN, live.block);
         let wasteful = request.size < block.size && request.size + WORTH_A_MOVE < self.class.capacity() / 2;
-        request.size <= room && !wasteful && block.start & (request.align() - 1) == 0
+        let is_closed = request.size == 0 || !self.is_plain() && self.class.is_closed();
+        request.size <= room && !wasteful && !is_closed && block.start & (request.align() - 1) == 0
     }
 
     /// Resizes a block or says that it must move, unless it is damaged or another thread took it.

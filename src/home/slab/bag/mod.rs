@@ -4,6 +4,7 @@ mod bitmap;
 mod diagnose;
 mod exit;
 mod free_slot;
+mod front;
 mod lanes;
 mod live_slot;
 mod patrol;
@@ -149,6 +150,9 @@ impl Bags {
             missing = places.len();
             self.refile(sub_bag, idle, lane);
             let is_cold = core::ptr::eq(set, &sub_bag.cold);
+            if class.is_closed() {
+                continue;
+            }
             if is_cold {
                 self.space.idle.note_fresh((before - missing) * slot_len, &mut state.given_back);
             }
@@ -188,7 +192,14 @@ impl Bags {
                 (sub_bag.word(0)..sub_bag.word(sub_bag.slots), Word::bytes(class.narrow).ilog2());
             let more = core::iter::from_fn(|| rest.next_if(|slot| words.contains(&slot.word)));
             let same = core::iter::once(first).chain(more);
-            let count = sub_bag.warm.insert_all(same.map(|slot| (slot.word - words.start) >> shift));
+            let indices = same.map(|slot| (slot.word - words.start) >> shift);
+            if class.is_closed() {
+                // These never have memory, so they are not idle, and no patrol or purge meets them.
+                sub_bag.cold.insert_all(indices);
+                bag.lanes.file(sub_bag, sub_bag.lane.get());
+                continue;
+            }
+            let count = sub_bag.warm.insert_all(indices);
             if sub_bag.warm.count() == count {
                 bag.lanes.file(sub_bag, sub_bag.lane.get());
             }
@@ -241,7 +252,7 @@ impl Bags {
         let bytes = state.bytes_behind(lane);
         let (space, bag) = (self.space, self.bag(class));
         let (settings, mut random) = (&space.config.settings, space.random());
-        let huge = space.config.wants_huge_pages() && class.slot() <= DENSE_SLOT;
+        let huge = space.config.wants_huge_pages() && class.slot() <= DENSE_SLOT && !class.is_closed();
         let sub_bag = match bag.lanes.vacant.front() {
             Some(vacant) => vacant,
             None => {
@@ -262,7 +273,9 @@ impl Bags {
         };
         let mut take = |backing| space.take_extent(sub_bag.len, backing, &mut random);
         let extent = (huge && sub_bag.len == HUGE_PAGE).then(|| take(Backing::Huge)).flatten();
-        sub_bag.extent.set(extent.or_else(|| take(Backing::Small))?);
+        let small =
+            || if class.is_closed() { space.take_closed_extent(sub_bag.len) } else { take(Backing::Small) };
+        sub_bag.extent.set(extent.or_else(small)?);
         state.bytes += sub_bag.len;
         if let Lane::Private(lane) = lane {
             lane.adopt(sub_bag);

@@ -235,7 +235,7 @@ impl SlotOps {
     /// Releases the pages inside one free slot of the caller's. Returns false if it may be damaged.
     pub(crate) fn purge_slot(self, slot: Slot) -> bool {
         let word = self.cell(slot).load();
-        if word.state() != State::FREED {
+        if word.state() != State::FREED || self.class.is_closed() {
             return true;
         }
         // The patrol passes over a released slot, so its ends, which keep their pages, are checked now.

@@ -180,11 +180,12 @@ impl<C: Cpu> SlotOps<C> {
         unsafe { WordCell::at(slot.word, self.is_narrow()) }
     }
 
-    /// For a slot that is not blank, or that a bag gave out: others may reach past their sub-bag.
+    /// For a slot that is not blank, or that a bag gave out: others may reach past their sub-bag. A closed one has none.
     #[inline(always)]
     pub(super) fn bytes(self, slot: Slot) -> Region {
+        let len = if !self.plain && self.class.is_closed() { 0 } else { self.slot_size.slot() };
         // SAFETY: a sub-bag stays mapped while any of its slots is out of the bag, or the bag is locked.
-        unsafe { Region::new(slot.start, self.slot_size.slot()) }
+        unsafe { Region::new(slot.start, len) }
     }
 
     #[inline(always)]

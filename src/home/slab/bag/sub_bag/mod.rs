@@ -17,7 +17,7 @@ use crate::config::Class;
 use crate::space::{Entry, Extent, Owner, Space};
 use crate::sys::pages::Pages;
 
-/// Zero bytes before the first slot, so that the byte before any block can be checked.
+/// Zero bytes before the first slot, so that the bytes before any block can be checked.
 pub(super) const LEAD: usize = 64;
 
 /// The header. A word for each slot follows it, and then the bits of the four bitmaps.
@@ -116,7 +116,8 @@ impl SubBag {
 
     #[inline(always)]
     pub(super) const fn word_address(header: usize, index: usize, narrow: bool) -> usize {
-        header + size_of::<Self>() + index * Word::bytes(narrow)
+        // A word that is always blank comes first, for the slot before the first.
+        header + size_of::<Self>() + (index + 1) * Word::bytes(narrow)
     }
 
     #[inline(always)]
