@@ -22,7 +22,7 @@ fn the_input_that_did_the_damage_is_the_one_that_aborts() {
         ("stale-in-thread", "write after free"),
     ] {
         let outcome = inputs("", &format!("lazy churn {culprit} churn"));
-        outcome.assert_report(bug).assert_says("noticed in the sweep after the input");
+        outcome.assert_report(bug).assert_says("noticed in the check after the input");
         assert_eq!(outcome.stdout, format!("lazy=0 churn=0 {culprit}"));
     }
     inputs("", "stale-big").assert_signal(SIGSEGV);
@@ -67,7 +67,7 @@ fn threads_forks_and_signal_handlers_may_allocate() {
 }
 
 #[test]
-fn what_cannot_be_blamed_or_swept_gets_one_note() {
+fn what_cannot_be_blamed_or_checked_gets_one_note() {
     for (options, list, note) in [
         ("", "lazy free-kept write-kept churn", "ravelin: note: write after free"),
         ("profile=default", "churn churn", "ravelin: note: the profile is not `fuzz`"),

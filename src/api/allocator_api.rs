@@ -142,6 +142,7 @@ unsafe fn relocate(
     old: Layout,
     new: Layout,
 ) -> Option<NonNull<[u8]>> {
+    debug_assert!(block.addr().get().is_multiple_of(old.align()));
     let moved = allocate(source, new, false)?;
     // SAFETY: both blocks are the caller's, and have at least this many bytes.
     unsafe {

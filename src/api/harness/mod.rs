@@ -83,7 +83,7 @@ fn run<R>(input: Option<&[u8]>, mut test: impl FnMut(&[u8]) -> R) -> R {
         } else {
             "the profile is not `fuzz`"
         };
-        note_once(&WRONG_PROFILE, format_args!("{REASON}, so inputs are not swept"));
+        note_once(&WRONG_PROFILE, format_args!("{REASON}, so inputs are not checked"));
         test(input.unwrap_or_default())
     })
 }

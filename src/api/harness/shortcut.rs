@@ -72,6 +72,7 @@ unsafe impl GlobalAlloc for FuzzAllocator {
                 && let Ok(Resize::MustMove { old_size }) = fuzz.must_move(pointer as usize, claim(layout))
                 && let Some(moved) = allocate(request(new_size, layout).moving(), layout.align())
             {
+                debug_assert!(moved != pointer);
                 // SAFETY: both blocks are the caller's, and have at least this many bytes.
                 unsafe { moved.copy_from_nonoverlapping(pointer, old_size.min(new_size)) };
                 // SAFETY: see above.

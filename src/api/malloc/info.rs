@@ -27,14 +27,14 @@ pub struct Info<T> {
 ///
 /// # Safety
 /// As for [`substitute::call`].
-pub(super) unsafe fn if_excused<R>(function: Function, first: usize, second: usize) -> Option<R> {
+pub(super) unsafe fn if_disabled<R>(function: Function, first: usize, second: usize) -> Option<R> {
     // SAFETY: passed on to the caller.
     if global::is_excused() { unsafe { substitute::call(function, first, second) } } else { None }
 }
 
 pub fn mallinfo2() -> Info<usize> {
     // SAFETY: the function takes nothing, and returns this struct.
-    if let Some(info) = unsafe { if_excused(Function::Mallinfo2, 0, 0) } {
+    if let Some(info) = unsafe { if_disabled(Function::Mallinfo2, 0, 0) } {
         return info;
     }
     let Totals { held, idle, .. } = global::started().map(Heap::totals).unwrap_or_default();
@@ -44,7 +44,7 @@ pub fn mallinfo2() -> Info<usize> {
 /// The fields wrap, as glibc's do.
 pub fn mallinfo() -> Info<c_int> {
     // SAFETY: the function takes nothing, and returns this struct.
-    if let Some(info) = unsafe { if_excused(Function::Mallinfo, 0, 0) } {
+    if let Some(info) = unsafe { if_disabled(Function::Mallinfo, 0, 0) } {
         return info;
     }
     let Info { arena, uordblks, fordblks, keepcost, .. } = mallinfo2();
@@ -56,12 +56,12 @@ pub fn mallinfo() -> Info<c_int> {
 /// Accepts and ignores every parameter, as glibc does with those that it does not know.
 pub fn mallopt(parameter: c_int, value: c_int) -> c_int {
     // SAFETY: any arguments are sound.
-    unsafe { if_excused(Function::Mallopt, parameter as usize, value as usize) }.unwrap_or(1)
+    unsafe { if_disabled(Function::Mallopt, parameter as usize, value as usize) }.unwrap_or(1)
 }
 
 pub fn malloc_stats() {
     // SAFETY: the function takes and returns nothing.
-    if let Some(()) = unsafe { if_excused(Function::MallocStats, 0, 0) } {
+    if let Some(()) = unsafe { if_disabled(Function::MallocStats, 0, 0) } {
         return;
     }
     // SAFETY: glibc's function asks the same of the program's `stderr`.
@@ -75,7 +75,7 @@ pub fn malloc_stats() {
 /// The totals of glibc's document, with no heap listed.
 pub unsafe fn malloc_info(options: c_int, file: *mut c_void) -> c_int {
     // SAFETY: passed on to the caller.
-    if let Some(status) = unsafe { if_excused(Function::MallocInfo, options as usize, file as usize) } {
+    if let Some(status) = unsafe { if_disabled(Function::MallocInfo, options as usize, file as usize) } {
         return status;
     }
     if options != 0 {

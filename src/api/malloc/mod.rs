@@ -10,7 +10,7 @@ mod replaced;
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 
-use info::if_excused;
+use info::if_disabled;
 pub use info::{Info, mallinfo, mallinfo2, malloc_info, malloc_stats, mallopt};
 pub use replaced::is_replaced;
 
@@ -128,14 +128,14 @@ pub fn pvalloc(size: usize) -> *mut c_void {
 #[inline]
 pub unsafe fn malloc_usable_size(pointer: *mut c_void) -> usize {
     // SAFETY: passed on to the caller.
-    let elsewhere = || unsafe { if_excused(Function::UsableSize, pointer as usize, 0) };
+    let elsewhere = || unsafe { if_disabled(Function::UsableSize, pointer as usize, 0) };
     crate::api::inspect::usable_size(pointer).or_else(elsewhere).unwrap_or(0)
 }
 
 #[inline]
 pub fn malloc_trim(padding: usize) -> c_int {
     // SAFETY: any argument is sound.
-    unsafe { if_excused(Function::Trim, padding, 0) }.unwrap_or_else(|| crate::api::inspect::trim().into())
+    unsafe { if_disabled(Function::Trim, padding, 0) }.unwrap_or_else(|| crate::api::inspect::trim().into())
 }
 
 /// glibc's `popen` allocates under a lock that `fork` takes after the heap's, so the two must take turns.

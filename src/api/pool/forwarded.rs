@@ -14,13 +14,13 @@ use crate::global;
 /// An early release looks this far back, which keeps its cost constant.
 const RECENT_OBJECTS: usize = 64;
 
-const RECORD: Request = Request::new(Kind::Rust, size_of::<Mutex<Record>>(), align_of::<Mutex<Record>>());
+const LISTS: Request = Request::new(Kind::Rust, size_of::<Mutex<Lists>>(), align_of::<Mutex<Lists>>());
 
 /// A function to call when the pool is cleared, and its argument.
 pub(super) struct Cleanup(pub(super) unsafe extern "C" fn(*mut c_void), pub(super) *mut c_void);
 
 #[derive(Default)]
-struct Record {
+struct Lists {
     objects: Vec<(NonNull<u8>, Request)>,
     cleanups: Vec<Cleanup>,
     parent: Option<Handle>,
@@ -28,20 +28,20 @@ struct Record {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Handle(NonNull<Mutex<Record>>);
+pub(super) struct Handle(NonNull<Mutex<Lists>>);
 
-// SAFETY: the record is behind a lock, and a pool takes only cleanups that may move to another thread.
+// SAFETY: the lists are behind a lock, and a pool takes only cleanups that may move to another thread.
 unsafe impl Send for Handle {}
 
 impl Handle {
     pub(super) fn create() -> Option<Self> {
-        let place = NonNull::new(global::allocate(RECORD))?.cast::<Mutex<Record>>();
+        let place = NonNull::new(global::allocate(LISTS))?.cast::<Mutex<Lists>>();
         // SAFETY: the block is new, and fits.
         unsafe { place.write(Mutex::default()) };
         Some(Self(place))
     }
 
-    unsafe fn record<'a>(self) -> MutexGuard<'a, Record> {
+    unsafe fn lists<'a>(self) -> MutexGuard<'a, Lists> {
         // SAFETY: the pool is live.
         unsafe { self.0.as_ref() }.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -49,10 +49,10 @@ impl Handle {
     pub(super) unsafe fn create_child(self) -> Option<Self> {
         // SAFETY: both pools are live.
         unsafe {
-            let children = &mut self.record().children;
+            let children = &mut self.lists().children;
             children.try_reserve(1).ok()?;
             let child = Self::create()?;
-            child.record().parent = Some(self);
+            child.lists().parent = Some(self);
             children.push(child);
             Some(child)
         }
@@ -60,7 +60,7 @@ impl Handle {
 
     pub(super) unsafe fn allocate(self, request: Request) -> *mut u8 {
         // SAFETY: the pool is live.
-        let objects = &mut unsafe { self.record() }.objects;
+        let objects = &mut unsafe { self.lists() }.objects;
         let block = if objects.try_reserve(1).is_ok() { global::allocate(request) } else { null_mut() };
         objects.extend(NonNull::new(block).map(|block| (block, request)));
         block
@@ -70,7 +70,7 @@ impl Handle {
     pub(super) unsafe fn release(self, block: NonNull<u8>) {
         // SAFETY: the pool is live, and the caller gives the object up.
         unsafe {
-            let objects = &mut self.record().objects;
+            let objects = &mut self.lists().objects;
             if let Some(age) = objects.iter().rev().take(RECENT_OBJECTS).position(|object| object.0 == block)
             {
                 free(objects.remove(objects.len() - 1 - age));
@@ -80,7 +80,7 @@ impl Handle {
 
     pub(super) unsafe fn add_cleanup(self, cleanup: Cleanup) -> Option<()> {
         // SAFETY: the pool is live.
-        let cleanups = &mut unsafe { self.record() }.cleanups;
+        let cleanups = &mut unsafe { self.lists() }.cleanups;
         cleanups.try_reserve(1).ok().map(|()| cleanups.push(cleanup))
     }
 
@@ -90,16 +90,16 @@ impl Handle {
         loop {
             // SAFETY: passed on to the caller, and to whoever added the cleanup.
             unsafe {
-                let mut record = current.record();
-                if let Some(&child) = record.children.last() {
+                let mut lists = current.lists();
+                if let Some(&child) = lists.children.last() {
                     current = child;
-                } else if let Some(Cleanup(function, argument)) = record.cleanups.pop() {
-                    drop(record);
+                } else if let Some(Cleanup(function, argument)) = lists.cleanups.pop() {
+                    drop(lists);
                     function(argument);
-                } else if let Some(object) = record.objects.pop() {
+                } else if let Some(object) = lists.objects.pop() {
                     free(object);
-                } else if let Some(parent) = record.parent.filter(|_| current != self) {
-                    drop(record);
+                } else if let Some(parent) = lists.parent.filter(|_| current != self) {
+                    drop(lists);
                     core::mem::replace(&mut current, parent).discard();
                 } else {
                     return;
@@ -118,14 +118,15 @@ impl Handle {
 
     /// Ends an empty pool.
     unsafe fn discard(self) {
-        // SAFETY: a parent outlives its children, and nothing else names this record.
+        // SAFETY: a parent outlives its children, and nothing else names these lists.
         unsafe {
-            let parent = self.record().parent;
+            debug_assert!(self.lists().children.is_empty());
+            let parent = self.lists().parent;
             if let Some(parent) = parent {
-                parent.record().children.retain(|&child| child != self);
+                parent.lists().children.retain(|&child| child != self);
             }
             self.0.drop_in_place();
-            free((self.0.cast(), RECORD));
+            free((self.0.cast(), LISTS));
         }
     }
 }

@@ -30,7 +30,7 @@ const RECENT_CARDS: usize = 2;
 pub struct Cleanup(pub unsafe extern "C" fn(*mut c_void), pub *mut c_void);
 
 /// The links are used under the lock of the cards, since siblings may belong to different threads.
-struct Record {
+struct Lists {
     objects: Stack<NonNull<u8>, { ROOM / size_of::<usize>() }>,
     cleanups: Stack<Cleanup, { ROOM / size_of::<Cleanup>() }>,
     parent: Cell<Option<Handle>>,
@@ -47,7 +47,7 @@ pub struct Handle(pub NonZeroUsize);
 impl Handle {
     /// A pool without a parent, unless memory has run out.
     pub fn create() -> Option<Self> {
-        let card = global::heap()?.space.take_card(Record {
+        let card = global::heap()?.space.take_card(Lists {
             objects: Stack::new(),
             cleanups: Stack::new(),
             parent: Cell::new(None),
@@ -57,6 +57,7 @@ impl Handle {
         })?;
         let stamp = core::ptr::from_ref(card) as usize | card.generation.load(Relaxed) << ADDRESS_BITS;
         card.stamp.store(stamp, Relaxed);
+        debug_assert!(core::ptr::from_ref(card).addr() >> ADDRESS_BITS == 0);
         NonZeroUsize::new(stamp).map(Self)
     }
 
@@ -72,18 +73,18 @@ impl Handle {
     }
 
     /// For a handle that was once valid. Cleanups and hooks may destroy any pool, so ask again after each.
-    fn record(self) -> Option<&'static Record> {
+    fn lists(self) -> Option<&'static Lists> {
         // SAFETY: only `create` stamps a card, and giving it back removes the stamp.
         (self.card().stamp.load(Relaxed) == self.0.get()).then(|| unsafe { &*self.card().contents() })
     }
 
     /// Checks a handle from the program, which may be stale, or point to a forgery in the heap.
     #[inline]
-    fn open(self, operation: &str) -> Option<(&'static Space, &'static Record)> {
+    fn open(self, operation: &str) -> Option<(&'static Space, &'static Lists)> {
         let is_plausible = self.address().is_multiple_of(align_of::<Card>())
             && global::look_up(self.address()) == Lookup::Foreign;
         let pool =
-            global::started().filter(|_| is_plausible).and_then(|heap| Some((heap.space, self.record()?)));
+            global::started().filter(|_| is_plausible).and_then(|heap| Some((heap.space, self.lists()?)));
         if pool.is_none() {
             global::raise(&Violation::InvalidPool { handle: self.0.get() }, operation);
         }
@@ -101,14 +102,14 @@ impl Handle {
 
     /// Makes `child`, which has no parent and is not an ancestor, the youngest child. Both pools are live.
     pub unsafe fn adopt(self, child: Self) {
-        let (Some(heap), Some(parent), Some(record)) = (global::started(), self.record(), child.record())
-        else {
+        let (Some(heap), Some(parent), Some(lists)) = (global::started(), self.lists(), child.lists()) else {
             return;
         };
+        debug_assert!(child != self && lists.parent.get().is_none());
         let _links = heap.space.cards.lock();
-        record.parent.set(Some(self));
-        record.older.set(parent.youngest_child.replace(Some(child)));
-        if let Some(older) = record.older.get().and_then(Self::record) {
+        lists.parent.set(Some(self));
+        lists.older.set(parent.youngest_child.replace(Some(child)));
+        if let Some(older) = lists.older.get().and_then(Self::lists) {
             older.younger.set(Some(child));
         }
     }
@@ -116,10 +117,11 @@ impl Handle {
     /// A block that lives until the pool is cleared, or null. The request's kind is `Malloc`.
     #[inline]
     pub unsafe fn allocate(self, request: Request) -> *mut u8 {
+        debug_assert!(request.kind() == Kind::Malloc);
         // The allocation may call a hook, so it comes before the pool is opened.
         let Some(block) = NonNull::new(global::allocate(request)) else { return null_mut() };
         let pool = self.open("an allocation from a pool");
-        if pool.and_then(|(space, record)| record.objects.push(space, block)).is_some() {
+        if pool.and_then(|(space, lists)| lists.objects.push(space, block)).is_some() {
             return block.as_ptr();
         }
         // SAFETY: nothing has seen the block.
@@ -129,8 +131,8 @@ impl Handle {
 
     /// Frees an object now if it is among the newest. Else it waits for the pool to be cleared.
     pub unsafe fn release(self, block: NonNull<u8>) {
-        let Some((space, record)) = self.open("a free to a pool") else { return };
-        if record.objects.remove(space, RECENT_CARDS, |object| object == block).is_some() {
+        let Some((space, lists)) = self.open("a free to a pool") else { return };
+        if lists.objects.remove(space, RECENT_CARDS, |object| object == block).is_some() {
             // SAFETY: the caller gives the object up.
             unsafe { free(block) };
         }
@@ -138,15 +140,15 @@ impl Handle {
 
     /// Fails if memory has run out.
     pub unsafe fn add_cleanup(self, cleanup: Cleanup) -> Option<()> {
-        let (space, record) = self.open("the addition of a cleanup")?;
-        record.cleanups.push(space, cleanup)
+        let (space, lists) = self.open("the addition of a cleanup")?;
+        lists.cleanups.push(space, cleanup)
     }
 
     /// Forgets the newest such cleanup, and fails if there is none.
     pub unsafe fn remove_cleanup(self, Cleanup(function, argument): Cleanup) -> Option<()> {
-        let (space, record) = self.open("the removal of a cleanup")?;
+        let (space, lists) = self.open("the removal of a cleanup")?;
         let is_same = |other: Cleanup| core::ptr::fn_addr_eq(other.0, function) && other.1 == argument;
-        record.cleanups.remove(space, usize::MAX, is_same).map(drop)
+        lists.cleanups.remove(space, usize::MAX, is_same).map(drop)
     }
 
     /// Destroys the children, runs the cleanups and frees the objects, each from the newest on.
@@ -170,23 +172,23 @@ impl Handle {
     /// Takes one step at a time, since each may call the program. No depth of nesting needs more stack.
     unsafe fn empty(self, space: &Space) {
         let mut current = self;
-        while let Some(root) = self.record() {
-            let record = current.record().unwrap_or_else(|| {
+        while let Some(root) = self.lists() {
+            let lists = current.lists().unwrap_or_else(|| {
                 current = self;
                 root
             });
             // SAFETY: passed on to the caller, and to whoever added the cleanup.
             unsafe {
-                if let Some(child) = record.youngest_child.get() {
+                if let Some(child) = lists.youngest_child.get() {
                     current = child;
-                } else if let Some(Cleanup(function, argument)) = record.cleanups.pop(space) {
+                } else if let Some(Cleanup(function, argument)) = lists.cleanups.pop(space) {
                     function(argument);
-                } else if let Some(block) = record.objects.pop(space) {
+                } else if let Some(block) = lists.objects.pop(space) {
                     free(block);
                 } else if current == self {
                     return;
                 } else {
-                    core::mem::replace(&mut current, record.parent.get().unwrap_or(self)).discard(space);
+                    core::mem::replace(&mut current, lists.parent.get().unwrap_or(self)).discard(space);
                 }
             }
         }
@@ -194,20 +196,18 @@ impl Handle {
 
     /// Ends an empty pool, unless a cleanup already has.
     unsafe fn discard(self, space: &Space) {
-        let Some(record) = self.record() else { return };
-        debug_assert!(record.youngest_child.get().is_none());
-        if let Some(parent) = record.parent.get().and_then(Self::record) {
+        let Some(lists) = self.lists() else { return };
+        debug_assert!(lists.youngest_child.get().is_none());
+        debug_assert!(lists.objects.is_empty() && lists.cleanups.is_empty());
+        if let Some(parent) = lists.parent.get().and_then(Self::lists) {
             let _links = space.cards.lock();
-            let (older, younger) = (record.older.get(), record.younger.get());
-            if let Some(older) = older.and_then(Self::record) {
+            let (older, younger) = (lists.older.get(), lists.younger.get());
+            if let Some(older) = older.and_then(Self::lists) {
                 older.younger.set(younger);
             }
-            younger
-                .and_then(Self::record)
-                .map_or(&parent.youngest_child, |younger| &younger.older)
-                .set(older);
+            younger.and_then(Self::lists).map_or(&parent.youngest_child, |younger| &younger.older).set(older);
         }
-        // SAFETY: nothing links to the record any more.
+        // SAFETY: nothing links to the card any more.
         unsafe { space.return_card(self.card()) };
     }
 }

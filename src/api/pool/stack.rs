@@ -37,6 +37,10 @@ impl<T: Copy + 'static, const N: usize> Stack<T, N> {
         Self { top: Cell::new(None) }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.top.get().is_none()
+    }
+
     #[inline]
     pub(super) fn push(&self, space: &Space, item: T) -> Option<()> {
         let place =
@@ -76,6 +80,7 @@ impl<T: Copy + 'static, const N: usize> Stack<T, N> {
     #[inline]
     fn take_at(space: &Space, link: &Link<T, N>, index: usize) -> Option<T> {
         let layer = link.get()?;
+        debug_assert!((1..=N).contains(&layer.get().len.get()));
         let items = layer.items();
         let item = items.get(index)?.get();
         for pair in items[index..].windows(2) {

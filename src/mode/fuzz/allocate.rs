@@ -1,10 +1,10 @@
 //! Allocation and free under `profile=fuzz`.
 //!
 //! Time is cut into periods: each input is one, and so is each gap between inputs. The slots that a
-//! period touches are on its lists, which is all that the sweep at its end reads.
+//! period touches are on its lists, which is all that the check at its end reads.
 
 use super::chunk::Chunk;
-use super::chunk::Record;
+use super::chunk::Slot;
 use super::free_slots::FreeSlots;
 use super::guard::Guarding;
 use super::list::List;
@@ -183,7 +183,7 @@ impl Fuzz {
 
     /// Judges a pointer from the metadata alone.
     #[inline(always)]
-    fn find_live(space: &Space, address: usize, claim: Claim) -> Result<&'static Record, Violation> {
+    fn find_live(space: &Space, address: usize, claim: Claim) -> Result<&'static Slot, Violation> {
         let slot = Chunk::slot_at(space.map.entry(address), address);
         let Some(slot) = slot else { return Err(Violation::ForeignFree { pointer: address }) };
         slot.header.judge(address, claim, &space.config.settings).map(|()| slot)
@@ -278,7 +278,7 @@ impl State {
         self.freed.iter().try_for_each(|slot| slot.check_freed(slot.bytes()))
     }
 
-    fn live(&self) -> impl Iterator<Item = &'static Record> {
+    fn live(&self) -> impl Iterator<Item = &'static Slot> {
         self.fresh.iter().chain(self.older.iter().flat_map(List::iter))
     }
 

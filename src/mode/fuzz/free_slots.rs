@@ -1,7 +1,7 @@
 //! The free slots. The lowest is always taken first, so the order of earlier frees leaves no trace.
 
 use super::chunk::{Chunk, MOST_SLOTS};
-use super::chunk::{FENCE, Record};
+use super::chunk::{FENCE, Slot};
 use super::guard::{self, Guarding};
 use crate::block::{C_ALIGN, Request};
 use crate::space::{GRANULE, Space};
@@ -46,7 +46,7 @@ impl FreeSlots {
 
     /// A slot with room for the block and its fences, and where the block starts. The request is possible.
     #[inline(always)]
-    pub(super) fn take(&mut self, request: Request, for_input: bool) -> Option<(&'static Record, usize)> {
+    pub(super) fn take(&mut self, request: Request, for_input: bool) -> Option<(&'static Slot, usize)> {
         let needed = request.size.max(1) + 2 * FENCE + request.align().saturating_sub(C_ALIGN);
         // A chunk's address decides where a stricter alignment falls.
         if needed > LARGEST || request.align() > GRANULE {
@@ -63,7 +63,7 @@ impl FreeSlots {
     uninstrumented! {
         /// The same against a guard, at a multiple of `align`, unless the block is too big or the kernel refuses.
         #[cold]
-        pub(super) fn take_guarded(&mut self, size: usize, align: usize, guarding: Guarding) -> Option<(&'static Record, usize)> {
+        pub(super) fn take_guarded(&mut self, size: usize, align: usize, guarding: Guarding) -> Option<(&'static Slot, usize)> {
             let page = self.space.config.page;
             (size <= LARGEST && align <= page).then_some(())?;
             let pages = size.div_ceil(page).next_power_of_two();
@@ -77,7 +77,7 @@ impl FreeSlots {
     }
 
     #[inline(always)]
-    fn take_from(&mut self, index: usize, slot_len: usize) -> Option<&'static Record> {
+    fn take_from(&mut self, index: usize, slot_len: usize) -> Option<&'static Slot> {
         let chunk = match self.classes.get(index)?.first {
             Some(chunk) => chunk,
             None => self.grow(index, slot_len)?,
@@ -106,7 +106,7 @@ impl FreeSlots {
 
     /// A mapping for one block, with a page of paint before it and the rest of a page after it.
     #[cold]
-    fn take_lone(&mut self, request: Request) -> Option<(&'static Record, usize)> {
+    fn take_lone(&mut self, request: Request) -> Option<(&'static Slot, usize)> {
         let page = self.space.config.page;
         let chunk = self.spare.or_else(|| Chunk::new(self.space, 1, None, 0))?;
         self.spare = Some(chunk);
@@ -135,7 +135,8 @@ impl FreeSlots {
 
     /// Turns a live slot into a freed one.
     #[inline(always)]
-    pub(super) fn vacate(&self, slot: &Record) {
+    pub(super) fn vacate(&self, slot: &Slot) {
+        debug_assert!(slot.header.kind().is_some());
         let bytes = slot.bytes();
         slot.header.mark_freed();
         match slot.chunk.get() {
@@ -150,7 +151,7 @@ impl FreeSlots {
 
     /// Takes back a freed slot.
     #[inline(always)]
-    pub(super) fn put_back(&mut self, slot: &Record) {
+    pub(super) fn put_back(&mut self, slot: &Slot) {
         let Some(chunk) = slot.chunk.get().filter(|_| !slot.is_retired()) else { return };
         let was_full = chunk.is_full();
         chunk.put_back(slot);

@@ -2,7 +2,7 @@
 //!
 //! The input's bytes and the seed decide which inputs, and which end of their blocks. A replay decides alike.
 
-use super::chunk::Record;
+use super::chunk::Slot;
 use crate::block::Block;
 use crate::home::enclosure::{Enclosure, Side};
 use crate::space::Space;
@@ -34,7 +34,7 @@ impl Guarding {
     ///
     /// The slot has room for the block and two more pages. `align` is at most a page.
     #[inline(always)]
-    pub(super) fn open(self, space: &Space, slot: &Record, size: usize, align: usize) -> Option<usize> {
+    pub(super) fn open(self, space: &Space, slot: &Slot, size: usize, align: usize) -> Option<usize> {
         let page = space.config.page;
         let enclosure = Enclosure::against(self.side, slot.start() + page, size, align, page);
         if !space.guards.claim_split() {

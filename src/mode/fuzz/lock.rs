@@ -77,6 +77,7 @@ impl<T> DerefMut for Held<'_, T> {
 impl<T> Drop for Held<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
+        debug_assert!(self.0.holder.load(Relaxed) != NOBODY);
         self.0.holder.store(NOBODY, Release);
     }
 }

@@ -39,9 +39,9 @@ mod free_slots;
 mod guard;
 mod list;
 mod lock;
-mod sweep;
+mod period;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use allocate::Fuzz;
-pub(crate) use sweep::Leftovers;
+pub(crate) use period::Leftovers;

@@ -5,7 +5,7 @@ use std::vec::Vec;
 use rand_core::RngCore;
 
 use super::Fuzz;
-use super::sweep::Leftovers;
+use super::period::Leftovers;
 use crate::block::{Block, Claim, Kind, Lookup, Request};
 use crate::heap::Heap;
 use crate::home::Caller;
@@ -19,7 +19,7 @@ struct Harness {
     found: Vec<(Violation, &'static str)>,
 }
 
-const SWEEP: &str = "the sweep after the input";
+const CHECK: &str = "the check after the input";
 const SIZES: [usize; 7] = [0, 1, 24, 48, 1000, 300_000, 3 << 20];
 
 fn peek(address: usize) -> u8 {
@@ -65,7 +65,7 @@ fn damage_near_a_block_that_is_never_freed_is_blamed_on_its_input() {
                 poke(block.start.wrapping_add_signed(offset), 0);
                 (block, block.start.wrapping_add_signed(offset))
             });
-            assert_eq!(harness.found, [(Violation::of_damage_near(block, at), SWEEP)]);
+            assert_eq!(harness.found, [(Violation::of_damage_near(block, at), CHECK)]);
         }
     }
 }
@@ -84,7 +84,7 @@ fn a_write_after_free_is_blamed_on_its_input_whenever_the_block_was_made() {
             poke(block.end() - 1, 0);
             block
         });
-        assert_eq!(harness.found, [(Violation::WriteAfterFree { block, at: block.end() - 1 }, SWEEP)]);
+        assert_eq!(harness.found, [(Violation::WriteAfterFree { block, at: block.end() - 1 }, CHECK)]);
     }
 }
 
@@ -92,7 +92,7 @@ fn a_write_after_free_is_blamed_on_its_input_whenever_the_block_was_made() {
 fn copying_too_much_between_equal_blocks_shows() {
     let mut harness = Harness::new(Options::new());
     harness.input(|harness| poke(harness.malloc(24).end(), peek(harness.malloc(24).end())));
-    assert!(matches!(harness.found[..], [(Violation::Overflow { .. }, SWEEP)]));
+    assert!(matches!(harness.found[..], [(Violation::Overflow { .. }, CHECK)]));
 }
 
 #[test]
@@ -195,7 +195,7 @@ fn a_small_input_patrols_a_bounded_part_of_a_big_heap() {
         let (blocks, _) = harness.input(|harness| (0..kept).map(|_| harness.malloc(24)).collect::<Vec<_>>());
         poke(blocks[kept - 1].end(), 0);
         let needed = (1..=200).find(|_| !(harness.input(|_| ()), &harness.found).1.is_empty());
-        assert_eq!((needed, harness.found[0].1 == SWEEP), (Some(inputs), is_sure));
+        assert_eq!((needed, harness.found[0].1 == CHECK), (Some(inputs), is_sure));
     }
 }
 
@@ -231,7 +231,7 @@ fn the_cap_is_on_what_the_input_holds() {
             );
         }
     });
-    assert_eq!(harness.found, [(Violation::Hoard { limit: 10 << 20 }, SWEEP)]);
+    assert_eq!(harness.found, [(Violation::Hoard { limit: 10 << 20 }, CHECK)]);
 }
 
 #[test]

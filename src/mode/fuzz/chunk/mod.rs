@@ -2,13 +2,13 @@
 //!
 //! In a guarded chunk, only the pages that hold a live block have access.
 
-mod record;
+mod slot;
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-pub(super) use record::{FENCE, Record};
+pub(super) use slot::{FENCE, Slot};
 
 use crate::home::enclosure::Enclosure;
 use crate::space::{Entry, GRANULE, Owner, Space};
@@ -21,7 +21,7 @@ pub(super) const MOST_SLOTS: usize = 64 * 64;
 
 /// The atomics and `slots` can be read at any time, and the cells belong to whoever holds the home's lock.
 pub(super) struct Chunk {
-    slots: &'static [Record],
+    slots: &'static [Slot],
     first: AtomicUsize,
     slot_len: AtomicUsize,
     /// The class that it belongs to, or none for a lone block, whose pages go when it is freed.
@@ -51,13 +51,14 @@ impl Chunk {
         rank: usize,
     ) -> Option<&'static Self> {
         debug_assert!((1..=MOST_SLOTS).contains(&count));
-        let (slot_bytes, words) = (count * size_of::<Record>(), count.div_ceil(64));
+        let (slot_bytes, words) = (count * size_of::<Slot>(), count.div_ceil(64));
         let metadata = space.metadata_bytes(slot_bytes + words * size_of::<u64>())?;
+        debug_assert!(metadata.is_multiple_of(align_of::<Slot>()));
         // SAFETY: the bytes are fresh, aligned and never freed. Zeroes are blank slots, none of them taken.
         let (slots, taken) = unsafe {
             let words_at = (metadata + slot_bytes) as *const Cell<u64>;
             (
-                core::slice::from_raw_parts(metadata as *const Record, count),
+                core::slice::from_raw_parts(metadata as *const Slot, count),
                 core::slice::from_raw_parts(words_at, words),
             )
         };
@@ -85,6 +86,7 @@ impl Chunk {
         let (lead, len) = (align.max(2 * page) - page, align_up(self.slots.len() * slot_len, page));
         let mapping = space.map_pages(align_up(lead + len + page, GRANULE), align.max(GRANULE))?;
         let first = mapping.start + lead;
+        debug_assert!(mapping.start <= first - page && first + len + page <= mapping.end);
         // SAFETY: both pages are in the new mapping, outside the slots.
         self.guards
             .set([first - page, first + len].map(|at| unsafe { space.guards.install(Pages::at(at, page)) }));
@@ -152,7 +154,7 @@ impl Chunk {
 
     /// The slot around `address`, if its `entry` is a chunk. Takes no lock.
     #[inline(always)]
-    pub(super) fn slot_at(entry: Entry, address: usize) -> Option<&'static Record> {
+    pub(super) fn slot_at(entry: Entry, address: usize) -> Option<&'static Slot> {
         if entry.owner() != Owner::Fuzz {
             return None;
         }
@@ -167,9 +169,9 @@ impl Chunk {
     }
 
     #[inline(always)]
-    fn index_of(&self, slot: &Record) -> usize {
+    fn index_of(&self, slot: &Slot) -> usize {
         debug_assert!(self.slots.as_ptr_range().contains(&core::ptr::from_ref(slot)));
-        (core::ptr::from_ref(slot) as usize - self.slots.as_ptr() as usize) / size_of::<Record>()
+        (core::ptr::from_ref(slot) as usize - self.slots.as_ptr() as usize) / size_of::<Slot>()
     }
 
     #[inline(always)]
@@ -179,7 +181,7 @@ impl Chunk {
 
     /// Takes the lowest free slot.
     #[inline(always)]
-    pub(super) fn take(&'static self) -> Option<&'static Record> {
+    pub(super) fn take(&'static self) -> Option<&'static Slot> {
         let high = self.full_words.get().trailing_ones() as usize;
         let word = self.taken.get(high)?;
         let low = word.get().trailing_ones() as usize;
@@ -192,9 +194,10 @@ impl Chunk {
     }
 
     #[inline(always)]
-    pub(super) fn put_back(&self, slot: &Record) {
+    pub(super) fn put_back(&self, slot: &Slot) {
         let index = self.index_of(slot);
         if let Some(word) = self.taken.get(index / 64) {
+            debug_assert!(word.get() & 1 << (index % 64) != 0 && slot.header.kind().is_none());
             word.set(word.get() & !(1 << (index % 64)));
             self.full_words.set(self.full_words.get() & !(1 << (index / 64)));
             self.used.set(self.used.get() - 1);
@@ -203,7 +206,7 @@ impl Chunk {
 }
 
 /// What a slot that has been taken knows through its chunk.
-impl Record {
+impl Slot {
     #[inline(always)]
     pub(super) fn start(&self) -> usize {
         self.chunk

@@ -57,16 +57,16 @@ impl Fuzz {
         state: &mut State,
         leftovers: &mut Leftovers,
     ) -> Result<(), (Violation, &'static str)> {
-        const SWEEP: [&str; 2] = ["the sweep before an input", "the sweep after the input"];
+        const CHECK: [&str; 2] = ["the check before an input", "the check after the input"];
         const LATE: &str = "a patrol of long-lived blocks, so an earlier input may be to blame";
         let (for_input, touched) = (is_input(state.period), state.fresh.len + state.freed.len);
-        let sweep = |violation| (violation, SWEEP[usize::from(for_input)]);
+        let check = |violation| (violation, CHECK[usize::from(for_input)]);
 
         while state.freed.len > 0 {
-            state.release_oldest().map_err(sweep)?;
+            state.release_oldest().map_err(check)?;
         }
         for slot in state.fresh.iter() {
-            slot.check_fences(slot.bytes(), usize::MAX).map_err(sweep)?;
+            slot.check_fences(slot.bytes(), usize::MAX).map_err(check)?;
         }
         for list in state.older.iter_mut().filter(|_| for_input) {
             let sees_all = list.len <= PATROL + touched;
@@ -75,7 +75,7 @@ impl Fuzz {
                 list.remove(slot);
                 list.push_last(slot);
                 let damage = slot.check_fences(slot.bytes(), FENCE);
-                damage.map_err(|violation| if sees_all { sweep(violation) } else { (violation, LATE) })?;
+                damage.map_err(|violation| if sees_all { check(violation) } else { (violation, LATE) })?;
             }
         }
 
@@ -95,7 +95,7 @@ impl Fuzz {
         state.guarding.blocks_left = 0;
         state.period += 1;
         if for_input && !was_over_limit && self.is_over_limit(older.bytes) {
-            return Err(sweep(Violation::Hoard { limit: self.settings().memory_limit }));
+            return Err(check(Violation::Hoard { limit: self.settings().memory_limit }));
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ pub(in super::super) const FENCE: usize = 32;
 
 /// All zero bytes are a slot that was never used. The header can be read at any time, and the cells
 /// belong to whoever holds the home's lock.
-pub(in super::super) struct Record {
+pub(in super::super) struct Slot {
     pub(in super::super) header: Header,
     paint: Cell<u8>,
     /// Its damage has been reported. It is not judged again, and never reused.
@@ -26,14 +26,14 @@ pub(in super::super) struct Record {
     /// The period in which it was last allocated or freed.
     pub(in super::super) period: Cell<u64>,
     pub(in super::super) chunk: Cell<Option<&'static Chunk>>,
-    pub(in super::super) before: Cell<Option<&'static Record>>,
-    pub(in super::super) after: Cell<Option<&'static Record>>,
+    pub(in super::super) before: Cell<Option<&'static Slot>>,
+    pub(in super::super) after: Cell<Option<&'static Slot>>,
 }
 
 // SAFETY: see the rule for the cells above.
-unsafe impl Sync for Record {}
+unsafe impl Sync for Slot {}
 
-impl Record {
+impl Slot {
     #[inline(always)]
     pub(in super::super) fn is_blank(&self) -> bool {
         matches!(self.header.look_up(), Lookup::Unused)
@@ -52,6 +52,7 @@ impl Record {
     /// Puts a block in the slot, which leaves at least a fence on each side unless it is guarded.
     #[inline(always)]
     pub(in super::super) fn occupy(&self, block: Block, kind: Kind, paint: u8) {
+        debug_assert!(self.header.kind().is_none() && !self.is_retired());
         self.header.set_block(block);
         self.paint.set(paint);
         self.header.mark_live(kind);
@@ -74,6 +75,7 @@ impl Record {
     #[inline(always)]
     fn fences(&self, bytes: Region) -> (Region, Region) {
         let block = self.header.block();
+        debug_assert!(bytes.start() <= block.start && block.end() <= bytes.start() + bytes.len());
         (bytes.before(block.start - bytes.start()), bytes.from(block.end() - bytes.start()))
     }
 
