@@ -65,7 +65,7 @@
 //! | `allocator-api2` | version 0.2 of that crate's `Allocator`, which `hashbrown` takes, for `Ravelin`, `Partition` and `&Pool` |
 //! | `allocator-api2-04` | the same for version 0.4 |
 //! | `serde` | `Serialize` for `Stats` and `Report` |
-//! | `std` | function names and lines for a report's frames, from the `backtrace` crate |
+//! | `std` | function names and lines after each text report, and for a hook's frames, from the `backtrace` crate |
 //! | `replace-malloc` | on Linux, also defines `malloc` and its kin. For executables only, which must name the crate: `use ravelin as _;` is enough |
 //! | `pthread-tls` | a slower way to the thread's cache, which a Rust `dylib` needs. A `cdylib` does not |
 //! | `static-tls` | a quicker way for a `cdylib` that is loaded at start-up. `dlopen` may then refuse it |

@@ -6,10 +6,26 @@ use ravelin_test_support::{Outcome, compile, release_file, run};
 
 const SIGSEGV: i32 = 11;
 
+/// Every block has its guard, and none faults once freed.
+const NEVER_CLOSED: &str = "guard_sample=1g";
+
+const READS: [(&str, &str); 5] = [
+    ("read-past", "heap over-read: the 32-byte block"),
+    ("read-input", "heap over-read: the 10-byte block"),
+    ("copy-past", "heap over-read: the 32-byte block"),
+    ("read-before", "heap under-read: the 32-byte block"),
+    ("read-freed", "read after free: the 32-byte block"),
+];
+
+/// Runs the inputs as a fuzzer's campaign does.
 fn inputs(options: &str, inputs: &str) -> Outcome {
+    harness("-DCAMPAIGN", options, inputs)
+}
+
+fn harness(define: &str, options: &str, inputs: &str) -> Outcome {
     let library = release_file("libravelin.so");
     let folder = library.parent().unwrap().display();
-    let flags = [&format!("-L{folder}"), &format!("-Wl,-rpath,{folder}"), "-lravelin"];
+    let flags = [&format!("-L{folder}"), &format!("-Wl,-rpath,{folder}"), "-lravelin", define];
     let mut command = Command::new(compile("tests/programs/fuzz_inputs.c", &flags));
     run(command.env_remove("LD_LIBRARY_PATH").env("RAVELIN_OPTIONS", options).args(inputs.split(' ')))
 }
@@ -21,18 +37,20 @@ fn the_input_that_did_the_damage_is_the_one_that_aborts() {
         ("stale-realloc", "write after free"),
         ("stale-in-thread", "write after free"),
     ] {
-        let outcome = inputs("", &format!("lazy churn {culprit} churn"));
-        outcome.assert_report(bug).assert_says("noticed in the check after the input");
-        assert_eq!(outcome.stdout, format!("lazy=0 churn=0 {culprit}"));
+        for options in ["guard_sample=0", NEVER_CLOSED] {
+            let outcome = inputs(options, &format!("lazy churn {culprit} churn"));
+            outcome.assert_report(bug).assert_says("noticed in the check after the input");
+            assert_eq!(outcome.stdout, format!("lazy=0 churn=0 {culprit}"));
+        }
     }
     inputs("", "stale-big").assert_signal(SIGSEGV);
 }
 
 #[test]
 fn a_fault_on_a_freed_block_can_be_explained() {
-    let outcome = inputs("explain_faults", "stale-big");
+    let outcome = inputs("explain_faults,guard_sample=0", "stale-big");
     outcome.assert_signal(SIGSEGV).assert_says("ravelin: write after free: the 5242880-byte block");
-    assert!(!inputs("", "stale-big").stderr.contains("ravelin:"));
+    assert!(!inputs("guard_sample=0", "stale-big").stderr.contains("ravelin:"));
 }
 
 #[test]
@@ -41,9 +59,11 @@ fn mallinfo_counts_the_blocks() {
 }
 
 #[test]
-fn a_report_prints_the_seed() {
+fn a_report_prints_the_options_to_replay_with() {
     inputs("", "stale-realloc").assert_says("RAVELIN_OPTIONS=profile=fuzz,seed=1\n");
     inputs("seed=77", "lazy free-kept free-kept").assert_report("double free").assert_says("seed=77\n");
+    inputs("fuzz_leaks,memory_limit=1.5g,fuzz_fill=250,guard_sample=3", "leak")
+        .assert_says("=profile=fuzz,seed=1,guard_sample=3,memory_limit=1536m,fuzz_leaks=on\n");
 }
 
 #[test]
@@ -69,7 +89,7 @@ fn threads_forks_and_signal_handlers_may_allocate() {
 #[test]
 fn what_cannot_be_blamed_or_checked_gets_one_note() {
     for (options, list, note) in [
-        ("", "lazy free-kept write-kept churn", "ravelin: note: write after free"),
+        ("guard_sample=0", "lazy free-kept write-kept churn", "ravelin: note: write after free"),
         ("profile=default", "churn churn", "ravelin: note: the profile is not `fuzz`"),
     ] {
         let outcome = inputs(options, list);
@@ -79,13 +99,7 @@ fn what_cannot_be_blamed_or_checked_gets_one_note() {
 
 #[test]
 fn a_guarded_input_faults_at_a_stray_read_whatever_ran_before_it() {
-    for (culprit, bug) in [
-        ("read-past", "heap over-read: the 32-byte block"),
-        ("read-input", "heap over-read: the 10-byte block"),
-        ("copy-past", "heap over-read: the 32-byte block"),
-        ("read-before", "heap under-read: the 32-byte block"),
-        ("read-freed", "read after free: the 32-byte block"),
-    ] {
+    for (culprit, bug) in READS {
         inputs("guard_sample=0", culprit).assert_clean();
         let is_found =
             |seed, list: &str| inputs(&format!("guard_sample=2,seed={seed}"), list).stderr.contains(bug);
@@ -100,6 +114,37 @@ fn a_guarded_input_faults_at_a_stray_read_whatever_ran_before_it() {
 }
 
 #[test]
+fn a_replay_faults_at_a_stray_read_whatever_its_hash() {
+    for (culprit, bug) in READS {
+        for seed in 1..=8 {
+            let options = format!("{NEVER_CLOSED},seed={seed}");
+            harness("-DTEST", &options, culprit).assert_says(bug);
+            // Such a word on libFuzzer's command line also makes a replay.
+            for word in ["-runs=0", env!("CARGO_MANIFEST_PATH")] {
+                inputs(&options, &format!("{word} {culprit}")).assert_says(bug);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_campaign_watches_late_frees_in_fewer_inputs_and_a_replay_always() {
+    let bug = "read after free: the 32-byte block";
+    let is_found =
+        |seed: &u32| inputs(&format!("guard_sample=1,seed={seed}"), "late-read-freed").stderr.contains(bug);
+    assert!((1..20).contains(&(1..=64).filter(is_found).count()));
+    harness("-DTEST", "", "late-read-freed").assert_says(bug);
+}
+
+#[test]
+fn only_a_replay_runs_an_input_twice() {
+    let last_count = |outcome: Outcome| outcome.stdout.rsplit('=').next().unwrap().trim().to_owned();
+    assert_eq!(last_count(inputs("", &format!("{} count", env!("CARGO_MANIFEST_DIR")))), "1");
+    assert_eq!(last_count(harness("-DTEST", "guard_sample=0", "count")), "1");
+    assert_eq!(last_count(harness("-DTEST", "", &["count"; 1001].join(" "))), "2001");
+}
+
+#[test]
 fn guarded_inputs_keep_the_other_checks_and_correct_ones_pass() {
     for seed in 1..=4 {
         let options = format!("guard_sample=1,seed={seed},fuzz_leaks");
@@ -107,7 +152,11 @@ fn guarded_inputs_keep_the_other_checks_and_correct_ones_pass() {
         inputs(&options, "overflow-short").assert_report("heap overflow: the 30-byte block");
         inputs(&options, "leak").assert_report("memory leak");
     }
-    inputs("guard_sample=1,guard_mappings=0", "churn").assert_clean();
+    let outcome = inputs("guard_mappings=0", "churn");
+    assert!(
+        outcome.status.success() && outcome.stderr.matches("get no guard pages").count() == 1,
+        "{outcome:#?}"
+    );
 }
 
 #[test]

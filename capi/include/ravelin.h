@@ -35,8 +35,8 @@ int ravelin_trim(void);
 int ravelin_write_heap_profile(const char *path);
 
 /* Runs `test` as one input of a fuzzer, and then checks every block that it allocated or freed. Returns what
- * `test` does. It gets a copy of `data`. Needs `profile=fuzz`. With the option `fuzz_leaks`, `test` may run twice.
- * No exception or `longjmp` may leave `test`. */
+ * `test` does. It gets a copy of `data`. Needs `profile=fuzz`. In a replay, or with the option `fuzz_leaks`,
+ * `test` may run twice. No exception or `longjmp` may leave `test`. */
 int ravelin_fuzz_input(int (*test)(const unsigned char *data, size_t size), const unsigned char *data,
                        size_t size);
 

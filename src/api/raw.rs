@@ -2,8 +2,11 @@
 
 #[cfg(ravelin_without = "fuzz")]
 pub use super::Ravelin as FuzzAllocator;
+#[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
+pub use super::harness::hide_own_counters;
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use super::harness::{FuzzAllocator, check_traced};
+pub use super::harness::{check_before_panic, require_serving};
 #[cfg(not(ravelin_forwards))]
 pub use super::serving::warn_unless_in_use;
 #[cfg(not(ravelin_forwards))]

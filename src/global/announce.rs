@@ -33,6 +33,10 @@ pub(super) fn announce(violation: &Violation, noticed: Noticed<'_>, stack: &Stac
         heap.space.ledger.count_violation();
     }
     hook::call(&finding);
+    #[cfg(all(feature = "std", not(fuzzing)))]
+    if let Some(heap) = started().filter(|_| is_fatal || repeats::is_worth_writing(count)) {
+        report::publish_names(&finding, &heap.config.settings, is_fatal);
+    }
 }
 
 /// Adds where the block came from, and how to find out more.

@@ -10,6 +10,8 @@ mod path;
 #[cfg(all(fuzzing, not(ravelin_forwards)))]
 pub(crate) mod properties;
 #[cfg(not(ravelin_forwards))]
+mod replay;
+#[cfg(not(ravelin_forwards))]
 mod sources;
 mod table;
 #[cfg(test)]
@@ -23,6 +25,8 @@ pub use parse::Origin;
 pub use path::Escaped;
 use path::PATH_ROWS;
 pub(crate) use path::Path;
+#[cfg(not(ravelin_forwards))]
+pub(crate) use replay::Replay;
 pub(crate) use table::Settings;
 use table::{COUNT, Index, ROWS, defaults};
 use value::Shown;

@@ -10,9 +10,16 @@ impl Settings {
     /// The options of this process, from all their sources.
     #[inline(never)]
     pub(crate) fn of_process(out: &mut dyn Write) -> Self {
-        // SAFETY: `configure!` names a static of this type, or else the address is zero.
-        let mut options =
-            unsafe { (link::rust_options() as *const Options).as_ref() }.copied().unwrap_or_default();
+        // SAFETY: `fuzz_target!` and `configure!` each name a static of this type, or else the address is zero.
+        let [harness, compiled] = [link::harness_options(), link::rust_options()]
+            .map(|at| unsafe { (at as *const Options).as_ref() });
+        if harness.is_some() && compiled.is_some() {
+            let _ = writeln!(
+                out,
+                "ravelin: note: `fuzz_target!` has options of its own, so `configure!` is ignored"
+            );
+        }
+        let mut options = harness.or(compiled).copied().unwrap_or_default();
         options.parse(link::c_options().unwrap_or_default(), out);
         let is_locked = options.given[Index::locked as usize] == Some(1);
         let (locker, mut is_shared) =

@@ -143,8 +143,8 @@ options! {
     /// Use Arm's memory tags where the CPU has them, so that an access outside a live block faults.
     tagging: Tagging, Kind::Tagging, Unchanged, Tagging::Off;
     /// Put about one allocation in this many against a guard page, so that stray reads fault too. Zero means none.
-    /// Under `fuzz`: all blocks of one input in this many.
-    guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0, Fuzz => 64;
+    /// Under `fuzz` every input has guards, and in one of this many, freed blocks fault too.
+    guard_sample: usize, Kind::Count(0, 1 << 30), Unchanged, 0, Fuzz => 4;
     /// Guarded samples that may be live at once. Zero means 8192 divided by `guard_sample`, and at least 256.
     guard_stock: usize, Kind::Count(0, 1 << 20), Unchanged, 0;
     /// Which end of a guarded sample has the guard. `tight` is `after` with only the alignment that the size implies.

@@ -58,9 +58,24 @@ pub(crate) fn publish(finding: &Finding<'_>, settings: Option<&Settings>, is_fat
         let _ = write!(out, "<{SYSLOG_PRIORITY}>ravelin[{}]: ", process::id());
     }
     let _ = match settings.map_or(LogFormat::Text, |settings| settings.log_format) {
-        LogFormat::Text => text::write(&mut out, finding),
+        LogFormat::Text => text::write(&mut out, finding, settings),
         LogFormat::Json => json::write(&mut out, finding),
     };
+}
+
+/// Writes text that belongs with the last report.
+#[cfg(all(feature = "std", not(fuzzing)))]
+pub(super) fn publish_note(settings: &Settings, write: &dyn Fn(&mut dyn Write) -> fmt::Result) {
+    let deliver = |note: &[u8]| {
+        if settings.log.is("stderr") || with_path(&settings.log, &|path| log::append(path, note)).is_err() {
+            log::to_stderr(note);
+        }
+    };
+    let mut out = Buffer::new(&deliver);
+    if settings.log.is("syslog") {
+        let _ = write!(out, "<{SYSLOG_PRIORITY}>ravelin[{}]: ", process::id());
+    }
+    let _ = write(&mut out);
 }
 
 /// Says which option's path could not be written, and gives the system's number for the reason.

@@ -3,10 +3,11 @@
 use core::fmt::{self, Write};
 
 use super::finding::{Finding, Noticed, Stack};
-use crate::options::Escaped;
+use super::names::Names;
+use crate::options::{Escaped, Replay, Settings};
 use crate::sys::os::{module, thread};
 
-pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
+pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>, settings: Option<&Settings>) -> fmt::Result {
     let Finding { violation, noticed, fingerprint, count, .. } = *finding;
     let preposition = if matches!(noticed, Noticed::AtTheAccess) { "at" } else { "in" };
     writeln!(out, "ravelin: {violation}")?;
@@ -30,22 +31,24 @@ pub(super) fn write(out: &mut dyn Write, finding: &Finding<'_>) -> fmt::Result {
     if let Some(next_step) = finding.next_step {
         writeln!(out, "  {next_step}")?;
     }
-    if let Some(seed) = finding.seed {
-        writeln!(out, "  to replay: RAVELIN_OPTIONS=profile=fuzz,seed={seed}")?;
+    if let Some((settings, seed)) = settings.zip(finding.seed) {
+        writeln!(out, "  to replay: RAVELIN_OPTIONS={}", Replay(settings, seed))?;
     }
     Ok(())
 }
 
 /// Each line is what `addr2line` wants.
 fn write_stack(out: &mut dyn Write, stack: &Stack) -> fmt::Result {
+    let names = Names::of(stack);
     for (depth, pc) in stack.frames().enumerate() {
         match module::containing(pc) {
             Some(module) => {
                 writeln!(
                     out,
-                    "    #{depth} {}+{:#x}",
+                    "    #{depth} {}+{:#x}{}",
                     Escaped(module.path()),
-                    pc.wrapping_sub(module.bias())
+                    pc.wrapping_sub(module.bias()),
+                    names.at(pc)
                 )?;
             }
             None => writeln!(out, "    #{depth} {pc:#x}")?,

@@ -13,7 +13,13 @@
 /* A compiler that traces accesses would call these before each. */
 RAVELIN_FUZZ_TRACE_ACCESSES
 
+#ifdef CAMPAIGN
+/* The sign of a fuzzer. Without it, the inputs are taken for replays. */
+void LLVMFuzzerMutate(void) {}
+#endif
+
 static char *kept;
+static int runs;
 static volatile sig_atomic_t alarms;
 
 static void *churn(void *unused) {
@@ -81,7 +87,9 @@ static int test(const unsigned char *data, size_t size) {
     if (IS("read-input")) return ((const volatile unsigned char *)data)[size];
     if (IS("copy-past")) return memcpy(malloc(40), malloc(32), size + 24) == NULL;
     if (IS("overflow-short")) ((char *)malloc(30))[30] = 0;
-    if (IS("read-freed")) {
+    if (IS("late-read-freed"))
+        for (int count = 0; count < 100; count++) free(malloc(8));
+    if (IS("read-freed") || IS("late-read-freed")) {
         volatile char *block = malloc(32);
         free((void *)block);
         return block[0];
@@ -91,6 +99,7 @@ static int test(const unsigned char *data, size_t size) {
     if (IS("load-last-word")) __sanitizer_cov_load8((char *)malloc(13) + 8);
     if (IS("load-next-word")) __sanitizer_cov_load8((char *)malloc(16) + 16);
     if (IS("store-last-word")) __sanitizer_cov_store8((char *)malloc(13) + 8);
+    if (IS("count")) return ++runs;
     if (IS("churn")) churn(NULL);
     return 0;
 }

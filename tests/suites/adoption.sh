@@ -34,6 +34,8 @@ RAVELIN_OPTIONS=profile=trap "$built/target/debug/program" dangling 2>"$work/sai
 [ $status = $((128 + 6)) ] || die "ended with $status: $(cat "$work/said")"
 says '^ravelin: read after free'
 says '^backtrace: .*program::read_after_free'
+says '^ravelin: note: the stacks of report [0-9a-f]{16}, by name'
+says '^ +[0-9]+: .*program::make at .*/program.rs:7$'
 says '^allocated in .*program::make at .*/program.rs:7$'
 sed -n 's/^json: //p' "$work/said" | jq -e '.size == 24 and .offset == 5 and .block.end - .block.start == 24
     and any(.freed_at[].symbols[]; .function == "program::read_after_free" and .line == 15)

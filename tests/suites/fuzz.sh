@@ -14,7 +14,8 @@ else
     for flag in level=4 inline-8bit-counters pc-table trace-compares; do
         flags+=" -Cllvm-args=-sanitizer-coverage-$flag"
     done
-    RUSTFLAGS=$flags cargo build --release --manifest-path fuzz/Cargo.toml --target "$host" --target-dir target/fuzz
+    RUSTFLAGS=$flags cargo build --release --manifest-path fuzz/Cargo.toml --target "$host" --target-dir target/fuzz \
+        --config 'profile.release.debug="line-tables-only"'
 fi
 targets=$PWD/target/fuzz/$host/release
 
@@ -60,11 +61,25 @@ passes 100000 "$targets/unwind_tables"
 passes 50000 "$targets/store"
 passes 50000 "$targets/store_commands"
 
-PLANTED=read-after-free finds "read after free" "$targets/store"
-PLANTED=under-read finds "heap under-read" "$targets/store"
-for bug in over-read copy-over-read input-over-read; do
-    PLANTED=$bug finds "heap over-read" "$targets/store"
-done
+# minimises BUG LINE: what is left of the saved input fails under any seed, at the named line of the store.
+minimises() {
+    local seed
+    finds "$1" "$targets/store"
+    # `cargo fuzz tmin` runs this.
+    "$targets/store" -seed=1 -minimize_crash=1 -runs=1000 -exact_artifact_path=least saved >log 2>&1 ||
+        die "could not minimise: $(tail -40 log)"
+    [ "$(wc -c <least)" -le "$(wc -c <saved)" ] || die "the minimised input has grown"
+    for seed in 1 2 3 4; do
+        ! RAVELIN_OPTIONS=seed=$seed "$targets/store" least >log 2>&1 || die "the minimised input passes: $1"
+        grep -q "^ravelin: $1" log || die "the minimised input is not reported as $1: $(tail -40 log)"
+    done
+    grep -qE " $2 at .*/planted/mod.rs:[0-9]+\$" log || die "no frame names $2: $(cat log)"
+}
+PLANTED=read-after-free minimises "read after free" apply
+PLANTED=under-read minimises "heap under-read" last_byte
+PLANTED=over-read minimises "heap over-read" checksum
+PLANTED=copy-over-read minimises "heap over-read" copy_to
+PLANTED=input-over-read minimises "heap over-read" apply
 PLANTED=overflow finds "heap overflow" "$targets/store"
 PLANTED=write-after-free finds "write after free" "$targets/store"
 PLANTED=double-free finds "double free" "$targets/store"
@@ -73,6 +88,19 @@ PLANTED=leak finds "memory leak" "$targets/store_commands"
 # `cargo fuzz` shows a structured input this way.
 RUST_LIBFUZZER_DEBUG_PATH=shown "$targets/store_commands" saved >log 2>&1
 grep -q '^    "+' shown || die "the saved input is not shown as commands: $(cat shown)"
+
+# request TEXT: runs the library that has its own allocator and options on that input.
+request() {
+    printf %s "$1" >request
+    "$targets/library" request >log 2>&1
+}
+request big || die "the library's limit is in force: $(cat log)"
+grep -q 'configure!. is ignored' log || die "no note on the library's options: $(cat log)"
+! request panic || die "a panic passed"
+grep -q 'the reply is wrong' log || die "a panic lost its message: $(cat log)"
+! request damage || die "damage passed"
+grep -A2 '^ravelin: heap underflow' log | grep -q 'the check before a panic' || die "a panic hid damage: $(cat log)"
+echo "ok: a library with its own allocator and options, and damage before a panic"
 
 finds "heap overflow" ./names
 finds "write after free" ./nesting
@@ -101,7 +129,13 @@ is_instrumented() {
     grep -qE '__sancov|__sanitizer_cov' code
 }
 is_instrumented rust_fuzzer_test_input || die "instrumentation cannot be recognised"
-for function in alloc dealloc place release turn take_guarded guard_if_chosen; do
+for function in alloc dealloc place release turn take_guarded of_input set_guarding; do
     symbol=$(nm "$targets/store" | grep -o "__sanitizer_ravelin_.*_$function\$") || die "no symbol for $function"
     ! is_instrumented "$symbol" || die "$symbol is instrumented"
 done
+
+# libFuzzer must be spared the allocator's counters, and none of the harness's.
+"$targets/store" -runs=0 >log 2>&1
+watched=$(sed -n 's/^INFO: Loaded .* modules *(\([0-9]*\) inline.*/\1/p' log)
+all=$((0x$(objdump --section-headers "$targets/store" | awk '$2 == "__sancov_cntrs" { print $3 }')))
+[ $((4 * watched)) -lt $all ] || die "libFuzzer watches $watched of $all counters"

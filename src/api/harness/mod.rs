@@ -1,7 +1,11 @@
 //! One input of a fuzzer, on the process's heap.
 
+#[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
+mod coverage;
 #[cfg(not(ravelin_without = "fuzz"))]
 mod input;
+#[cfg(not(ravelin_without = "fuzz"))]
+mod replay;
 #[cfg(not(ravelin_without = "fuzz"))]
 mod shortcut;
 mod target;
@@ -12,6 +16,8 @@ use core::fmt::{self, Write};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+#[cfg(all(fuzzing, not(ravelin_without = "fuzz")))]
+pub use coverage::hide_own_counters;
 #[cfg(not(ravelin_without = "fuzz"))]
 pub use shortcut::FuzzAllocator;
 #[cfg(not(ravelin_without = "fuzz"))]
@@ -49,14 +55,15 @@ pub fn fuzz_input<R>(mut test: impl FnMut() -> R) -> R {
 
 /// Like [`fuzz_input`], and also finds stray reads. `test` gets a copy of `input` on the heap.
 ///
-/// A hash of the bytes chooses one input in [`guard_sample`](crate::Options::guard_sample), whose blocks then
-/// lie against guard pages and fault once freed.
+/// The blocks lie against guard pages. In a campaign, a hash of the bytes chooses at which end, and for one input in
+/// [`guard_sample`](crate::Options::guard_sample) that they fault once freed. In a replay or a test, `test` runs twice
+/// so that every way is tried.
 ///
 /// ```
 /// #[global_allocator]
 /// static ALLOCATOR: ravelin::Ravelin = ravelin::Ravelin;
 ///
-/// ravelin::configure!(ravelin::Options::new().profile(ravelin::Profile::Fuzz).guard_sample(1));
+/// ravelin::configure!(ravelin::Options::new().profile(ravelin::Profile::Fuzz));
 ///
 /// fn main() {
 ///     let size = ravelin::fuzz_bytes(b"a,b", |copy| ravelin::object_size(copy.as_ptr()));
@@ -86,6 +93,25 @@ fn run<R>(input: Option<&[u8]>, mut test: impl FnMut(&[u8]) -> R) -> R {
         note_once(&WRONG_PROFILE, format_args!("{REASON}, so inputs are not checked"));
         test(input.unwrap_or_default())
     })
+}
+
+/// Stops a harness whose blocks would all go unchecked.
+#[track_caller]
+pub fn require_serving() {
+    #[cfg(not(ravelin_forwards))]
+    assert!(
+        super::serving::serving().rust
+            || crate::global::heap().is_some_and(|heap| !heap.config.settings.enabled),
+        "ravelin: the inherited global allocator is not Ravelin. Remove `allocator: inherited,` from `fuzz_target!`, \
+         and leave the library's allocator out of fuzz builds:\n    #[cfg(not(fuzzing))]\n    #[global_allocator]"
+    );
+}
+
+/// For a panic hook: a failed assertion may only be the effect of a stray write, which is then the finding.
+pub fn check_before_panic() {
+    if let Some(heap) = crate::global::started() {
+        crate::global::verify_in(heap, "the check before a panic");
+    }
 }
 
 #[cold]

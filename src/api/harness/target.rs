@@ -20,15 +20,36 @@
 /// # fn main() { run(b"a,b") }
 /// ```
 ///
-/// To compile other options in, start with `options: ravelin::Options::new().fuzz_leaks(true),`.
+/// To compile other options in, start with `options: ravelin::Options::new().fuzz_leaks(true),`. Any
+/// [`configure!`](crate::configure) in the code under test is ignored.
+///
+/// # If the `#[global_allocator]` in this crate conflicts with another
+///
+/// The library under test has one too. If that is Ravelin, start with `allocator: inherited,`. Otherwise leave it out
+/// of fuzz builds:
+///
+/// ```
+/// # #![allow(unexpected_cfgs)]
+/// #[cfg(not(fuzzing))]
+/// #[global_allocator]
+/// static ALLOCATOR: std::alloc::System = std::alloc::System;
+/// # fn main() {}
+/// ```
 #[macro_export]
 macro_rules! fuzz_target {
+    (allocator: inherited, options: $options:expr, $($rest:tt)+) => {
+        #[used]
+        static RAVELIN_HARNESS_OPTIONS: $crate::Options = $options.profile($crate::Profile::Fuzz);
+        $crate::prepare_harness!(RAVELIN_HARNESS_OPTIONS);
+        $crate::wrap_fuzz_target!($($rest)+);
+    };
+    (allocator: inherited, $($rest:tt)+) => {
+        $crate::fuzz_target!(allocator: inherited, options: $crate::Options::new(), $($rest)+);
+    };
     (options: $options:expr, $($rest:tt)+) => {
         #[global_allocator]
         static RAVELIN_ALLOCATOR: $crate::raw::FuzzAllocator = $crate::raw::FuzzAllocator;
-        $crate::configure!($options.profile($crate::Profile::Fuzz));
-        $crate::define_access_hooks!();
-        $crate::wrap_fuzz_target!($($rest)+);
+        $crate::fuzz_target!(allocator: inherited, options: $options, $($rest)+);
     };
     ($($rest:tt)+) => {
         $crate::fuzz_target!(options: $crate::Options::new(), $($rest)+);
@@ -39,7 +60,7 @@ macro_rules! fuzz_target {
 #[macro_export]
 macro_rules! wrap_fuzz_target {
     (init: $init:expr, |$data:ident: &[u8]| -> $result:ty $body:block) => {
-        ::libfuzzer_sys::fuzz_target!(init: $init, |$data: &[u8]| -> $result {
+        ::libfuzzer_sys::fuzz_target!(init: $crate::start_harness!($init), |$data: &[u8]| -> $result {
             $crate::fuzz_bytes($data, |$data: &[u8]| -> $result { $body })
         });
     };
@@ -78,7 +99,7 @@ macro_rules! wrap_fuzz_target {
                 }
             }
 
-            ::libfuzzer_sys::fuzz_target!(init: $init, |bytes: RavelinBytes<'_>| -> ::libfuzzer_sys::Corpus {
+            ::libfuzzer_sys::fuzz_target!(init: $crate::start_harness!($init), |bytes: RavelinBytes<'_>| -> ::libfuzzer_sys::Corpus {
                 $crate::fuzz_bytes(bytes.0, |copy| {
                     let test = |$data: $type| -> $result { $body };
                     RavelinBytes(copy).decode().map_or(::libfuzzer_sys::Corpus::Reject, |value| test(value).into())
@@ -92,6 +113,59 @@ macro_rules! wrap_fuzz_target {
     (|$($rest:tt)+) => {
         $crate::wrap_fuzz_target!(init: (), |$($rest)+);
     };
+}
+
+/// Runs the target's `init`, and then puts a check of the heap before the panic hook, with which libfuzzer-sys aborts.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! start_harness {
+    ($init:expr) => {{
+        $crate::raw::require_serving();
+        $init;
+        let hook = ::std::panic::take_hook();
+        ::std::panic::set_hook(::std::boxed::Box::new(move |panic| {
+            $crate::raw::check_before_panic();
+            hook(panic);
+        }));
+    }};
+}
+
+/// Defines the symbols that a harness needs.
+#[cfg(not(ravelin_without = "fuzz"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! prepare_harness {
+    ($options:path) => {
+        $crate::define_harness_options!($options);
+        $crate::define_access_hooks!();
+        $crate::define_coverage_filter!();
+    };
+}
+
+#[cfg(ravelin_without = "fuzz")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! prepare_harness {
+    ($options:path) => {};
+}
+
+/// The compiler's constructor for coverage has priority 2.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_coverage_filter {
+    () => {
+        #[used]
+        #[unsafe(link_section = ".init_array.00001")]
+        static RAVELIN_COVERAGE_FILTER: extern "C" fn() = $crate::raw::hide_own_counters;
+    };
+}
+
+#[cfg(not(fuzzing))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_coverage_filter {
+    () => {};
 }
 
 /// Defines the functions that `-sanitizer-coverage-trace-loads` and `-stores` call.
@@ -115,11 +189,4 @@ macro_rules! define_access_hooks {
                 __sanitizer_cov_store8 8, __sanitizer_cov_store16 16;
         }
     };
-}
-
-#[cfg(ravelin_without = "fuzz")]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! define_access_hooks {
-    () => {};
 }

@@ -12,7 +12,7 @@ use super::lock::Lock;
 use crate::block::{Block, Claim, Lookup, Request, Resize};
 use crate::home::{Caller, Home};
 use crate::options::{Profile, Settings};
-use crate::report::{Failure, Violation};
+use crate::report::{self, Failure, Violation};
 use crate::space::{Entry, Owner, Space};
 use crate::stats::{Stats, Totals};
 use crate::sys::lock::Fork;
@@ -115,13 +115,11 @@ impl Fuzz {
     }
 
     uninstrumented! {
-        /// Call when an input has begun. Returns whether its blocks are guarded.
-        pub(crate) fn guard_if_chosen(&self, input: &[u8]) -> bool {
-            let guarding = Guarding::of_input(input, self.seed, self.settings().guard_sample);
-            if let Some(guarding) = guarding && let Some(mut state) = self.state.enter() {
+        /// Call when an input has begun. It holds until the input ends.
+        pub(crate) fn set_guarding(&self, guarding: Guarding) {
+            if let Some(mut state) = self.state.enter() {
                 state.guarding = guarding;
             }
-            guarding.is_some()
         }
     }
 
@@ -147,7 +145,8 @@ impl Fuzz {
     fn occupy(&self, state: &mut State, request: Request, least_align: usize) -> Result<usize, Failure> {
         let for_input = is_input(state.period);
         let held = state.fresh.bytes + if for_input { 0 } else { state.older[0].bytes };
-        if self.is_over_limit(held.saturating_add(request.size)) {
+        // The report of a full heap needs a little more, for its names.
+        if self.is_over_limit(held.saturating_add(request.size)) && !report::is_naming() {
             return Err(Failure::OverLimit);
         }
         let mut taken = None;
@@ -176,6 +175,7 @@ impl Fuzz {
 
         // A block that is bigger has new pages, which are zero.
         let fill = if request.is_zeroed() { 0 } else { self.settings().fuzz_fill as u8 };
+        debug_assert!(start + request.size <= slot.bytes().start() + slot.bytes().len());
         // SAFETY: the bytes are the new block's.
         unsafe { (start as *mut u8).write_bytes(fill, request.size.min(MOST_FILLED)) };
         Ok(start)
@@ -203,7 +203,7 @@ impl Fuzz {
                 state.older[usize::from(is_input(born))].remove(slot);
                 state.older_freed += 1;
             }
-            state.free_slots.vacate(slot);
+            state.free_slots.vacate(slot, &mut state.guarding);
             state.freed.push_last(slot);
             damage?;
             while state.freed.bytes > self.settings().quarantine {

@@ -62,13 +62,12 @@ impl FreeSlots {
 
     uninstrumented! {
         /// The same against a guard, at a multiple of `align`, unless the block is too big or the kernel refuses.
-        #[cold]
         pub(super) fn take_guarded(&mut self, size: usize, align: usize, guarding: Guarding) -> Option<(&'static Slot, usize)> {
             let page = self.space.config.page;
             (size <= LARGEST && align <= page).then_some(())?;
             let pages = size.div_ceil(page).next_power_of_two();
             let slot = self.take_from(2 * CLASSES + pages.ilog2() as usize, (pages + 2) * page)?;
-            let start = guarding.open(self.space, slot, size, align);
+            let start = guarding.place(self.space, slot, size, align);
             if start.is_none() {
                 self.put_back(slot);
             }
@@ -135,17 +134,22 @@ impl FreeSlots {
 
     /// Turns a live slot into a freed one.
     #[inline(always)]
-    pub(super) fn vacate(&self, slot: &Slot) {
+    pub(super) fn vacate(&self, slot: &Slot, guarding: &mut Guarding) {
         debug_assert!(slot.header.kind().is_some());
         let bytes = slot.bytes();
         slot.header.mark_freed();
         match slot.chunk.get() {
             // SAFETY: its one block is freed, and `bytes` is empty from here on.
-            Some(chunk) if chunk.class_index.is_none() => unsafe { chunk.revoke(self.space) },
-            // SAFETY: only `take_guarded` hands out the slots of such a chunk.
-            Some(chunk) if chunk.is_guarded() => unsafe { guard::close(self.space, slot.header.block()) },
-            _ if slot.is_retired() => {}
-            _ => slot.paint_over(bytes),
+            Some(chunk) if chunk.class_index.is_none() => return unsafe { chunk.revoke(self.space) },
+            Some(chunk) if chunk.is_guarded() && guarding.closes_left > 0 => {
+                guarding.closes_left -= 1;
+                // SAFETY: the block is freed.
+                unsafe { guard::close(self.space, slot) };
+            }
+            _ => {}
+        }
+        if !slot.is_retired() && slot.bytes().len() > 0 {
+            slot.paint_over(bytes);
         }
     }
 

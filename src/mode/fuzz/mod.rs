@@ -10,7 +10,7 @@
 //! | offset | fixed |
 //! | paint around a block, and over it once freed | from the seed, the size, and the input's count of that size |
 //! | reuse | none until the input ends, or has itself freed more than `quarantine` |
-//! | guard pages | for the inputs that a hash of their bytes and the seed chooses |
+//! | which end of a block has the guard page, and whether freed blocks fault | from a hash of the input and the seed |
 //! | memory cap | on what the input itself holds |
 
 /// Keeps a function, and all that is inlined into it, out of the fuzzer's coverage.
@@ -44,4 +44,5 @@ mod period;
 mod tests;
 
 pub(crate) use allocate::Fuzz;
+pub(crate) use guard::Guarding;
 pub(crate) use period::Leftovers;

@@ -2,6 +2,7 @@
 
 use super::allocate::{Fuzz, State, is_input};
 use super::chunk::FENCE;
+use super::guard::Guarding;
 use crate::block::Block;
 use crate::report::Violation;
 
@@ -92,7 +93,7 @@ impl Fuzz {
             older.push_first(slot);
         }
         state.made = [0; 256];
-        state.guarding.blocks_left = 0;
+        state.guarding = Guarding::default();
         state.period += 1;
         if for_input && !was_over_limit && self.is_over_limit(older.bytes) {
             return Err(check(Violation::Hoard { limit: self.settings().memory_limit }));

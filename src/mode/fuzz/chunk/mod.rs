@@ -1,6 +1,6 @@
 //! A run of equal slots between guard pages, and its metadata, which lies elsewhere.
 //!
-//! In a guarded chunk, only the pages that hold a live block have access.
+//! In a guarded chunk, each slot starts and ends with a page that never has access.
 
 mod slot;
 
@@ -10,7 +10,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) use slot::{FENCE, Slot};
 
-use crate::home::enclosure::Enclosure;
 use crate::space::{Entry, GRANULE, Owner, Space};
 use crate::sys::guard::Guard;
 use crate::sys::pages::{Access, Pages, align_up};
@@ -214,20 +213,29 @@ impl Slot {
             .map_or(0, |chunk| chunk.first.load(Relaxed) + chunk.index_of(self) * chunk.slot_len())
     }
 
-    /// The bytes that have access. A lone or guarded block that is freed has none.
+    /// The pages of a guarded slot that can be opened.
+    #[inline(always)]
+    pub(super) fn room(&self) -> Pages {
+        debug_assert!(self.chunk.get().is_some_and(Chunk::is_guarded));
+        let (guard, len) = self.chunk.get().map_or((0, 0), |chunk| (chunk.guard_len.get(), chunk.slot_len()));
+        Pages::at(self.start() + guard, len - 2 * guard)
+    }
+
+    /// The block and its paint. A freed block that faults has none.
     #[inline(always)]
     pub(super) fn bytes(&self) -> Region {
         let (start, len) = match self.chunk.get() {
             Some(chunk) if chunk.is_guarded() => {
-                let pages = Enclosure::bare(self.header.block(), chunk.guard_len.get()).pages;
-                (pages.start, if self.header.kind().is_some() { pages.len() } else { 0 })
+                let (block, room) = (self.header.block(), self.room());
+                let (start, end) = (room.start.max(block.start - FENCE), room.end.min(block.end() + FENCE));
+                (start, if self.is_open.get() { end - start } else { 0 })
             }
             Some(chunk) if chunk.class_index.is_some() || !self.is_freed() => {
                 (self.start(), chunk.slot_len())
             }
             _ => (0, 0),
         };
-        // SAFETY: lone and guarded blocks have access until they are freed, and other chunks for good.
+        // SAFETY: a lone block has access until it is freed, a room while it is open, and other chunks for good.
         unsafe { Region::new(start, len) }
     }
 

@@ -23,6 +23,10 @@ pub(in super::super) struct Slot {
     paint: Cell<u8>,
     /// Its damage has been reported. It is not judged again, and never reused.
     retired: Cell<bool>,
+    /// In a guarded chunk: its room has access.
+    pub(in super::super) is_open: Cell<bool>,
+    /// Its room has been opened once. The kernel keeps a mapping for it from then on.
+    pub(in super::super) has_mappings: Cell<bool>,
     /// The period in which it was last allocated or freed.
     pub(in super::super) period: Cell<u64>,
     pub(in super::super) chunk: Cell<Option<&'static Chunk>>,

@@ -106,6 +106,29 @@ pub(crate) fn library_object_size() -> Option<extern "C" fn(*const u8) -> usize>
     unsafe { transmute::<usize, Option<extern "C" fn(*const u8) -> usize>>(address) }
 }
 
+/// Whether the program has libFuzzer, or a fuzzer with its interface.
+pub(crate) fn has_libfuzzer() -> bool {
+    weak_address!("LLVMFuzzerMutate") != 0
+}
+
+/// The bounds of the program's coverage counters and of its table of their places, and libFuzzer's functions
+/// that take each.
+#[cfg(fuzzing)]
+pub(super) fn coverage_symbols() -> [[usize; 3]; 2] {
+    [
+        [
+            weak_address!("__start___sancov_cntrs"),
+            weak_address!("__stop___sancov_cntrs"),
+            weak_address!("__sanitizer_cov_8bit_counters_init"),
+        ],
+        [
+            weak_address!("__start___sancov_pcs"),
+            weak_address!("__stop___sancov_pcs"),
+            weak_address!("__sanitizer_cov_pcs_init"),
+        ],
+    ]
+}
+
 /// The address of `_dl_find_object`, or zero before glibc 2.35.
 pub(super) fn object_finder() -> usize {
     weak_address!("_dl_find_object")
@@ -180,6 +203,31 @@ pub(crate) fn rust_options() -> usize {
     let variable = weak_address!("{anchor}.options", anchor = sym ANCHOR) as *const usize;
     // SAFETY: `define_rust_options!` defines the symbol as one address.
     unsafe { variable.as_ref() }.copied().unwrap_or(0)
+}
+
+/// The address of the static that `fuzz_target!` made, or zero.
+pub(crate) fn harness_options() -> usize {
+    let variable = weak_address!("{anchor}.harness", anchor = sym ANCHOR) as *const usize;
+    // SAFETY: `define_harness_options!` defines the symbol as one address.
+    unsafe { variable.as_ref() }.copied().unwrap_or(0)
+}
+
+/// Defines the symbol that [`harness_options`] reads.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_harness_options {
+    ($options:path) => {
+        ::core::arch::global_asm!(
+            ".pushsection .data.rel.ro.ravelin_harness,\"aw\",@progbits",
+            ".balign 8",
+            ".weak {anchor}.harness",
+            "{anchor}.harness:",
+            ".quad {value}",
+            ".popsection",
+            anchor = sym $crate::raw::ANCHOR,
+            value = sym $options,
+        );
+    };
 }
 
 /// Defines the symbol that [`rust_options`] reads. It is weak, because link-time optimisation can

@@ -9,6 +9,7 @@ mod descriptor;
 pub(crate) mod environment;
 pub(crate) mod fault;
 pub(crate) mod futex;
+pub(crate) mod fuzzer;
 mod glibc;
 #[allow(missing_docs, reason = "public through `raw` only")]
 pub(crate) mod library;

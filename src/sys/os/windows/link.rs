@@ -123,6 +123,10 @@ pub(crate) fn c_options() -> Option<&'static [u8]> {
     None
 }
 
+pub(crate) fn harness_options() -> usize {
+    0
+}
+
 pub(crate) fn library_hook() -> usize {
     0
 }
