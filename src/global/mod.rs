@@ -48,7 +48,7 @@ fn raise_as(violation: &Violation, noticed: Noticed<'_>) {
 }
 
 /// Whether `enabled=off` has handed the process to the system's allocator.
-pub(crate) fn is_excused() -> bool {
+pub(crate) fn is_disabled() -> bool {
     started().is_some_and(|heap| !heap.config.settings.enabled)
 }
 

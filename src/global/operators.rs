@@ -21,7 +21,7 @@ pub fn expect_foreign_operators() {
 }
 
 /// The claim to free a block with, if such a library may be the cause of `violation`.
-pub(super) fn excuse(violation: &Violation) -> Option<Claim> {
+pub(super) fn tolerated_claim(violation: &Violation) -> Option<Claim> {
     let Violation::WrongKind { made, claimed, .. } = *violation else { return None };
     if !ARE_EXPECTED.load(Relaxed) || made == Kind::Rust || claimed == Kind::Rust {
         return None;

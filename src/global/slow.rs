@@ -2,7 +2,7 @@
 
 use core::ptr::null_mut;
 
-use super::{background, fault, heap, is_excused, local, operators, raise, raise_as, started};
+use super::{background, fault, heap, is_disabled, local, operators, raise, raise_as, started};
 use crate::block::{Claim, Context, Request, Resize};
 use crate::report::{Failure, Noticed, Violation, operation};
 use crate::sys::os::{process, substitute};
@@ -55,7 +55,7 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
         None => Err(Violation::ForeignFree { pointer: address }),
     };
     if let Err(violation) = outcome {
-        match operators::excuse(&violation) {
+        match operators::tolerated_claim(&violation) {
             // SAFETY: the block is as it was, and still the caller's to give up.
             Some(claim) => unsafe { free(address, claim) },
             None => raise(&violation, operation::freeing(claim)),
@@ -68,7 +68,7 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
 #[inline(never)]
 pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Option<Resize> {
     let heap = heap();
-    if is_excused() {
+    if is_disabled() {
         return None;
     }
     let outcome = heap.map_or(Err(Violation::ForeignFree { pointer: address }), |heap| {
@@ -99,7 +99,7 @@ pub(super) fn try_resize(address: usize, claim: Claim, request: Request) -> Opti
 #[inline(never)]
 pub(super) unsafe fn resize_foreign(address: usize, size: usize) -> *mut u8 {
     // SAFETY: passed on to the caller.
-    if is_excused() { unsafe { substitute::reallocate(address, size) } } else { null_mut() }
+    if is_disabled() { unsafe { substitute::reallocate(address, size) } } else { null_mut() }
 }
 
 /// # Safety

@@ -14,8 +14,8 @@ const LEFT_OUT: &str = "this build leaves that mode out";
 const NOT_UNDER_FUZZ: &str = "`profile=fuzz` has a heap of its own, which ignores it";
 
 impl Options {
-    /// Takes back every option that would do nothing. Only a shared library `may_be_excused`.
-    pub(super) fn drop_unhonoured(&mut self, may_be_excused: bool, out: &mut dyn Write) {
+    /// Takes back every option that would do nothing. Only a shared library `can_disable`.
+    pub(super) fn drop_unhonoured(&mut self, can_disable: bool, out: &mut dyn Write) {
         // In the table's order, so that each verdict sees the profile and the samples that are left.
         for (index, option) in Index::ALL.into_iter().enumerate() {
             let (row, profile) = (&ROWS[index], self.chosen_profile());
@@ -25,7 +25,7 @@ impl Options {
                 _ => defaults(profile)[index],
             };
             if let Some(value) = self.given[index].filter(|&value| value != usual)
-                && let Some(reason) = self.obstacle(option, may_be_excused)
+                && let Some(reason) = self.obstacle(option, can_disable)
             {
                 let value = Shown(row.kind, value);
                 let _ = writeln!(out, "ravelin: warning: `{}={value}` has no effect: {reason}", row.name);
@@ -39,7 +39,7 @@ impl Options {
     }
 
     /// Why an option cannot be changed.
-    fn obstacle(&self, option: Index, may_be_excused: bool) -> Option<&'static str> {
+    fn obstacle(&self, option: Index, can_disable: bool) -> Option<&'static str> {
         use Index::*;
         let chosen = self.chosen_profile();
         let is_on = |option: Index| self.given[option as usize].is_some_and(|value| value != 0);
@@ -80,7 +80,7 @@ impl Options {
             }
             buckets if chosen == Profile::Typed => (true, "`profile=typed` keeps every call site apart"),
             fuzz_leaks | fuzz_fill => (chosen != Profile::Fuzz, "it needs `profile=fuzz`"),
-            enabled => (!may_be_excused, "only the shared libraries can hand a program to glibc"),
+            enabled => (!can_disable, "only the shared libraries can hand a program to glibc"),
             guard_sample | quarantine | check_size | check_kind | abort | verify_at_exit | memory_limit
             | report_limit | madvise | guard_markers | guard_mappings | portable | seed | locked | help
             | log_format => {

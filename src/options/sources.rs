@@ -37,12 +37,12 @@ impl Settings {
             });
         }
         let is_off = options.given[Index::enabled as usize] == Some(0);
-        let is_excused = yields_to_tool(out) || is_off && is_shared && substitute::find();
-        if is_excused {
+        let is_disabled = yields_to_tool(out) || is_off && is_shared && substitute::find();
+        if is_disabled {
             // No thread, log or handler is left to get in the program's way.
             options = Options::new().enabled(false).help(options.given[Index::help as usize] == Some(1));
         }
-        options.drop_unhonoured(is_excused, out);
+        options.drop_unhonoured(is_disabled, out);
         let settings = options.resolve();
         if settings.help {
             let _ = settings.write_help(out);

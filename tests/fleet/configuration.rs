@@ -166,11 +166,11 @@ fn a_missing_file_costs_one_call() {
 }
 
 #[test]
-fn an_excused_program_runs_on_glibc() {
+fn a_program_runs_on_glibc_when_disabled() {
     for library in ["libravelin.so", "libravelin_checked.so"] {
         let path = release_file(library);
-        let program = compile("tests/programs/fleet/excused.cpp", &["-w", path.to_str().unwrap()]);
-        let outcome = under("[excused]\nenabled = off", &mut on_library(library, program, ""));
+        let program = compile("tests/programs/fleet/disabled.cpp", &["-w", path.to_str().unwrap()]);
+        let outcome = under("[disabled]\nenabled = off", &mut on_library(library, program, ""));
         assert_eq!(outcome.assert_clean().stdout, "glibc\n");
     }
     run(&mut daemon(&fresh_folder(), "enabled=off", "overflow")).assert_clean();

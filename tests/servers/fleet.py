@@ -94,8 +94,8 @@ def survey(work: Path, reports: socket.socket) -> None:
 
         worker = first["pid"]
         assert ravelin("status", str(master), str(worker)).returncode == 0
-        excused = ravelin("status", str(master), str(cat.pid))
-        assert excused.returncode == 1 and "NOT PROTECTED: turned off by enabled=off" in excused.stdout, excused
+        disabled = ravelin("status", str(master), str(cat.pid))
+        assert disabled.returncode == 1 and "NOT PROTECTED: turned off by enabled=off" in disabled.stdout, disabled
         everything = ravelin("status", "--all", "--json")
         processes = {process["pid"]: process for process in json.loads(everything.stdout)}
         verdicts = {pid: process["protected"] for pid, process in processes.items()}

@@ -29,7 +29,7 @@ pub struct Info<T> {
 /// As for [`substitute::call`].
 pub(super) unsafe fn if_disabled<R>(function: Function, first: usize, second: usize) -> Option<R> {
     // SAFETY: passed on to the caller.
-    if global::is_excused() { unsafe { substitute::call(function, first, second) } } else { None }
+    if global::is_disabled() { unsafe { substitute::call(function, first, second) } } else { None }
 }
 
 pub fn mallinfo2() -> Info<usize> {

@@ -1,4 +1,4 @@
-//! glibc's allocator or a sanitizer's, for a process that is excused from Ravelin.
+//! glibc's allocator or a sanitizer's, for a process in which Ravelin is disabled.
 //!
 //! The other functions may be called only once [`find`] or [`adopt`] has succeeded.
 
