@@ -21,7 +21,7 @@ fn main() {
         println!("cargo::rustc-cfg=ravelin_forwards");
     }
     if !is_protected || system != "linux" {
-        for part in ["trap", "typed", "fuzz", "malloc"] {
+        for part in ["sweep", "trap", "typed", "fuzz", "malloc"] {
             println!("cargo::rustc-cfg=ravelin_without=\"{part}\"");
         }
         if env::var_os("CARGO_FEATURE_REPLACE_MALLOC").is_some() {

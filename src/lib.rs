@@ -34,6 +34,7 @@
 //! | `default` | production | |
 //! | `lean` | tight memory, many threads | less entropy, smaller caches |
 //! | `strict` | exposed parsers, staging | more entropy, guards and canaries, for more time and memory |
+//! | `sweep` | ending use after free | freed memory is not reused while a pointer to it remains, for short pauses |
 //! | `typed` | stopping type confusion | freed memory goes back only to the code or the [`Partition`] that had it |
 //! | `trap` | finding a use after free | reads and writes after free fault at the instruction |
 //! | `fuzz` | [`fuzz_target!`] | each input is checked alone, and gives the same verdict when replayed |
@@ -72,7 +73,12 @@
 #![no_std]
 #![warn(missing_docs)]
 #![cfg_attr(
-    any(ravelin_without = "trap", ravelin_without = "typed", ravelin_without = "fuzz"),
+    any(
+        ravelin_without = "sweep",
+        ravelin_without = "trap",
+        ravelin_without = "typed",
+        ravelin_without = "fuzz"
+    ),
     allow(
         dead_code,
         unused_imports,

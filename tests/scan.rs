@@ -4,7 +4,7 @@
 use ravelin_test_support::{Outcome, compile, on_ravelin, run};
 
 /// A small budget brings a reclaim every few thousand frees.
-const PROFILES: [&str; 1] = ["profile=trap,trap_memory=2m"];
+const PROFILES: [&str; 2] = ["profile=sweep", "profile=trap,trap_memory=2m"];
 
 fn case(name: &str, case: &str, amount: usize, options: &str) -> Outcome {
     let program = compile(&format!("tests/programs/scan/{name}.c"), &["-w"]);

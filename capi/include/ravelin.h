@@ -101,6 +101,11 @@ struct ravelin_stats {
     size_t given_up_bytes;
     size_t guarded_blocks;
     size_t guard_misses;
+    size_t sweeps;
+    size_t inexact_sweeps;
+    size_t longest_pause_us;
+    size_t quarantined_bytes;
+    size_t referenced_bytes;
 };
 
 /* Takes no lock. Returns 0, or EINVAL if `stats` is NULL or its size is not set. */

@@ -39,6 +39,11 @@ struct Stats {
     given_up_bytes: usize,
     guarded_blocks: usize,
     guard_misses: usize,
+    sweeps: usize,
+    inexact_sweeps: usize,
+    longest_pause_us: usize,
+    quarantined_bytes: usize,
+    referenced_bytes: usize,
 }
 
 /// The fields that the caller sets.
@@ -87,6 +92,11 @@ unsafe extern "C" fn ravelin_get_stats(out: *mut Stats) -> c_int {
         given_up_bytes: stats.given_up_bytes,
         guarded_blocks: stats.guarded_blocks,
         guard_misses: stats.guard_misses,
+        sweeps: stats.sweeps,
+        inexact_sweeps: stats.inexact_sweeps,
+        longest_pause_us: stats.longest_pause_us,
+        quarantined_bytes: stats.quarantined_bytes,
+        referenced_bytes: stats.referenced_bytes,
     };
     // SAFETY: both structs have `size` bytes.
     unsafe { out.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size) };

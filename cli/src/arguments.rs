@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use lexopt::prelude::*;
 use lexopt::{Error, Parser};
 
-const PROFILES: [&str; 6] = ["default", "lean", "strict", "typed", "trap", "fuzz"];
+const PROFILES: [&str; 7] = ["default", "lean", "strict", "sweep", "typed", "trap", "fuzz"];
 
 const COMMANDS: &str = "run, debug, check, options, status, profile, summary or symbolize";
 

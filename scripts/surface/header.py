@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 
 # For each size-tagged struct, the first member that each release has added.
-GROWN_AT = {"struct ravelin_stats": ["given_up_bytes"]}
+GROWN_AT = {"struct ravelin_stats": ["given_up_bytes", "sweeps"]}
 
 
 def own_lines(header: str) -> Iterator[str]:

@@ -9,6 +9,8 @@ use super::{heap, ladder, local, slow, started, status};
 use crate::block::{Claim, Context, Kind, Request, Resize};
 use crate::heap::Heap;
 use crate::mode::profile;
+#[cfg(not(ravelin_without = "sweep"))]
+use crate::mode::sweep::SettingAside;
 #[cfg(not(ravelin_without = "typed"))]
 use crate::mode::typed::OwnBins;
 use crate::sys::arch::frame::Frame;
@@ -82,6 +84,10 @@ pub(super) unsafe fn free(address: usize, claim: Claim) {
                 Some(bins) => ladder::free(cpu, bins, address, claim),
                 None => slow::free(address, claim),
             },
+            #[cfg(not(ravelin_without = "sweep"))]
+            Some((cpu, cache)) if heap.modes.sweep.is_some() => {
+                ladder::free(cpu, SettingAside::new(cache), address, claim)
+            }
             Some((cpu, cache)) => ladder::free(cpu, cache, address, claim),
             None => slow::free(address, claim),
         }

@@ -55,7 +55,9 @@ pub(super) fn publish(heap: &Heap) -> fmt::Result {
     ANCHOR.own_address.store((&raw const ANCHOR).expose_provenance(), Release);
     writeln!(out, "fact version {}\nfact malloc {:#x}", env!("CARGO_PKG_VERSION"), link::malloc_in_force())?;
     let guards_skipped = ("guards_skipped", &heap.space.guards.skipped);
-    for (name, counter) in heap.space.ledger.counters().into_iter().chain([guards_skipped]) {
+    for (name, counter) in
+        heap.space.ledger.counters().into_iter().chain([guards_skipped]).chain(heap.modes.counters())
+    {
         writeln!(out, "counter {name} {:#x}", counter.as_ptr() as usize)?;
     }
     settings.each(&mut |name, value, _, _| match name {

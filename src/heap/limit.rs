@@ -18,13 +18,41 @@ const SMALL_NEED: usize = 1 << 20;
 
 impl Heap {
     #[cold]
-    pub(super) fn place_at_the_limit(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
+    pub(super) fn place_after(
+        &self,
+        refusal: Failure,
+        caller: &mut Caller,
+        request: Request,
+    ) -> Result<usize, Failure> {
+        let is_over_limit = refusal == Failure::OverLimit;
+        let mut outcome = if is_over_limit { Err(refusal) } else { self.place_at_the_limit(caller, request) };
+        let mut attempt = || match self.place(caller, request) {
+            Err(Failure::OutOfMemory) => self.place_at_the_limit(caller, request),
+            outcome => outcome,
+        };
+        // What a mode holds back costs most to get, so it comes last, and a hopeless request does not ask for it.
+        let could_fit = || request.size <= self.space.mapped() || self.is_within_reach(request.size);
+        if matches!(outcome, Err(Failure::OutOfMemory | Failure::OverLimit))
+            && self.modes.make_room(is_over_limit, could_fit)?
+        {
+            outcome = attempt();
+            while outcome == Err(Failure::OutOfMemory)
+                && self.lacks_addresses(needed_for(request))
+                && self.modes.give_up_waiting()
+            {
+                outcome = attempt();
+            }
+        }
+        outcome
+    }
+
+    fn place_at_the_limit(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
         let mut outcome = Err(Failure::OutOfMemory);
         if self.space.unmap_unassigned() {
             outcome = self.place(caller, request);
         }
-        let needed = request.size + request.align() + SMALL_NEED;
-        if outcome != Err(Failure::OutOfMemory) || !self.is_within_reach(needed) || !is_at_a_limit(needed) {
+        let needed = needed_for(request);
+        if outcome != Err(Failure::OutOfMemory) || !self.lacks_addresses(needed) {
             return outcome;
         }
         // Each home gives a little, and then twice as much, until the request fits or the home runs out.
@@ -45,12 +73,21 @@ impl Heap {
         outcome
     }
 
+    /// Whether the heap's own addresses are what keeps it from getting `bytes` more.
+    fn lacks_addresses(&self, bytes: usize) -> bool {
+        self.is_within_reach(bytes) && is_at_a_limit(bytes)
+    }
+
     /// Whether giving up every address without a block could make room for `bytes`.
     fn is_within_reach(&self, bytes: usize) -> bool {
         let unused = self.space.mapped().saturating_sub(self.space.ledger.held());
         let beyond = bytes.saturating_sub(unused + SMALL_NEED);
         beyond == 0 || Pages::could_map(align_up(beyond, GRANULE), Access::ReadWrite)
     }
+}
+
+fn needed_for(request: Request) -> usize {
+    request.size + request.align() + SMALL_NEED
 }
 
 /// Whether the kernel refuses `bytes` in all, however they are divided.

@@ -33,7 +33,7 @@ pub(crate) struct Heap {
     pub(crate) config: &'static Config,
     pub(crate) space: &'static Space,
     pub(crate) slab: Slab,
-    large: Large,
+    large: &'static Large,
     pub(crate) modes: Modes,
 }
 
@@ -45,7 +45,7 @@ macro_rules! route {
         match $entry.owner() {
             Owner::Nobody | Owner::Guard => None,
             Owner::Slab => Some(&$heap.slab).map(|$home| $call),
-            Owner::Large => Some(&$heap.large).map(|$home| $call),
+            Owner::Large => Some($heap.large).map(|$home| $call),
             other => $heap.modes.home_of(other).map(|$home| $call),
         }
     };
@@ -55,14 +55,14 @@ impl Heap {
     /// A heap lives for good, in its own metadata.
     pub(crate) fn new(settings: Settings) -> Option<&'static Self> {
         let space = Space::new(settings)?;
-        let (mut slab, large) = (Slab::new(space)?, Large::new(space, modes::FENCE));
-        let modes = Modes::new(space, &mut slab)?;
+        let (mut slab, large) = (Slab::new(space)?, &*space.keep(Large::new(space, modes::FENCE))?);
+        let modes = Modes::new(space, &mut slab, large)?;
         Some(space.keep(Self { config: space.config, space, slab, large, modes })?)
     }
 
     /// The homes in use, in the order in which they are offered a request and in which their locks nest.
     fn homes(&self) -> impl DoubleEndedIterator<Item = &dyn Home> {
-        self.modes.homes().chain([&self.slab as &dyn Home, &self.large])
+        self.modes.homes().chain([&self.slab as &dyn Home, self.large])
     }
 
     pub(crate) fn allocate(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {
@@ -81,7 +81,9 @@ impl Heap {
         }
         caller.is_sample = settings.sample_rate() != 0 && self.slab.takes_sample(caller, request);
         let address = match self.place(caller, request) {
-            Err(Failure::OutOfMemory) => self.place_at_the_limit(caller, request),
+            Err(refusal @ (Failure::OutOfMemory | Failure::OverLimit)) => {
+                self.place_after(refusal, caller, request)
+            }
             outcome => outcome,
         }?;
         self.tend_idle_after(caller, request, address)
@@ -108,6 +110,7 @@ impl Heap {
         let entry = self.space.map.entry(address);
         route!(self, entry, |home| home.free(caller, entry, address, claim))
             .unwrap_or(Err(Violation::ForeignFree { pointer: address }))?;
+        self.modes.after_free()?;
         self.tend_idle()
     }
 

@@ -2,14 +2,18 @@
 //!
 //! A mode is a home that is offered each request first, a policy of the slab, or a wrapper around all the homes.
 
+use core::sync::atomic::AtomicUsize;
+
 use super::Heap;
 use crate::block::{Claim, Lookup, Request, Resize};
-use crate::home::large::Fence;
+use crate::home::large::{Fence, Large};
 use crate::home::slab::{Cache, Slab};
 use crate::home::{Caller, Home};
 #[cfg(not(ravelin_without = "fuzz"))]
 use crate::mode::fuzz::Fuzz;
 use crate::mode::guarded::Guarded;
+#[cfg(not(ravelin_without = "sweep"))]
+use crate::mode::sweep::Sweep;
 use crate::mode::tagging::{self, Tagged, Untagged};
 #[cfg(not(ravelin_without = "trap"))]
 use crate::mode::trap::Trap;
@@ -34,11 +38,14 @@ pub(crate) struct Modes {
     /// Under `profile=typed`, the slab's policy.
     #[cfg(not(ravelin_without = "typed"))]
     pub(crate) typed: Option<&'static Typed>,
+    /// With `sweep_at`, the slab's policy.
+    #[cfg(not(ravelin_without = "sweep"))]
+    pub(crate) sweep: Option<&'static Sweep>,
     quick_way: Option<Native>,
 }
 
 impl Modes {
-    pub(super) fn new(space: &'static Space, _slab: &mut Slab) -> Option<Self> {
+    pub(super) fn new(space: &'static Space, _slab: &mut Slab, _large: &'static Large) -> Option<Self> {
         let settings = &space.config.settings;
         let sees_every_call =
             matches!(settings.profile, Profile::Trap | Profile::Fuzz) || settings.tagging != Tagging::Off;
@@ -50,6 +57,8 @@ impl Modes {
             fuzz: Fuzz::if_wanted(space)?,
             #[cfg(not(ravelin_without = "typed"))]
             typed: Typed::if_wanted(_slab.caches)?.inspect(|&typed| _slab.policy = typed),
+            #[cfg(not(ravelin_without = "sweep"))]
+            sweep: Sweep::if_wanted(_slab.caches, _large)?.inspect(|&sweep| _slab.policy = sweep),
             quick_way: space.config.cpu.native().filter(|_| !sees_every_call),
         })
     }
@@ -60,9 +69,52 @@ impl Modes {
         self.quick_way
     }
 
+    /// For the end of a slow free, with no lock held.
+    #[inline(always)]
+    pub(super) fn after_free(&self) -> Result<(), Violation> {
+        #[cfg(not(ravelin_without = "sweep"))]
+        if let Some(sweep) = self.sweep {
+            return sweep.sweep_if_due();
+        }
+        Ok(())
+    }
+
+    /// Before a request is refused: lets go of freed memory that need wait no longer. Returns whether to try again.
+    pub(super) fn make_room(
+        &self,
+        _is_over_limit: bool,
+        _could_fit: impl FnOnce() -> bool,
+    ) -> Result<bool, Violation> {
+        #[cfg(not(ravelin_without = "sweep"))]
+        if let Some(sweep) = self.sweep.filter(|_| _could_fit()) {
+            // What the last sweep held back does not count against `memory_limit`.
+            return sweep.sweep_now(!_is_over_limit).map(|()| true);
+        }
+        Ok(false)
+    }
+
+    /// At a real limit on address space: lets go of some of the rest too. Returns whether to try again.
+    pub(super) fn give_up_waiting(&self) -> bool {
+        #[cfg(not(ravelin_without = "sweep"))]
+        if let Some(sweep) = self.sweep {
+            return sweep.give_up();
+        }
+        false
+    }
+
+    /// The figures that `ravelin status` reads from outside.
+    pub(crate) fn counters(&self) -> impl Iterator<Item = (&'static str, &AtomicUsize)> {
+        #[cfg(not(ravelin_without = "sweep"))]
+        return self.sweep.into_iter().flat_map(Sweep::counters);
+        #[cfg(ravelin_without = "sweep")]
+        core::iter::empty()
+    }
+
     /// In the order in which they are offered a request and in which their locks nest.
     pub(super) fn homes(&self) -> impl DoubleEndedIterator<Item = &dyn Home> {
         let homes = [
+            #[cfg(not(ravelin_without = "sweep"))]
+            self.sweep.map(|sweep| sweep as &dyn Home),
             #[cfg(not(ravelin_without = "fuzz"))]
             self.fuzz.map(|fuzz| fuzz as &dyn Home),
             self.guarded.map(|guarded| guarded as &dyn Home),
@@ -89,8 +141,10 @@ impl Heap {
     /// Whether calls need not pass `global/modes.rs`. It implies that the CPU has the instructions of the quick way.
     pub(crate) fn allows_direct_calls(&self) -> bool {
         let settings = &self.config.settings;
-        let is_wrapped =
-            settings.profile == Profile::Typed || settings.heap_sample != 0 || settings.buckets > 1;
+        let is_wrapped = settings.profile == Profile::Typed
+            || settings.sweep_at != 0
+            || settings.heap_sample != 0
+            || settings.buckets > 1;
         self.modes.quick_way.is_some() && !is_wrapped
     }
 

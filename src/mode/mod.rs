@@ -7,8 +7,10 @@
 pub(crate) mod fuzz;
 pub(crate) mod guarded;
 pub(crate) mod profile;
-#[cfg(not(ravelin_without = "trap"))]
+#[cfg(not(all(ravelin_without = "sweep", ravelin_without = "trap")))]
 mod scan;
+#[cfg(not(ravelin_without = "sweep"))]
+pub(crate) mod sweep;
 pub(crate) mod tagging;
 #[cfg(not(ravelin_without = "trap"))]
 pub(crate) mod trap;

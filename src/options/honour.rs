@@ -6,6 +6,7 @@ use super::table::{Index, ROWS, defaults};
 use super::value::Shown;
 use super::{Options, Profile, path};
 
+const HAS_SWEEP: bool = cfg!(not(ravelin_without = "sweep"));
 const HAS_TRAP: bool = cfg!(not(ravelin_without = "trap"));
 const HAS_TYPED: bool = cfg!(not(ravelin_without = "typed"));
 const HAS_FUZZ: bool = cfg!(not(ravelin_without = "fuzz"));
@@ -44,13 +45,31 @@ impl Options {
         let chosen = self.chosen_profile();
         let is_on = |option: Index| self.given[option as usize].is_some_and(|value| value != 0);
         let traps = chosen == Profile::Trap || is_on(trap_sample);
+        let sweeps = self.given[sweep_at as usize].map_or(chosen == Profile::Sweep, |share| share != 0);
         let (is_in_the_way, reason) = match option {
             profile => match chosen {
+                Profile::Sweep => (!HAS_SWEEP, LEFT_OUT),
                 Profile::Typed => (!HAS_TYPED, LEFT_OUT),
                 Profile::Trap => (!HAS_TRAP, LEFT_OUT),
                 Profile::Fuzz => (!HAS_FUZZ, LEFT_OUT),
                 _ => return None,
             },
+            sweep_at if !HAS_SWEEP => (true, LEFT_OUT),
+            // These may be locked, so `sweep_at` must not displace them.
+            sweep_at
+                if chosen != Profile::Sweep
+                    && [tagging, guard_sample, trap_sample].into_iter().any(is_on) =>
+            {
+                (true, "it cannot be combined with `tagging`, `guard_sample` or `trap_sample`")
+            }
+            sweep_at => (
+                matches!(chosen, Profile::Typed | Profile::Trap | Profile::Fuzz),
+                "it needs the profile `sweep`, `default`, `lean` or `strict`",
+            ),
+            tagging if sweeps => (true, "it cannot be combined with `sweep_at`"),
+            guard_sample | trap_sample if sweeps => {
+                (true, "samples are reused without a sweep, which `sweep_at` rules out")
+            }
             tagging if matches!(chosen, Profile::Typed | Profile::Trap | Profile::Fuzz) => {
                 (true, "it needs the profile `default`, `lean` or `strict`")
             }

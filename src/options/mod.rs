@@ -111,12 +111,14 @@ pub enum Profile {
     Trap,
     /// For fuzz harnesses.
     Fuzz,
+    /// Reuses no freed memory while a pointer to it remains.
+    Sweep,
 }
 
 impl Profile {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Default, Self::Lean, Self::Strict, Self::Typed, Self::Trap, Self::Fuzz];
-    const NAMES: [&str; 6] = ["default", "lean", "strict", "typed", "trap", "fuzz"];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Default, Self::Lean, Self::Strict, Self::Typed, Self::Trap, Self::Fuzz, Self::Sweep];
+    const NAMES: [&str; 7] = ["default", "lean", "strict", "typed", "trap", "fuzz", "sweep"];
 }
 
 /// Options to compile into a program with [`configure!`](crate::configure).

@@ -94,7 +94,7 @@ macro_rules! example {
 options! {
     /// The row of defaults that the other options start from.
     profile: Profile, Kind::Profile, Unchanged, Profile::Default, Lean => Profile::Lean, Strict => Profile::Strict,
-        Typed => Profile::Typed, Trap => Profile::Trap, Fuzz => Profile::Fuzz;
+        Typed => Profile::Typed, Trap => Profile::Trap, Fuzz => Profile::Fuzz, Sweep => Profile::Sweep;
 
     /// Least bits of entropy in a new address, counting the choice of slot and of offset.
     entropy: usize, Kind::Count(0, 12), Higher but Unchanged under Typed, 6, Lean => 5, Strict => 8;
@@ -105,9 +105,9 @@ options! {
     /// Shortens the delay of big slots, so that this much memory waits in a queue, or else one slot.
     delay_bytes: usize, Kind::Size(0, 1024 * MIB), Higher, 16 << 10, Lean => 4 * KIB, Strict => 64 * KIB;
     /// Share of a slot, on average, that is kept for placing the block at a random offset.
-    offset_reserve: usize, Kind::Percent(0, 75), Higher but Unchanged under Typed, 12, Lean => 0, Strict => 50;
+    offset_reserve: usize, Kind::Percent(0, 75), Higher but Unchanged under Typed, 12, Lean => 0, Strict => 50, Sweep => 6;
     /// Least number of offsets that a block can have in its slot.
-    min_offsets: usize, Kind::Count(1, 256), Higher but Unchanged under Typed, 2, Lean => 1, Strict => 4;
+    min_offsets: usize, Kind::Count(1, 256), Higher but Unchanged under Typed, 2, Lean | Sweep => 1, Strict => 4;
     /// Sets of sub-bags that call sites are spread over, for blocks of up to 1 KiB. An address stays with its set.
     buckets: usize, Kind::Count(1, 16), Higher, 1, Strict => 8;
     /// Other free slots that each allocation checks.
@@ -131,6 +131,8 @@ options! {
     quarantine: usize, Kind::Size(0, TIB), Higher, 256 << 20, Strict => 1024 * MIB, Fuzz => 64 * MIB;
     /// While a program churns large blocks, reuse their memory after a short delay instead of the quarantine.
     warm_mappings: bool, Kind::Switch, Lower, true, Strict => false;
+    /// Keep freed memory from reuse while a pointer to it remains, and search for those when this share of the memory in use has been freed. Zero means never.
+    sweep_at: usize, Kind::Percent(0, 100), Higher, 0, Sweep => 25;
     /// Report a wrong size given to `delete`, `free_sized` or Rust's `dealloc`.
     check_size: bool, Kind::Switch, Higher, true;
     /// Report a block of `malloc`, `new`, `new[]` or Rust that is released as another kind.

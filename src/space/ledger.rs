@@ -31,6 +31,11 @@ impl Ledger {
         self.held.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| Failure::OverLimit)
     }
 
+    /// For memory that is there already.
+    pub(crate) fn charge_past_limit(&self, bytes: usize) {
+        self.held.fetch_add(bytes, Relaxed);
+    }
+
     pub(crate) fn refund(&self, bytes: usize) {
         self.held.fetch_sub(bytes, Relaxed);
     }

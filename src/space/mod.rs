@@ -171,7 +171,6 @@ impl Space {
     }
 
     /// Every mapping that holds metadata, but for the configuration's. Takes no lock.
-    #[cfg_attr(not(test), allow(dead_code, reason = "for a search for pointers"))]
     pub(crate) fn metadata(&self) -> impl Iterator<Item = Pages> + use<> {
         self.arena.chunks()
     }

@@ -70,6 +70,16 @@ pub struct Stats {
     pub guarded_blocks: usize,
     /// Samples that got the default protections, because their call site had its share of the stock or none was left.
     pub guard_misses: usize,
+    /// With [`sweep_at`](crate::Options::sweep_at): the searches for pointers to freed memory so far.
+    pub sweeps: usize,
+    /// Those of them that may have missed a pointer.
+    pub inexact_sweeps: usize,
+    /// The longest time for which one has stopped the program, in microseconds.
+    pub longest_pause_us: usize,
+    /// Freed memory that waits for a sweep, or that the last one held back. A large block counts with its addresses.
+    pub quarantined_bytes: usize,
+    /// The part of it that the last sweep found a pointer to.
+    pub referenced_bytes: usize,
     pub(crate) classes: Classes,
 }
 

@@ -20,7 +20,7 @@ real_programs() {
 
 if [ "${1:-}" = --inside ]; then
     preloaded=(env "LD_PRELOAD=$library")
-    for profile in default lean strict typed; do
+    for profile in default lean strict sweep typed; do
         export RAVELIN_OPTIONS=profile=$profile
         expect 0 correct "${preloaded[@]}" "$here/c" correct
         check_c_bugs "${preloaded[@]}" "$here/c"

@@ -8,13 +8,13 @@ source "$(dirname "$0")/../support/outside.sh"
 source tests/programs/platforms/lib.sh
 
 need_packages build-essential
-declare -A folders=([trap]=src/mode/trap [typed]=src/mode/typed [fuzz]=src/mode/fuzz)
+declare -A folders=([sweep]=src/mode/sweep [trap]=src/mode/trap [typed]=src/mode/typed [fuzz]=src/mode/fuzz)
 # Building is most of the time, so nothing is optimised.
 export CARGO_TARGET_DIR=$PWD/target/modes CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=0 CARGO_INCREMENTAL=0
 gcc "${c_flags[@]}" "$programs/program.c" -o "$work/program"
 program=(env "LD_PRELOAD=$CARGO_TARGET_DIR/debug/libravelin.so" "$work/program")
 
-for mode in trap typed fuzz; do
+for mode in sweep trap typed fuzz; do
     echo "without $mode"
     tree=$CARGO_TARGET_DIR/without-$mode
     rm -rf "$tree"
@@ -28,7 +28,7 @@ for mode in trap typed fuzz; do
 
     quietly "${cargo[@]}" build --package libravelin
     expect 0 "test result: ok. [1-9]" "${cargo[@]}" test --package ravelin --lib heap::tests::homes
-    for profile in default trap typed fuzz; do
+    for profile in default sweep trap typed fuzz; do
         export RAVELIN_OPTIONS=profile=$profile
         if [ $profile = $mode ]; then
             expect 0 "ravelin: warning: .profile=$mode. has no effect" "${program[@]}" correct

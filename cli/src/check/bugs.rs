@@ -32,7 +32,7 @@ macro_rules! bug {
     };
 }
 
-pub const BUGS: [Bug; 12] = [
+pub const BUGS: [Bug; 13] = [
     bug!("overflow by one byte", None, write_and_free(SMALL as isize)),
     bug!("underflow by one byte", None, write_and_free(-1)),
     bug!("overflow of a large block", None, overflow_large()),
@@ -43,6 +43,7 @@ pub const BUGS: [Bug; 12] = [
     bug!("write after free", None, write_after_free()),
     bug!("large block used after free", None, read(freed(LARGE))),
     Bug { name: "read after free", needs: None, commit: read_after_free },
+    Bug { name: "spray at a dangling pointer", needs: Some("--profile sweep"), commit: spray },
     bug!("new released by free", Some("--profile strict"), free(call(c"_Znwm", [SMALL, 0, 0]))),
     bug!(
         "over-read by memcpy",
@@ -119,4 +120,18 @@ fn read_after_free() -> Option<&'static str> {
     // A canary in the freed slot may hold the same byte by chance.
     let survivors = (0..SMALL).filter(|offset| read(block + offset) == b'A').count();
     (survivors < SMALL / 2).then_some("the data was wiped")
+}
+
+fn spray() -> Option<&'static str> {
+    const SIZE: usize = 400;
+    let mut stale = None;
+    // One call site, as above.
+    for _ in 0..std::hint::black_box(ALLOCATIONS) {
+        let block = freed(SIZE);
+        if std::hint::black_box(stale).is_some_and(|stale| block.abs_diff(stale) < SIZE) {
+            return None;
+        }
+        stale.get_or_insert(block);
+    }
+    Some("no new block got its memory")
 }

@@ -57,6 +57,7 @@ fn fallbacks(heap: &Published) -> Vec<(String, String)> {
     for (name, counter, meaning) in [
         ("guards", "guards_skipped", "protections were skipped"),
         ("addresses", "given_up_bytes", "bytes were given up early, at a limit on address space"),
+        ("sweeps", "inexact_sweeps", "were inexact, and may have missed a pointer"),
     ] {
         if let count @ 1.. = heap.counter(counter) {
             fallbacks.push((name.into(), format!("{count} {meaning}")));

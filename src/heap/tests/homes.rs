@@ -43,6 +43,10 @@ const HOMES: &[Row] = &[
     Row("slab, strict", profile(Profile::Strict), SMALL, Owner::Slab, Freed::Watched),
     #[cfg(not(ravelin_without = "typed"))]
     Row("slab, typed", profile(Profile::Typed), SMALL, Owner::Slab, Freed::Watched),
+    #[cfg(not(ravelin_without = "sweep"))]
+    Row("slab, sweep", profile(Profile::Sweep), SMALL, Owner::Slab, Freed::Watched),
+    #[cfg(not(ravelin_without = "sweep"))]
+    Row("large, sweep", profile(Profile::Sweep), LARGE, Owner::Large, Freed::Faults),
     Row("large", Options::new(), LARGE, Owner::Large, Freed::Faults),
     Row("large, strict", profile(Profile::Strict), MEDIUM, Owner::Large, Freed::Faults),
     Row("guarded", Options::new().guard_sample(1), SMALL, Owner::Guarded, Freed::Faults),

@@ -1,6 +1,7 @@
 //! A freed block is made to fault, and then waits. [`Large::delay`] is the only way on to a new block.
 
 use super::record::BlockRecord;
+use super::registry::Registry;
 use super::{Large, clear};
 use crate::secret::Canary;
 use crate::space::LARGEST_WARM;
@@ -12,7 +13,7 @@ const DELAYS: (usize, usize) = (1, 16);
 
 /// A freed block that faults. Its addresses go to no other block for as long as this value is kept.
 #[must_use]
-pub(super) struct Freed(&'static BlockRecord);
+pub(super) struct Freed(pub(super) &'static BlockRecord);
 
 impl Large {
     /// Makes a block fault that the caller has seized and checked.
@@ -61,8 +62,7 @@ impl Large {
 
     /// Starts the delay after which the addresses may serve another block: a few frees if the extent is warm,
     /// and otherwise the quarantine.
-    pub(super) fn delay(&self, Freed(record): Freed) {
-        let mut registry = self.registry.lock();
+    pub(super) fn delay(&self, registry: &mut Registry, Freed(record): Freed) {
         let Some(frees) = DELAY_BYTES.checked_div(record.idle.get()) else {
             return registry.quarantine(record);
         };

@@ -261,6 +261,20 @@ impl Extent {
         }
     }
 
+    /// Makes a revoked extent on open ground cost no mapping, until it is revoked again. It gets a guard instead.
+    ///
+    /// # Safety
+    /// The extent is the caller's.
+    pub(super) unsafe fn merge_with_ground(&mut self, space: &Space) {
+        debug_assert!(self.ground == Ground::Open);
+        // SAFETY: passed on to the caller.
+        if self.warm.is_empty() && unsafe { self.all.protect(Access::ReadWrite) }.is_ok() {
+            self.all.hint(Hint::NotHuge);
+            // SAFETY: as above.
+            self.guards[0] = unsafe { space.guards.install(self.all) };
+        }
+    }
+
     /// Splits off the addresses beyond `end` and its guard, which have no memory.
     pub(super) fn split_off(&mut self, page: usize, end: usize) -> Self {
         debug_assert!(end >= self.warm.end);

@@ -1,5 +1,6 @@
 //! Large blocks: each has an extent of its own between guard pages, which faults once it is freed.
 
+mod aside;
 mod churn;
 mod clear;
 mod delay;
@@ -12,6 +13,8 @@ mod resize;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{self, Acquire};
 
+use aside::Aside;
+pub(crate) use aside::Held;
 use record::BlockRecord;
 pub(crate) use record::Fence;
 use registry::Registry;
@@ -29,11 +32,13 @@ pub(crate) struct Large {
     registry: Mutex<Registry>,
     /// The newest record that has had a block, or a newer one, for walks that take no lock.
     newest: AtomicPtr<BlockRecord>,
+    pub(crate) aside: Aside,
 }
 
 impl Large {
     pub(crate) fn new(space: &'static Space, fence: Fence) -> Self {
-        Self { space, fence, registry: Mutex::new(Registry::new(space)), newest: AtomicPtr::default() }
+        let (newest, aside) = Default::default();
+        Self { space, fence, registry: Mutex::new(Registry::new(space)), newest, aside }
     }
 
     /// This home's share of the idle bytes.
@@ -112,7 +117,13 @@ impl Home for Large {
         let (record, _) = self.seize(entry, address, claim)?;
         record.check(self.space)?;
         self.space.ledger.refund(record.header.block().size);
-        self.delay(self.close(record, claim.is_moving() && record.is_outgrown.get()));
+        let freed = self.close(record, claim.is_moving() && record.is_outgrown.get());
+        let registry = &mut self.registry.lock();
+        if registry.sets_aside {
+            self.set_aside(registry, freed)
+        } else {
+            self.delay(registry, freed)
+        }
         Ok(())
     }
 

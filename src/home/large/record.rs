@@ -1,6 +1,7 @@
 //! One large block's metadata.
 
 use core::cell::Cell;
+use core::sync::atomic::AtomicBool;
 
 use super::extent::Extent;
 use crate::block::Block;
@@ -38,6 +39,10 @@ pub(super) struct BlockRecord {
     pub(super) may_be_marked: Cell<bool>,
     /// Only a block of the same context may have the warm extent next.
     pub(super) context: Cell<u64>,
+    /// For the mode that holds the freed block.
+    pub(super) is_found: AtomicBool,
+    /// See [`Extent::merge_with_ground`].
+    pub(super) is_merged: Cell<bool>,
     links: Links<Self>,
     /// The record that was made before this one.
     pub(super) older: Option<&'static Self>,

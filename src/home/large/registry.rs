@@ -20,6 +20,11 @@ pub(super) struct Registry {
     pub(super) idle: usize,
     /// Idle bytes that were purged, and have not been missed yet.
     pub(super) given_back: usize,
+    pub(super) sets_aside: bool,
+    /// Freed blocks that a mode has yet to collect.
+    pub(super) aside: List<BlockRecord>,
+    /// Those that are set aside or held on open ground, and cost mappings there.
+    pub(super) aside_on_open_ground: usize,
     quarantine: List<BlockRecord>,
     quarantined_bytes: usize,
     quarantined_on_open_ground: usize,
@@ -29,7 +34,7 @@ pub(super) struct Registry {
 
 impl Registry {
     pub(super) fn new(space: &'static Space) -> Self {
-        let (churn, warm, quarantine, unused) = Default::default();
+        let (churn, warm, aside, quarantine, unused) = Default::default();
         let [frees, idle, given_back, quarantined_bytes, quarantined_on_open_ground] = [0; 5];
         Self {
             space,
@@ -38,6 +43,9 @@ impl Registry {
             warm,
             idle,
             given_back,
+            sets_aside: false,
+            aside,
+            aside_on_open_ground: 0,
             quarantine,
             quarantined_bytes,
             quarantined_on_open_ground,
@@ -143,7 +151,9 @@ impl Registry {
         // SAFETY: the pages lie beyond the live block, which the lock keeps as it is.
         let is_dropped = unsafe { extent.drop_memory_from(space, extent.open.end) };
         let end = extent.open.start + ROOM * extent.open.len();
+        // What a block has given up by shrinking must wait for a mode as long as the block does.
         if is_dropped
+            && !self.sets_aside
             && extent.ground == Ground::Closed
             && extent.all.end > end + extent.open.len()
             && let Some(rest) = self.new_record()

@@ -7,6 +7,7 @@ mod filter;
 mod reader;
 mod roots;
 
+use core::cell::Cell;
 use core::ops::Range;
 
 pub(crate) use filter::Filter;
@@ -14,7 +15,8 @@ use roots::{Pass, Remembered, Scratch};
 
 use crate::space::Space;
 use crate::sys::arch::registers::ProtectionKeys;
-use crate::sys::os::world::{self, Stillness, World};
+use crate::sys::os::procfs;
+use crate::sys::os::world::{self, Stillness, Stopped, World};
 use crate::sys::pages::Pages;
 
 /// What a search is for. Its methods run in several threads while all others are stopped, wherever they were: so
@@ -26,6 +28,11 @@ pub(crate) trait Quarry: Sync {
     /// Gives the parts of `pages` that may hold the program's pointers. They lie in one granule, and may have
     /// memory. Parts start and end at whole words.
     fn parts_to_read(&self, pages: Pages, read: &mut dyn FnMut(Range<usize>));
+
+    /// Whether it is plain that `pages`, which lie in one granule, have no such part. It must not read them.
+    fn is_void(&self, _pages: Pages) -> bool {
+        false
+    }
 
     /// Gives the pages of blocks that are no private memory, and so are not listed. They can be read.
     fn shared_pages(&self, _visit: &mut dyn FnMut(Pages)) {}
@@ -52,7 +59,6 @@ pub(crate) struct Outcome {
     pub(crate) bytes_read: usize,
     /// The bytes that could have been read in the time that threads and mappings took.
     pub(crate) overhead: usize,
-    #[expect(dead_code, reason = "`trap` keeps no such figure")]
     pub(crate) pause_us: usize,
 }
 
@@ -79,7 +85,6 @@ impl Scanner {
     }
 
     /// Notes the mappings, for a process that will lose sight of `/proc` before its first search.
-    #[expect(dead_code, reason = "`trap` makes no inexact search")]
     pub(crate) fn remember_mappings(&mut self) {
         self.state.remembered.refresh(self.space, &mut self.state.scratch);
     }
@@ -87,26 +92,32 @@ impl Scanner {
     pub(crate) fn search(&mut self, quarry: &dyn Quarry) -> Outcome {
         let start = core::ptr::from_ref(self.state) as usize;
         let notes = (start, start + size_of::<State>());
-        let (State { world, scratch, remembered }, mut outcome) = (&mut *self.state, Outcome::default());
-        let pause_us = world.while_stopped(&mut |stopped| {
+        let target =
+            reader::Target { space: self.space, filter: &self.filter, quarry, keys: self.keys, notes };
+        let (State { world, scratch, remembered }, outcome) =
+            (&mut *self.state, Cell::new(Outcome::default()));
+        let mut work = |stopped: &Stopped, may_put_off: bool| {
             let gap = match stopped.stillness {
                 Stillness::Complete => None,
                 Stillness::Partial => Some(Gap::RunningThread),
                 Stillness::Unconfirmed => Some(Gap::NoProc),
             };
-            outcome.gap = gap;
-            if gap.is_none() || quarry.settles_for_inexact() {
-                let target = reader::Target {
-                    space: self.space,
-                    filter: &self.filter,
-                    quarry,
-                    keys: self.keys,
-                    notes,
-                };
-                outcome = Pass::run(target, stopped, gap, scratch, remembered);
-            }
-        });
-        Outcome { pause_us, ..outcome }
+            let is_wanted = gap.is_none()
+                || quarry.settles_for_inexact() && !(may_put_off && procfs::lacks_descriptors());
+            outcome.set(if is_wanted {
+                Pass::run(target, stopped, gap, scratch, remembered)
+            } else {
+                Outcome { gap, ..Outcome::default() }
+            });
+        };
+        procfs::forget_lack();
+        let mut pause_us = world.while_stopped(&mut |stopped| work(stopped, true));
+        if outcome.get().gap.is_some() && procfs::lacks_descriptors() {
+            let work = &mut |stopped: &Stopped| work(stopped, false);
+            pause_us +=
+                world.while_stopped_with_descriptors(work).unwrap_or_else(|| world.while_stopped(work));
+        }
+        Outcome { pause_us, ..outcome.get() }
     }
 }
 

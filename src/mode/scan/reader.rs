@@ -6,9 +6,8 @@ use super::{Filter, Quarry};
 use crate::space::{GRANULE, Space};
 use crate::sys::arch::registers::ProtectionKeys;
 use crate::sys::arch::sift::ADDRESS_MASK;
-use crate::sys::arch::tags::Unchecked;
 use crate::sys::os::futex::is_readable;
-use crate::sys::os::{tagging, world};
+use crate::sys::os::world;
 use crate::sys::pages::{Pages, align_down};
 
 const WORD: usize = size_of::<usize>();
@@ -36,11 +35,9 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// Gives `work` a reader that no tag or key holds up, and returns the bytes that it has read.
+    /// Gives `work` a reader that no protection key holds up, and returns the bytes that it has read.
     pub(super) fn with_reader(self, work: &mut dyn FnMut(&mut Reader<'a>)) -> usize {
         let mut reader = Reader { target: self, hits: [0; STEP], bytes_read: 0 };
-        // SAFETY: tags are on only where the CPU has them.
-        let _unchecked = tagging::is_on().then(|| unsafe { Unchecked::begin() });
         match self.keys {
             Some(keys) => keys.all_open(&mut || work(&mut reader)),
             None => work(&mut reader),

@@ -1,11 +1,12 @@
 //! Finds the memory in which the program may keep pointers, and hands it to the readers.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::reader::{PageCopy, Target, split};
 use super::{Gap, Outcome};
-use crate::space::{Owner, Space};
+use crate::space::{GRANULE, Owner, Space};
 use crate::sys::os::procfs::Buffer;
 use crate::sys::os::procfs::mappings::{self, Mapping};
 use crate::sys::os::procfs::residence::{Answers, Residence};
@@ -123,6 +124,12 @@ impl<'a> Pass<'a> {
 
     fn search_mapping(&mut self, mapping: &Mapping, residence: &mut Residence, answers: &mut Answers) {
         self.outcome.overhead += OVERHEAD_PER_MAPPING;
+        // Half of a heap's mappings are guards and freed blocks, and each question to the kernel is a call.
+        let is_void =
+            |piece: Range<usize>| self.target.quarry.is_void(Pages { start: piece.start, end: piece.end });
+        if split(mapping.pages.start..mapping.pages.end, GRANULE).all(is_void) {
+            return;
+        }
         let is_precise = residence.is_precise();
         let pages = if is_precise { mapping.pages } else { self.without_unused_stack(mapping) };
         let (mut written_left, mut is_opened) = (mapping.resident + mapping.swapped, false);

@@ -32,6 +32,41 @@ impl Detected {
     }
 }
 
+/// Compares the low three bits of 64 numbers of 32 bits with each of `limits`, and gives the sets of those above.
+///
+/// # Safety
+/// The numbers at `at` are readable.
+#[inline(always)]
+pub(crate) unsafe fn low_bits_above(at: usize, limits: [u8; 2]) -> [u64; 2] {
+    let mut sets = [0; 2];
+    #[cfg(target_arch = "x86_64")]
+    for first in (0..64).step_by(16) {
+        use core::arch::x86_64::*;
+        // SAFETY: every x86-64 CPU has SSE2, and the caller vouches for the numbers. See `load` for the assembly.
+        unsafe {
+            let (a, b, c, d): (__m128i, __m128i, __m128i, __m128i);
+            core::arch::asm!("movdqu {0}, [{at}]", "movdqu {1}, [{at} + 16]", "movdqu {2}, [{at} + 32]",
+                "movdqu {3}, [{at} + 48]", out(xmm_reg) a, out(xmm_reg) b, out(xmm_reg) c, out(xmm_reg) d,
+                at = in(reg) at + 4 * first, options(readonly, nostack, preserves_flags));
+            let [a, b, c, d] = [a, b, c, d].map(|numbers| _mm_and_si128(numbers, _mm_set1_epi32(7)));
+            let bytes = _mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d));
+            for (set, limit) in sets.iter_mut().zip(limits) {
+                *set |=
+                    (_mm_movemask_epi8(_mm_cmpgt_epi8(bytes, _mm_set1_epi8(limit as i8))) as u64) << first;
+            }
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    for index in 0..64 {
+        // SAFETY: passed on to the caller.
+        let bits = unsafe { super::load::load_byte(at + 4 * index) } & 7;
+        for (set, limit) in sets.iter_mut().zip(limits) {
+            *set |= u64::from(bits > limit) << index;
+        }
+    }
+    sets
+}
+
 /// Goes on after `done` words, of which `count` were hits.
 ///
 /// # Safety
@@ -122,6 +157,15 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
+
+    #[test]
+    fn only_the_low_bits_of_each_number_are_compared() {
+        let numbers: [u32; 64] = core::array::from_fn(|index| (index as u32).wrapping_mul(0x9e37_79b9) >> 1);
+        let above =
+            |limit| (0..64).filter(|&index| numbers[index] & 7 > limit).map(|index| 1 << index).sum::<u64>();
+        // SAFETY: there are as many.
+        assert_eq!(unsafe { low_bits_above(numbers.as_ptr() as usize, [0, 2]) }, [above(0), above(2)]);
+    }
 
     #[test]
     fn both_routines_keep_the_words_within_bounds_whatever_their_tags() {

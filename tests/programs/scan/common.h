@@ -15,7 +15,7 @@
 /* Those that were exact. */
 static inline size_t searches(void) {
     struct ravelin_stats now = stats();
-    return now.trap_reclaims;
+    return now.trap_reclaims + now.sweeps - now.inexact_sweeps;
 }
 
 static inline void churn_through(size_t count) {
@@ -57,6 +57,8 @@ static inline void spray_beside(const uintptr_t *held, size_t count, size_t size
             }
             for (size_t i = 0; i < BATCH; i++) free(SHOW(batch[i]));
         }
+        /* Those of another call site, and large ones that have lost their memory, need never come back. */
+        for (size_t i = 0; round % (size > 100000 ? 3 : 50) == 2 && i < FORGOTTEN; i += 2) forgotten[i] = batch[i * BATCH / FORGOTTEN + round % 8];
         CHECK(round < 20000 && counter() < first + 200);
     }
 }

@@ -140,7 +140,7 @@ static void many_live(void) {
     printf("mappings_after=%ld\n", figure("/proc/self/maps", NULL));
 }
 
-/* One block in a thousand survives, so that every view is pinned. */
+/* One block in a thousand survives, so that no view ever empties. */
 static void bounded(void) {
     for (size_t round = 0; round < amount; round++) {
         char *block = malloc(16 + round % 100);

@@ -3,6 +3,8 @@
 use core::cell::Cell;
 use core::ops::Range;
 
+use crate::sys::arch::load::load_word;
+
 const BITS: usize = u64::BITS as usize;
 
 pub(super) struct Bitmap {
@@ -31,6 +33,13 @@ impl Bitmap {
 
     pub(super) fn contains(&self, index: usize) -> bool {
         self.words.get(index / BITS).is_some_and(|word| word.get() >> (index % BITS) & 1 != 0)
+    }
+
+    /// The members among 64 indices, for a thread that lacks the lock. Another may be changing them.
+    #[inline]
+    pub(super) fn glance(&self, group: usize) -> u64 {
+        // SAFETY: the word is metadata, which lives for good.
+        self.words.get(group).map_or(0, |word| unsafe { load_word(word.as_ptr() as usize) } as u64)
     }
 
     /// Adds indices that are not in the set, and returns how many.

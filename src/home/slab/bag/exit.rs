@@ -56,6 +56,22 @@ pub(crate) fn reopen(slot: Vacated, wait: impl Wait) -> Option<FreeSlot> {
     Some(FreeSlot(served.0))
 }
 
+/// One wait, and then another.
+impl<A: Wait, B: Wait> Wait for (A, B) {
+    #[inline(always)]
+    fn exchange(self, slot: Vacated) -> Option<Vacated> {
+        self.1.exchange(self.0.exchange(slot)?)
+    }
+}
+
+/// No further wait, as the second of two.
+impl Wait for () {
+    #[inline(always)]
+    fn exchange(self, slot: Vacated) -> Option<Vacated> {
+        Some(slot)
+    }
+}
+
 /// No wait at all. Only for when the system refuses memory, so that a wait would lose the slot or fail a request.
 pub(crate) struct OutOfMemory;
 

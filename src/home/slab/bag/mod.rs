@@ -1,5 +1,6 @@
 //! Slots, the sub-bags that hold them, and one locked bag of sub-bags for each class.
 
+mod aside;
 mod bitmap;
 mod diagnose;
 mod exit;
@@ -21,6 +22,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
+pub(crate) use aside::{AfterDelay, Aside, GROUP, Noted, SetAside};
 pub(crate) use diagnose::Spot;
 pub(crate) use exit::{FreeSlot, OutOfMemory, Vacated, Wait, reopen};
 use lanes::Lanes;
@@ -94,6 +96,7 @@ impl Bag {
 pub(crate) struct Bags {
     pub(crate) space: &'static Space,
     bags: &'static [Bag; ClassId::COUNT],
+    pub(crate) aside: Aside,
     /// Held by the one thread that is giving memory back, which no allocation or free waits for.
     releasing: Mutex<()>,
     /// Held to read slots that are in use, and to take away their addresses.
@@ -104,7 +107,7 @@ impl Bags {
     pub(crate) fn new(space: &'static Space) -> Option<Self> {
         let (releasing, walk) = Default::default();
         // SAFETY: zero bytes are empty bags.
-        Some(Self { space, bags: unsafe { space.zeroed() }?, releasing, walk })
+        Some(Self { space, bags: unsafe { space.zeroed() }?, aside: Aside::default(), releasing, walk })
     }
 
     fn bag(&self, class: &Class) -> &'static Bag {
@@ -265,7 +268,9 @@ impl Bags {
                 let len =
                     align_up(LEAD + class.slot() * ((bytes / 2).min(most) / class.slot()).max(1), GRANULE);
                 let len = if huge && !is_dense && bytes >= HUGE_FROM { HUGE_PAGE } else { len };
-                let sub_bag = SubBag::new(space, class, len, bag.sub_bags().next())?;
+                let sub_bag = SubBag::new(space, class, len, bag.sub_bags().next(), |slots| {
+                    self.aside.room_for(slots)
+                })?;
                 bag.newest.store(core::ptr::from_ref(sub_bag).cast_mut(), Release);
                 bag.lanes.file(sub_bag, lane);
                 sub_bag

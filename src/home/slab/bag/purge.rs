@@ -165,7 +165,7 @@ impl SlotOps {
     }
 
     /// Checks and releases free slots of a withdrawn sub-bag. An error has the index of the damaged one.
-    fn release_run(
+    pub(super) fn release_run(
         self,
         sub_bag: &SubBag,
         run: Range<usize>,

@@ -27,6 +27,11 @@ const SLOTS: usize = 64;
 pub(super) struct Walk(Option<&'static SubBag>, usize);
 
 impl Bags {
+    /// No sub-bag loses its addresses while the result lives.
+    pub(crate) fn keep_addresses(&self) -> impl Sized {
+        self.walk.lock()
+    }
+
     /// Checks the next few warm slots of a bag, which are out of it meanwhile.
     pub(crate) fn patrol_free(&self, class: &'static Class) -> Result<(), Violation> {
         if class.neighbours == 0 || self.bag(class).warm.load(Relaxed) == 0 {

@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::block::Kind;
 use crate::config::SLOT_BITS;
+use crate::sys::arch::sift::low_bits_above;
 use crate::sys::sync::{AtomicU32, AtomicU64};
 
 const STATE_BITS: u32 = 3;
@@ -162,6 +163,29 @@ impl WordCell {
             }
             Self::Wide(cell) => cell.compare_exchange(seen.bits, busy, AcqRel, Relaxed).is_ok(),
         }
+    }
+
+    /// Of `count` words from this one on: those that are not blank, and those that are live or busy.
+    ///
+    /// # Safety
+    /// The sub-bag has so many, and they are at most 64.
+    #[inline(always)]
+    pub(super) unsafe fn used_and_in_use(self, count: usize) -> [u64; 2] {
+        const LIMITS: [u8; 2] = [State::BLANK.0, State::BUSY.0 - 1];
+        debug_assert!(count <= 64);
+        let (first, narrow) = match self {
+            Self::Narrow(cell) => (core::ptr::from_ref(cell) as usize, true),
+            Self::Wide(cell) => (core::ptr::from_ref(cell) as usize, false),
+        };
+        if narrow && count == 64 && !cfg!(loom) {
+            // SAFETY: passed on to the caller.
+            return unsafe { low_bits_above(first, LIMITS) };
+        }
+        (0..count).rev().fold([0; 2], |sets, index| {
+            // SAFETY: as above.
+            let state = unsafe { Self::at(first + index * Word::bytes(narrow), narrow) }.load().state();
+            [0, 1].map(|which| sets[which] * 2 + u64::from(state.0 > LIMITS[which]))
+        })
     }
 
     pub(super) fn clear(self) {

@@ -25,7 +25,7 @@ pub(crate) use table::Cache;
 use table::Table;
 pub(crate) use turn::Turn;
 
-use super::bag::{self, Bags, Lane, OutOfMemory, Vacated};
+use super::bag::{self, Bags, Lane, OutOfMemory, SetAside, Vacated, Wait};
 use super::policy::Policy;
 use crate::block::Request;
 use crate::config::Class;
@@ -137,6 +137,45 @@ impl Caches {
         Some(loan)
     }
 
+    /// Puts a slot in the ring of a magazine, and returns that, unless memory has run out.
+    ///
+    /// # Safety
+    /// The slot is of this class, and of this heap.
+    #[inline(always)]
+    unsafe fn queue(
+        &self,
+        caller: &mut Caller,
+        class: &'static Class,
+        slot: Vacated,
+        then: impl Wait,
+    ) -> Option<Loan> {
+        let Some((mut loan, supply)) = self.borrow(caller, class) else {
+            let supply = self.supply(self.shared, class);
+            supply.give_back(bag::reopen(slot, (OutOfMemory, supply.after_delay())), 1);
+            return None;
+        };
+        // SAFETY: the shelf is of this class, and the caller vouches for the slot.
+        unsafe { loan.magazine.accept(supply, slot, then) };
+        if is_parked(class) {
+            self.park(&mut loan, supply);
+        }
+        Some(loan)
+    }
+
+    /// [`Policy::accept`], but the slot that leaves the ring is set aside.
+    ///
+    /// # Safety
+    /// As for that, and the heap has turned this on.
+    pub(crate) unsafe fn accept_aside(&self, caller: &mut Caller, class: &'static Class, slot: Vacated) {
+        // SAFETY: passed on to the caller.
+        let loan = unsafe {
+            self.queue(caller, class, slot, SetAside::new(self.bags.space.map, self.bags.ops(class)))
+        };
+        if let Some(mut loan) = loan {
+            self.bags.aside.bytes.fetch_add(core::mem::take(&mut loan.set_aside) + class.slot(), Relaxed);
+        }
+    }
+
     /// Runs `work` as if the caller had been preempted in a call about `class`.
     #[cfg(test)]
     pub(crate) fn while_lent(&self, caller: &mut Caller, class: &'static Class, work: impl FnOnce()) {
@@ -168,14 +207,8 @@ impl Policy for Caches {
     }
 
     unsafe fn accept(&self, caller: &mut Caller, class: &'static Class, slot: Vacated) {
-        let Some((mut loan, supply)) = self.borrow(caller, class) else {
-            return self.supply(self.shared, class).give_back(bag::reopen(slot, OutOfMemory), 1);
-        };
-        // SAFETY: the shelf is of this class, and the caller vouches for the slot.
-        unsafe { loan.magazine.accept(supply, slot) };
-        if is_parked(class) {
-            self.park(&mut loan, supply);
-        }
+        // SAFETY: passed on to the caller.
+        unsafe { self.queue(caller, class, slot, ()) };
     }
 
     fn take_turn(&self, caller: &mut Caller, class: &'static Class) -> Result<bool, Violation> {

@@ -83,14 +83,14 @@ impl Loaded<'_> {
     ) -> Option<()> {
         debug_assert!(ops.class.id == self.supply.class.id);
         // SAFETY: passed on to the caller.
-        unsafe { self.magazine.try_free(ops, entry, address, claim) }
+        unsafe { self.magazine.try_free(ops, entry, address, claim, ()) }
     }
 
     /// # Safety
     /// The slot is of the lane.
     pub(crate) unsafe fn accept(self, slot: Vacated) {
         // SAFETY: a lane has one class.
-        unsafe { self.magazine.accept(self.supply, slot) };
+        unsafe { self.magazine.accept(self.supply, slot, ()) };
     }
 
     pub(crate) fn patrol(&mut self) -> Result<(), Violation> {

@@ -29,6 +29,8 @@ pub(super) struct Contents {
     pub(super) forks: u32,
     /// Its share of `Caches::parked`.
     pub(super) parked: usize,
+    /// The bytes that it has set aside, and has yet to count in the total.
+    pub(super) set_aside: usize,
 }
 
 /// The contents, always of this class, lie on cache lines that no other shelf shares.
@@ -53,7 +55,7 @@ impl Shelf {
         debug_assert!(!(is_kept && class.shared));
         let mut turn = Turn::new(space);
         let ahead = turn.random.roll().0;
-        let contents = Contents { turn, magazine: Magazine::EMPTY, ahead, forks, parked: 0 };
+        let contents = Contents { turn, magazine: Magazine::EMPTY, ahead, forks, parked: 0, set_aside: 0 };
         let (state, next, used_at_ms) = (AtomicU32::new(LENT), Link::default(), AtomicU64::new(0));
         let shelf =
             space.keep(Self { state, is_kept, next, contents: UnsafeCell::new(contents), used_at_ms })?;

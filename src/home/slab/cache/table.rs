@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicUsize;
 use super::shelf::{Contents, Link, Shelf};
 use crate::block::{Claim, Request};
 use crate::config::{Class, ClassId, Config};
-use crate::home::slab::bag::SlotOps;
+use crate::home::slab::bag::{SetAside, SlotOps};
 use crate::home::slab::quick::Quick;
 use crate::space::{Entry, Map, Space};
 use crate::sys::arch::Cpu;
@@ -107,6 +107,31 @@ impl Quick for Cache {
         // SAFETY: as above.
         let mut loan = unsafe { self.0.current[entry.class().index()].get()?.borrow() }?;
         // SAFETY: the shelf is of this class, and the caller vouches for the entry.
-        unsafe { loan.magazine.try_free(ops, entry, address, claim) }
+        unsafe { loan.magazine.try_free(ops, entry, address, claim, ()) }
+    }
+}
+
+impl Cache {
+    /// [`Quick::free_in`], but the slot that leaves the ring is set aside.
+    ///
+    /// # Safety
+    /// As for that, and the heap has turned this on.
+    #[inline(always)]
+    pub(crate) unsafe fn free_aside<C: Cpu>(
+        self,
+        ops: SlotOps<C>,
+        entry: Entry,
+        address: usize,
+        claim: Claim,
+    ) -> Option<()> {
+        /// The slow way then counts the bytes.
+        const MOST_UNCOUNTED: usize = 32 << 10;
+        // SAFETY: as in `free_in`.
+        let mut loan = unsafe { self.0.current[entry.class().index()].get()?.borrow() }?;
+        (loan.set_aside < MOST_UNCOUNTED).then_some(())?;
+        // SAFETY: passed on to the caller.
+        unsafe { loan.magazine.try_free(ops, entry, address, claim, SetAside::new(self.0.map, ops)) }?;
+        loan.set_aside += ops.class.slot();
+        Some(())
     }
 }

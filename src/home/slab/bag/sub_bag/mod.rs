@@ -62,17 +62,19 @@ pub(super) struct SubBag {
 unsafe impl Sync for SubBag {}
 
 impl SubBag {
-    /// Makes the metadata for `len` bytes of slots, without addresses yet.
+    /// Makes the metadata for `len` bytes of slots, without addresses yet, after the room for their notes.
     pub(super) fn new(
         space: &Space,
         class: &'static Class,
         len: usize,
         older: Option<&'static Self>,
+        room_before: impl FnOnce(usize) -> usize,
     ) -> Option<&'static Self> {
         let slots = class.slot_size.slots_in(len - LEAD);
         // One more word, always blank, answers for addresses after the last slot.
         let bitmaps = Self::word_address(0, slots + 1, class.narrow).next_multiple_of(size_of::<u64>());
-        let header = space.metadata_bytes(bitmaps + 4 * Bitmap::bytes_for(slots))?;
+        let room = room_before(slots);
+        let header = space.metadata_bytes(room + bitmaps + 4 * Bitmap::bytes_for(slots))? + room;
         // SAFETY: the bytes are fresh, aligned, zero and never freed, and the parts are disjoint.
         unsafe {
             let [warm, pinned, offered, cold] = [0, 1, 2, 3]

@@ -191,6 +191,7 @@ impl Magazine {
         entry: Entry,
         address: usize,
         claim: Claim,
+        then: impl Wait,
     ) -> Option<()> {
         self.has_room().then_some(())?;
         // SAFETY: passed on to the caller, and there is room.
@@ -200,21 +201,21 @@ impl Magazine {
                 None => ops.try_free(entry, address, claim),
             }?;
             ops.prefetch_at(slot.slot(), self.lookahead as isize * 16);
-            self.queue(slot, ops.is_plain() || ops.class.delay > 0);
+            self.queue(slot, ops.is_plain() || ops.class.delay > 0, then);
         }
         Some(())
     }
 
-    /// Puts a slot in the ring, and the one whose delay that ends among the spares.
+    /// Puts a slot in the ring, and the one whose delay that ends among the spares, unless `then` keeps it.
     ///
     /// # Safety
     /// The slot is of the magazine's class, `has_ring` is true of that, and there [is room](Self::has_room).
     #[inline(always)]
-    unsafe fn queue(&mut self, slot: Vacated, has_ring: bool) {
+    unsafe fn queue(&mut self, slot: Vacated, has_ring: bool, then: impl Wait) {
         debug_assert!(self.has_room() && has_ring == (self.candidates < self.floor));
         // SAFETY: `oldest` is in the ring, if there is one.
         let oldest = if has_ring { Some(unsafe { &mut *self.place(self.oldest.into()) }) } else { None };
-        if let Some(spare) = bag::reopen(slot, Delay(oldest)) {
+        if let Some(spare) = bag::reopen(slot, (Delay(oldest), then)) {
             // SAFETY: there is room.
             unsafe { self.place::<FreeSlot>(self.top.into()).write(spare) };
             self.top += 1;

@@ -9,7 +9,9 @@ use core::ops::Range;
 use super::Magazine;
 use crate::block::Request;
 use crate::config::Class;
-use crate::home::slab::bag::{self, Bags, FreeSlot, Lane, OutOfMemory, Slot, SlotOps, Vacated};
+use crate::home::slab::bag::{
+    self, AfterDelay, Bags, FreeSlot, Lane, OutOfMemory, Slot, SlotOps, Vacated, Wait,
+};
 use crate::report::Failure;
 use crate::secret::Random;
 
@@ -21,7 +23,11 @@ pub(in crate::home::slab::cache) struct Supply<'a> {
     pub(in crate::home::slab::cache) lane: Lane,
 }
 
-impl Supply<'_> {
+impl<'a> Supply<'a> {
+    pub(in crate::home::slab::cache) fn after_delay(self) -> AfterDelay<'a> {
+        AfterDelay(self.bags, self.class)
+    }
+
     pub(super) fn ops(self) -> SlotOps {
         self.bags.ops(self.class)
     }
@@ -66,9 +72,14 @@ impl Magazine {
     ///
     /// # Safety
     /// The slot is of the magazine's class.
-    pub(in crate::home::slab::cache) unsafe fn accept(&mut self, supply: Supply<'_>, slot: Vacated) {
+    pub(in crate::home::slab::cache) unsafe fn accept(
+        &mut self,
+        supply: Supply<'_>,
+        slot: Vacated,
+        then: impl Wait,
+    ) {
         if self.is_empty() && self.fill(supply, 0).is_none() {
-            return supply.give_back(bag::reopen(slot, OutOfMemory), 1);
+            return supply.give_back(bag::reopen(slot, (OutOfMemory, supply.after_delay())), 1);
         }
         if !self.has_room() {
             let (floor, batch) = (usize::from(self.floor), usize::from(supply.class.batch));
@@ -76,7 +87,7 @@ impl Magazine {
             self.keep_spares(supply, batch);
         }
         // SAFETY: either branch above leaves room, and the caller vouches for the class.
-        unsafe { self.queue(slot, supply.class.delay > 0) };
+        unsafe { self.queue(slot, supply.class.delay > 0, then) };
     }
 
     /// Programs often free in the order of allocation, or its reverse. Random choice hides that order
@@ -179,7 +190,7 @@ impl Magazine {
     pub(in crate::home::slab::cache) fn drain(&mut self, supply: Supply<'_>) {
         // SAFETY: the ring holds vacated slots, and is forgotten next.
         let ring = unsafe { self.take_out::<Vacated>(self.candidates.into()..self.floor.into()) };
-        let ring = ring.filter_map(|slot| bag::reopen(slot, OutOfMemory));
+        let ring = ring.filter_map(|slot| bag::reopen(slot, (OutOfMemory, supply.after_delay())));
         // SAFETY: the same goes for the candidates, which are free slots.
         let slots = unsafe { self.take_out::<FreeSlot>(0..self.candidates.into()) }.chain(ring);
         supply.give_back(slots.filter(|slot| !supply.ops().is_retired(slot.slot())), 0);
@@ -200,7 +211,8 @@ impl Magazine {
             supply.give_back(self.take_out(0..first).chain(self.take_out(unused)), 0);
             for slot in self.take_out::<Vacated>(waiting).chain(self.take_out(first..oldest)) {
                 // The slot that this pushes out of the ring was not charged for, so it cannot stay as a spare.
-                let pushed_out = bag::reopen(slot, super::Delay(Some(&mut *heir.place(heir.oldest.into()))));
+                let delay = super::Delay(Some(&mut *heir.place(heir.oldest.into())));
+                let pushed_out = bag::reopen(slot, (delay, supply.after_delay()));
                 heir.advance_ring();
                 supply.give_back(pushed_out, 0);
             }

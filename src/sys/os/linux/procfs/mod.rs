@@ -5,8 +5,10 @@ pub(crate) mod residence;
 pub(super) mod threads;
 
 use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
-use super::call::call;
+use super::call::{Errno, call};
 use super::descriptor::Descriptor;
 
 /// Longer lines are cut to this length.
@@ -15,6 +17,17 @@ const LINE: usize = 128;
 /// Room for what one `read` returns. It is the caller's, since a thread's stack may be tiny.
 pub(crate) type Buffer = [u8; 4096];
 
+static LACKED_DESCRIPTOR: AtomicBool = AtomicBool::new(false);
+
+/// Whether the limit on descriptors has kept a file from being opened since [`forget_lack`].
+pub(crate) fn lacks_descriptors() -> bool {
+    LACKED_DESCRIPTOR.load(Relaxed)
+}
+
+pub(crate) fn forget_lack() {
+    LACKED_DESCRIPTOR.store(false, Relaxed);
+}
+
 struct File(usize);
 
 impl File {
@@ -22,7 +35,11 @@ impl File {
         let folder = folder.map_or(libc::AT_FDCWD as usize, |folder| folder.0);
         let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;
         // SAFETY: the path is a C string.
-        unsafe { call(libc::SYS_openat, [folder, path.as_ptr() as usize, flags]) }.ok().map(Self)
+        let outcome = unsafe { call(libc::SYS_openat, [folder, path.as_ptr() as usize, flags]) };
+        if outcome == Err(Errno(libc::EMFILE)) {
+            LACKED_DESCRIPTOR.store(true, Relaxed);
+        }
+        outcome.ok().map(Self)
     }
 
     /// Visits what each `read` or `getdents64` returns, up to the end of the file.

@@ -71,7 +71,7 @@ impl Residence {
             }
             return Some(());
         };
-        self.can_scan = self.can_scan && by_scan(file, pages, room, visit).is_some();
+        self.can_scan = self.can_scan && by_scan(file, mapping.has_file, pages, room, visit).is_some();
         if self.can_scan { Some(()) } else { self.by_entries(file, pages, room, visit) }
     }
 
@@ -120,7 +120,7 @@ impl Residence {
     }
 }
 
-fn by_scan(file: &File, mut pages: Pages, room: &mut Answers, visit: Visit) -> Option<()> {
+fn by_scan(file: &File, has_file: bool, mut pages: Pages, room: &mut Answers, visit: Visit) -> Option<()> {
     const PAGEMAP_SCAN: usize = 0xc060_6610;
     const OF_FILE: usize = 1 << 2;
     const PRESENT: usize = 1 << 3;
@@ -141,13 +141,15 @@ fn by_scan(file: &File, mut pages: Pages, room: &mut Answers, visit: Visit) -> O
         any_of: usize,
         returned: usize,
     }
+    // To tell a file's pages, the kernel must look up each one.
+    let unwanted = ZERO_PAGE | if has_file { OF_FILE } else { 0 };
     while !pages.is_empty() {
         let mut question = Question {
             size: size_of::<Question>(),
             range: [pages.start, pages.end],
             answers: [room.as_mut_ptr() as usize, room.len() / 3],
-            inverted: OF_FILE | ZERO_PAGE,
-            all_of: OF_FILE | ZERO_PAGE,
+            inverted: unwanted,
+            all_of: unwanted,
             any_of: PRESENT | SWAPPED,
             returned: PRESENT,
             ..Question::default()

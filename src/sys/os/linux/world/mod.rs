@@ -5,6 +5,7 @@ mod parking;
 #[cfg(target_arch = "x86_64")]
 mod resume;
 mod roll;
+mod stand_in;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -96,6 +97,15 @@ impl World {
             }
             futex::pause(FIRST_RESPITE * (1 << attempt));
         }
+    }
+
+    /// The same with a few descriptors to spare. Gives nothing if the system refuses.
+    pub(crate) fn while_stopped_with_descriptors(&mut self, work: &mut dyn FnMut(&Stopped)) -> Option<usize> {
+        let (_signals, mut held_up) = (Blocked::asynchronous(), 0);
+        self.roll.host = thread::id() as u32;
+        let has_run = stand_in::run(&mut || held_up = self.while_stopped(work));
+        self.roll.host = 0;
+        has_run.then_some(held_up)
     }
 
     fn attempt(&mut self, is_last: bool, work: &mut dyn FnMut(&Stopped)) -> bool {

@@ -50,6 +50,8 @@ impl Thread {
 
 /// The threads, by rising number. All zero bytes are an empty roll.
 pub(super) struct Roll {
+    /// Zero, or the thread that waits for this one, which stands in for it.
+    pub(super) host: u32,
     len: usize,
     threads: [Thread; MOST_THREADS],
 }
@@ -94,15 +96,17 @@ impl Roll {
 
     /// Stops the others. Gives nothing if they should go on for a moment, which `is_last` rules out.
     pub(super) fn call(&mut self, gate: &Gate, is_last: bool, buffer: &mut Buffer) -> Option<Stillness> {
-        let (own, mut noted, mut waits) = (thread::id() as u32, 0, 0);
+        let (own, mut noted, mut waits) = ([thread::id() as u32, self.host], 0, 0);
         self.retain(|thread| {
             // The signals of a thread that takes none would pile up, so it is looked at first.
             thread.was_signalled = thread.state == State::Parked;
             thread.state = if thread.state == State::Doubted { State::Doubted } else { State::Awaited };
-            thread.id != own && (!thread.was_signalled || handler::send(Some(thread.id)))
+            !own.contains(&thread.id) && (!thread.was_signalled || handler::send(Some(thread.id)))
         });
-        if let Some((thread, _)) = self.find_or_add(own) {
-            thread.state = State::Parked;
+        for id in own.into_iter().filter(|&id| id != 0) {
+            if let Some((thread, _)) = self.find_or_add(id) {
+                thread.state = State::Parked;
+            }
         }
         loop {
             let (arrivals, before) = (gate.arrivals(), noted);
