@@ -25,7 +25,7 @@ SUITES = """suites:
   outside   the same for z3, Ghostscript, GCC and Redis
   habits    the same for real programs with many threads, many processes or big buffers
   buffers   habits of big buffers, each with its slowest call
-  cliffs    a sweep of size, share touched, alignment, lifetime, growth and threads
+  cliffs    a grid of size, share touched, alignment, lifetime, growth and threads
   defences  what each defence costs, by switching it off
   scaling   two threads against one, and 20 million live blocks against 2
   micro     Criterion benchmarks of single operations; prints only"""
@@ -77,9 +77,9 @@ def _micro(arguments: argparse.Namespace) -> None:
 def _cliffs(arguments: argparse.Namespace) -> None:
     compared = arguments.allocator or [DEFAULT]
     build.libraries(compared)
-    build.native("gcc", "sweep.c")
+    build.native("gcc", "cliffs.c")
     for allocator in [] if arguments.build_only else compared:
-        cells = cliffs.sweep(arguments.only or list(cliffs.HABITS), GLIBC, allocator, arguments.runs)
+        cells = cliffs.survey(arguments.only or list(cliffs.HABITS), GLIBC, allocator, arguments.runs)
         text = f"{cliffs.worst(cells)}\n\n{document.method(arguments.runs)}"
         print(f"{allocator.name}\n{cliffs.as_text(cells)}\n\n{text}")
         if not (arguments.no_write or arguments.only or arguments.allocator):

@@ -1,4 +1,4 @@
-"""The sweep for cliffs: each habit at each size or number of threads, drawn as two grids of ratios."""
+"""The search for cliffs: each habit at each size or number of threads, drawn as two grids of ratios."""
 
 import math
 from dataclasses import dataclass
@@ -49,10 +49,10 @@ def _short(size: int) -> str:
 
 
 def _run(allocator: Allocator, habit: str, amount: int) -> list[float]:
-    return [float(word) for word in output_of(allocator.wrap((str(OUTPUT / "sweep"), habit, str(amount)))).split()]
+    return [float(word) for word in output_of(allocator.wrap((str(OUTPUT / "cliffs"), habit, str(amount)))).split()]
 
 
-def sweep(habits: list[str], baseline: Allocator, allocator: Allocator, runs: int) -> list[Cell]:
+def survey(habits: list[str], baseline: Allocator, allocator: Allocator, runs: int) -> list[Cell]:
     places = [(habit, amount) for habit in habits for amount in (THREADS if habit in BY_THREADS else SIZES)]
     ratios: dict[tuple[str, int], list[list[float]]] = {place: [] for place in places}
     for order in rounds([baseline, allocator], runs):

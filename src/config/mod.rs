@@ -81,8 +81,8 @@ impl Config {
         }
     }
 
-    /// With bigger base pages, huge ones are too big to fill. Memory tags need small pages.
+    /// With bigger base pages, huge ones are too big to fill.
     pub(crate) fn wants_huge_pages(&self) -> bool {
-        self.settings.huge_pages && self.page == 4096 && !crate::sys::os::tagging::is_on()
+        self.settings.allows_huge_pages() && self.page == 4096
     }
 }

@@ -110,6 +110,15 @@ impl Modes {
         core::iter::empty()
     }
 
+    /// The seed that a report must give, if a mode needs it to make the same choices again.
+    pub(crate) fn seed_for_replay(&self) -> Option<u64> {
+        #[cfg(not(ravelin_without = "fuzz"))]
+        if let Some(fuzz) = self.fuzz {
+            return Some(fuzz.seed);
+        }
+        None
+    }
+
     /// In the order in which they are offered a request and in which their locks nest.
     pub(super) fn homes(&self) -> impl DoubleEndedIterator<Item = &dyn Home> {
         let homes = [

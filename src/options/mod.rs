@@ -214,6 +214,16 @@ impl Options {
 }
 
 impl Settings {
+    /// Splitting a huge page loses its memory tags on some kernels.
+    pub(crate) fn allows_huge_pages(&self) -> bool {
+        self.huge_pages && self.tagging == Tagging::Off
+    }
+
+    /// A slot's memory tag differs from its last only if no count of uses is left out.
+    pub(crate) fn may_skip_counts(&self) -> bool {
+        self.tagging == Tagging::Off
+    }
+
     pub(crate) fn traps_all(&self) -> bool {
         self.profile == Profile::Trap
     }

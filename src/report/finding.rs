@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{NextStep, Violation};
+use super::{Neighbour, NextStep, Violation};
 use crate::sys::arch::frame::Frame;
 use crate::sys::os::module;
 use crate::unwind::{self, Trace};
@@ -71,7 +71,7 @@ impl Stack {
 
 pub(crate) struct Finding<'a> {
     pub(crate) violation: &'a Violation,
-    pub(crate) neighbour: Option<super::Neighbour>,
+    pub(crate) neighbour: Option<Neighbour>,
     pub(crate) noticed: Noticed<'a>,
     pub(crate) stack: &'a Stack,
     /// Only a trapped or guarded block has these.

@@ -29,7 +29,7 @@ pub(crate) use log::{Unwritable, open_log, publish};
 pub(crate) use named_stacks::publish_names;
 pub(crate) use names::is_naming;
 pub(crate) use neighbour::Neighbour;
-pub(crate) use next_step::{Goal, NextStep};
+pub(crate) use next_step::NextStep;
 pub(crate) use stderr::Stderr;
 pub(crate) use touch::{Target, Touch};
 pub(crate) use violation::{Failure, Violation};

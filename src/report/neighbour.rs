@@ -4,7 +4,9 @@ use core::fmt;
 
 use super::Violation;
 use crate::block::{Block, Lookup};
-use crate::secret::Canary;
+
+/// The length of a canary, and of the checked bytes before a block.
+const NEAR: usize = 8;
 
 /// A live block that the first changed byte lies just before or just after, and that is not the report's own.
 #[derive(Clone, Copy)]
@@ -22,9 +24,9 @@ impl Neighbour {
         else {
             return None;
         };
-        [at, at + Canary::LEN].into_iter().find_map(|address| {
+        [at, at + NEAR].into_iter().find_map(|address| {
             let Lookup::Live(block) = look_up(address) else { return None };
-            let is_near = (block.start - Canary::LEN..block.end() + Canary::LEN).contains(&at);
+            let is_near = (block.start - NEAR..block.end() + NEAR).contains(&at);
             (is_near && violation.block() != Some(block))
                 .then_some(Self { block, is_above: at < block.start })
         })

@@ -2,20 +2,56 @@
 
 use core::fmt;
 
+use super::Violation;
+use crate::options::{GuardPlace, Profile, Settings};
+
 /// The settings that tell more than a report does.
 #[derive(Clone, Copy)]
 pub(crate) struct NextStep {
-    pub(crate) goal: Goal,
+    goal: Goal,
     /// Nothing if no one setting suits the bug, so that several must be tried.
-    pub(crate) options: Option<&'static str>,
+    options: Option<&'static str>,
     /// The process would ignore them.
-    pub(crate) is_locked: bool,
+    is_locked: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Goal {
+enum Goal {
     Access,
     Origin,
+}
+
+impl NextStep {
+    /// Nothing if the report tells all, or if the settings that would tell more are in force already.
+    pub(crate) fn after(violation: &Violation, settings: &Settings, has_history: bool) -> Option<Self> {
+        const TIGHT: &str = "guard_sample=1,guard_place=tight";
+        const BEFORE: &str = "guard_sample=1,guard_place=before";
+        const TRAP: &str = if cfg!(ravelin_without = "trap") { "guard_sample=1" } else { "profile=trap" };
+        let step = |goal, options| Some(Self { goal, options, is_locked: settings.locked });
+        let guard = |place, options| match settings.guards_all() && settings.guard_place == place {
+            // Only the slack of a strict alignment lies between such a block and its guard.
+            true if has_history => None,
+            true => step(Goal::Origin, Some(TRAP)),
+            false => step(Goal::Access, Some(options)),
+        };
+        // A fuzz target is replayed, and has no guards for every block.
+        let is_fuzzed = settings.profile == Profile::Fuzz;
+        match violation {
+            Violation::Overflow { .. } if !is_fuzzed => guard(GuardPlace::Tight, TIGHT),
+            Violation::Underflow { .. } if !is_fuzzed => guard(GuardPlace::Before, BEFORE),
+            Violation::StrayWrite { .. } if !is_fuzzed && cfg!(target_os = "linux") => {
+                step(Goal::Access, None)
+            }
+            _ if has_history || settings.traps_all() || violation.block().is_none() => None,
+            Violation::WriteAfterFree { .. } if !is_fuzzed => step(Goal::Access, Some(TRAP)),
+            Violation::WriteAfterFree { .. }
+            | Violation::Overflow { .. }
+            | Violation::Underflow { .. }
+            | Violation::DoubleFree { .. }
+            | Violation::Faulted(_) => step(Goal::Origin, Some(TRAP)),
+            _ => None,
+        }
+    }
 }
 
 /// The words hold nothing that JSON must escape.

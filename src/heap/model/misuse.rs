@@ -56,7 +56,9 @@ impl Model {
             self.heap.space.map.entry(start).owner() != Owner::Slab && !is_painted || size + align > 500_000;
         let meets_guard = self.heap.space.map.entry(start).owner() == Owner::Guarded
             && block.end() + at % Canary::LEN >= block.end().next_multiple_of(page);
-        let may_spoil = size + align <= SMALL || self.spoiled < MOST_SPOILED;
+        let is_closed =
+            size == 0 && matches!(self.heap.space.map.entry(start).owner(), Owner::Slab | Owner::Large);
+        let may_spoil = !is_closed && (size + align <= SMALL || self.spoiled < MOST_SPOILED);
         let (pointer, lie, expected) = match misuse {
             Misuse::InteriorFree if size > 1 => {
                 let pointer = start + 1 + at % (size - 1);

@@ -127,9 +127,9 @@ impl Subject {
         }
     }
 
-    /// A guarded block may end right at its guard instead.
+    /// A guarded block may end right at its guard instead, and an empty one in a slot has no readable byte.
     fn has_canary(self, block: Block) -> bool {
-        self.owner != Owner::Guarded || is_readable(block.end() & !7)
+        self.owner != Owner::Guarded && block.size != 0 || is_readable(block.end() & !7)
     }
 
     fn findings(self) -> Vec<Violation> {

@@ -6,7 +6,6 @@ use super::{DENSE_SLOT, FreeSlot};
 use crate::block::Request;
 use crate::secret::{Canary, Dice};
 use crate::sys::arch::{self, Cpu};
-use crate::sys::os::tagging;
 use crate::sys::pages::{Hint, Pages, align_up};
 use crate::sys::region::Region;
 
@@ -42,7 +41,10 @@ impl<C: Cpu> SlotOps<C> {
             self.free_canary(slot, word).is_none_or(|(_, at)| used & bit_of(slot.start + at) != 0)
         };
         let words = core::iter::successors(Some(freed), |word| Some(word.with_next_count()));
-        words.take(if tagging::is_on() { 1 } else { TRIES }).find(suits).unwrap_or(freed)
+        words
+            .take(if self.config.settings.may_skip_counts() { TRIES } else { 1 })
+            .find(suits)
+            .unwrap_or(freed)
     }
 
     /// Checks the free canary, and the other bytes at the offsets `from..to`.

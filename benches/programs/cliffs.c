@@ -1,4 +1,4 @@
-/* sweep HABIT AMOUNT: repeats one habit on blocks of AMOUNT bytes, or in AMOUNT threads.
+/* cliffs HABIT AMOUNT: repeats one habit on blocks of AMOUNT bytes, or in AMOUNT threads.
  * Prints the seconds that one repetition takes, and the peak of resident memory in KiB. */
 #include "scaling.h"
 
@@ -148,6 +148,6 @@ int main(int argc, char **argv) {
         printf("%g %ld\n", each, peak_kib());
         return 0;
     }
-    fputs("usage: sweep HABIT AMOUNT\n", stderr);
+    fputs("usage: cliffs HABIT AMOUNT\n", stderr);
     return 2;
 }
