@@ -69,7 +69,7 @@ pub fn verify() -> usize {
 
 /// Gives free memory back to the system now, and returns whether there was any.
 ///
-/// A few free slots of each size stay. So do those in the first thread's cache, unless that thread is the caller,
+/// A few free slots of each size stay in each cache. So do those in the first thread's cache, unless that thread is the caller,
 /// and under `typed` those in the pools of other threads.
 ///
 /// ```

@@ -39,7 +39,7 @@ impl Thread {
             let block = self.allocate(size);
             self.free(block);
         }
-        (ATTEMPTS.get() - before) * 1000 / (2 * pairs * sizes.len())
+        ((ATTEMPTS.get() - before) * 1000).div_ceil(2 * pairs * sizes.len())
     }
 }
 
@@ -59,14 +59,14 @@ fn sixty_four_busy_cores_stay_off_shared_locks() {
     let mut threads: Vec<_> = (0..64).map(|core| Thread::on_core(heap, core)).collect();
     let mut round = |pairs| threads.iter_mut().map(|thread| thread.work(&SIZES, pairs)).max().unwrap();
     round(100);
-    assert!(round(2000) <= 3);
+    assert!(round(2000) <= 4);
 }
 
 #[test]
 fn a_loop_over_one_big_size_takes_no_lock_but_in_its_turns() {
     let mut thread = Thread::on_core(heap(Options::new()), 0);
     thread.work(&[64 << 10], 10);
-    assert!(thread.work(&[64 << 10], 1000) <= 40);
+    assert!(thread.work(&[64 << 10], 1000) <= 41);
 }
 
 #[test]
@@ -115,31 +115,34 @@ fn a_call_that_interrupts_the_first_thread_gets_another_magazine() {
 }
 
 #[test]
-fn a_busy_core_empties_the_magazines_of_an_idle_one() {
+fn a_busy_core_takes_the_spares_of_an_idle_one() {
     let heap = heap(Options::new());
-    Thread::on_core(heap, 1).work(&SIZES, 100);
-    let mut busy = Thread::on_core(heap, 2);
-    busy.work(&SIZES, 100);
-    assert_eq!(heap.slab.caches.filled_magazines(), 2 * SIZES.len());
-    let is_emptied = |_| {
-        busy.work(&SIZES, 5000);
+    let (mut idle, mut busy) = (Thread::on_core(heap, 1), Thread::on_core(heap, 2));
+    let blocks: Vec<_> = (0..200).map(|_| idle.allocate(SIZES[1])).collect();
+    blocks.into_iter().for_each(|block| idle.free(block));
+    busy.work(&SIZES[..1], 5000);
+    let held = heap.totals().held;
+    let has_fallen = |_| {
+        busy.work(&SIZES[..1], 5000);
         std::thread::sleep(std::time::Duration::from_millis(20));
-        heap.slab.caches.filled_magazines() == SIZES.len()
+        heap.totals().held + 32 * SIZES[1] < held
     };
-    assert!((0..100).any(is_emptied));
+    assert!((0..100).any(has_fallen));
 }
 
 #[test]
-fn emptying_a_magazine_ends_no_delay() {
+fn a_trim_ends_no_delay_in_any_magazine() {
     let heap = heap(Options::new());
-    let (mut idle, mut busy) = (Thread::on_core(heap, 1), Thread::on_core(heap, 2));
-    busy.work(&[1000], 100);
-    let freed = idle.allocate(1000);
-    idle.free(freed);
-    heap.trim(&mut busy.1).unwrap();
-    assert_eq!(heap.slab.caches.filled_magazines(), 1);
-    (0..2000).for_each(|_| _ = (busy.allocate(1000), idle.allocate(1000)));
-    assert!(matches!(heap.look_up(freed), Lookup::Freed(_)));
+    let mut threads = [1, 2, 3].map(|core| Thread::on_core(heap, core));
+    let freed = threads.each_mut().map(|thread| {
+        thread.work(&[1000], 100);
+        let block = thread.allocate(1000);
+        thread.free(block);
+        block
+    });
+    heap.trim(&mut threads[0].1).unwrap();
+    (0..2000).for_each(|_| _ = threads.each_mut().map(|thread| thread.allocate(1000)));
+    assert!(freed.into_iter().all(|block| matches!(heap.look_up(block), Lookup::Freed(_))));
 }
 
 #[test]

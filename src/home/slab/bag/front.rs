@@ -37,13 +37,16 @@ impl<C: Cpu> SlotOps<C> {
         }
     }
 
-    /// The bits that differ from what they should be, in the bytes before the live block at `offset`.
-    ///
-    /// A neighbour that changes meanwhile may make some differ. One that is busy is being checked by its own call.
+    /// Checks the bytes before the live block at `offset`. A neighbour that changes meanwhile may make this fail.
     #[inline(always)]
-    pub(super) fn front_changes(self, slot: Slot, offset: usize) -> u64 {
+    pub(super) fn front_is_intact(self, slot: Slot, offset: usize) -> bool {
+        self.front_changes(slot, offset, self.cell(self.slot_before(slot)).load()) == 0
+    }
+
+    /// The bits that differ, if the slot before has this `word`. One that is busy is being checked by its own call.
+    #[inline(always)]
+    fn front_changes(self, slot: Slot, offset: usize, word: Word) -> u64 {
         let before = self.slot_before(slot);
-        let word = self.cell(before).load();
         // SAFETY: the bytes lie in the slot, in the one before it, or in the sub-bag's lead.
         let found = unsafe { load_word(slot.start + offset - FRONT) } as u64;
         let is_known = (offset != 0) | (word.state() != State::BUSY);
@@ -55,7 +58,7 @@ impl<C: Cpu> SlotOps<C> {
         let neighbour = self.cell(self.slot_before(slot));
         let settled_changes = || {
             let word = neighbour.load();
-            let changes = self.front_changes(slot, offset);
+            let changes = self.front_changes(slot, offset, word);
             fence(Acquire);
             Some(changes).filter(|&changes| changes != 0 && (offset != 0 || neighbour.load() == word))
         };

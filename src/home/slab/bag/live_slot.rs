@@ -64,7 +64,7 @@ impl<C: Cpu> SlotOps<C> {
     fn edges_are_intact(self, live: LiveSlot) -> bool {
         // SAFETY: the canary lies in the slot.
         unsafe { self.canary(live.slot, live.word).first_change(live.block.end()) }.is_none()
-            && (!self.wipes() || self.front_changes(live.slot, live.offset()) == 0)
+            && (!self.wipes() || self.front_is_intact(live.slot, live.offset()))
     }
 
     /// Checks everything around a live block.

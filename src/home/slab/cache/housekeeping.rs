@@ -1,4 +1,6 @@
-//! Looks after magazines that no call may be using: patrols them, empties them, and gives their memory back.
+//! Looks after magazines that no call may be using: patrols them, and gives their memory back.
+//!
+//! A magazine keeps its ring, and the candidates with it. Slots that joined another ring would push that one's out.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +12,7 @@ use crate::config::Class;
 use crate::home::Caller;
 use crate::report::Violation;
 
-/// A magazine that nobody has borrowed for this long is emptied.
+/// A magazine that nobody has borrowed for this long gives up its spares.
 const IDLE_MS: u64 = 100;
 
 /// The slots that a turn checks in the other buckets of its class, all together.
@@ -40,14 +42,14 @@ impl Caches {
         self.bags.patrol_free(class)
     }
 
-    /// Patrols the caller's magazine of `class`, and those in `table` that are quiet. It takes over the idle ones.
+    /// Patrols the caller's magazine of `class`, and those in `table` that are quiet. Idle ones lose their spares.
     fn tend(&self, caller: &mut Caller, class: &'static Class, table: &Table) -> Result<(), Violation> {
         let Some((mut own, supply)) = self.borrow_for_housekeeping(caller, class) else { return Ok(()) };
         own.magazine.patrol(supply)?;
         for mut other in table.shelves(class).filter_map(|shelf| shelf.borrow_if_quiet()) {
             other.magazine.patrol(supply)?;
             if other.shelf().quiet_for_ms() >= IDLE_MS {
-                self.take_over(&mut own, &mut other, supply);
+                other.magazine.keep_spares(supply, 0);
             }
         }
         Ok(())
@@ -76,12 +78,6 @@ impl Caches {
             return self.borrow(caller, class);
         }
         Some((self.shared.shelves(class).next()?.borrow_unnoticed()?, self.supply(self.shared, class)))
-    }
-
-    /// Empties a magazine. Its freed slots go on waiting in `own`, so that no delay is cut short.
-    fn take_over(&self, own: &mut Loan, other: &mut Loan, supply: Supply<'_>) {
-        other.magazine.pass_to(&mut own.magazine, supply);
-        own.parked += core::mem::take(&mut other.parked);
     }
 
     /// Counts a big slot that has gone to a shared magazine, until every slot there may be resident.
@@ -125,17 +121,16 @@ impl Caches {
         self.parked.fetch_sub(core::mem::take(&mut loan.parked), Relaxed);
     }
 
-    /// Takes over every magazine of the pool that is not lent, and gives up what the caller's can then spare.
-    pub(super) fn give_up_spares(&self, caller: &mut Caller) -> Result<(), Violation> {
+    /// Gives up what the caller's magazines can spare, and those of the pool that are not lent.
+    pub(super) fn give_up_spares(&self, caller: &Caller) -> Result<(), Violation> {
         for class in self.used_classes() {
-            let Some((mut own, supply)) = self.borrow_for_housekeeping(caller, class) else { continue };
-            for mut other in self.all_free_to_borrow(class) {
-                self.take_over(&mut own, &mut other, supply);
-            }
-            own.magazine.keep_spares(supply, 0);
-            if class.slot() >= PURGEABLE_SLOT {
-                self.unpark(&mut own);
-                own.magazine.purge(supply)?;
+            let supply = self.supply(self.shared, class);
+            for mut loan in self.all_within_reach(caller, class) {
+                loan.magazine.keep_spares(supply, 0);
+                if class.slot() >= PURGEABLE_SLOT {
+                    self.unpark(&mut loan);
+                    loan.magazine.purge(supply)?;
+                }
             }
         }
         Ok(())
@@ -144,24 +139,29 @@ impl Caches {
     /// Empties the same magazines into the bags, for when address space has run out.
     pub(super) fn empty_all(&self, caller: &Caller) {
         for class in self.used_classes() {
-            let own = caller.cache.into_iter().flat_map(|cache| cache.0.shelves(class));
-            // SAFETY: a kept shelf is in a kept cache only, which is this thread's.
-            let own = own.filter_map(|shelf| unsafe { shelf.borrow() });
-            for mut loan in own.chain(self.all_free_to_borrow(class)) {
+            for mut loan in self.all_within_reach(caller, class) {
                 self.unpark(&mut loan);
                 loan.magazine.drain(self.supply(self.shared, class));
             }
         }
     }
 
-    fn all_free_to_borrow(&self, class: &'static Class) -> impl Iterator<Item = Loan> {
-        self.tables().flat_map(|table| table.shelves(class)).filter_map(|shelf| shelf.borrow_unnoticed())
+    fn all_within_reach(&self, caller: &Caller, class: &'static Class) -> impl Iterator<Item = Loan> {
+        let kept = caller.cache.filter(|cache| cache.0.place.is_none());
+        // SAFETY: a kept shelf is in a kept cache only, which is this thread's.
+        let own = kept
+            .into_iter()
+            .flat_map(|cache| cache.0.shelves(class))
+            .filter_map(|shelf| unsafe { shelf.borrow() });
+        let pooled = self.tables().flat_map(|table| table.shelves(class));
+        own.chain(pooled.filter_map(|shelf| shelf.borrow_unnoticed()))
     }
 
     /// How many magazines of the pool hold slots and are not lent.
     #[cfg(test)]
     pub(crate) fn filled_magazines(&self) -> usize {
-        let loans = self.used_classes().flat_map(|class| self.all_free_to_borrow(class));
+        let nobody = Caller::with(None);
+        let loans = self.used_classes().flat_map(|class| self.all_within_reach(&nobody, class));
         loans.filter(|loan| !loan.magazine.is_empty()).count()
     }
 }

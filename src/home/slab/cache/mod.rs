@@ -3,8 +3,8 @@
 //! - The first thread keeps a cache to itself. Any other starts with that of the core that it runs on.
 //! - A call that finds its magazine lent moves its thread to the cache of its present core. It borrows any of
 //!   that cache's magazines of the class, or else adds one.
-//! - Classes above `thread_cache_limit` have their magazines in one cache for all.
-//! - A magazine that nobody has borrowed for a while is emptied: see `housekeeping`.
+//! - Classes above `thread_cache_limit`, or with costly candidates, have their magazines in one cache for all.
+//! - A magazine that nobody has borrowed for a while gives up its spares: see `housekeeping`.
 //!
 //! Magazines are lent one by one, and not whole caches, so a thread that is preempted in a call holds one class's.
 
@@ -177,7 +177,7 @@ impl Caches {
     }
 
     /// Runs `work` as if the caller had been preempted in a call about `class`.
-    #[cfg(test)]
+    #[cfg(all(test, not(loom)))]
     pub(crate) fn while_lent(&self, caller: &mut Caller, class: &'static Class, work: impl FnOnce()) {
         let _loan = self.borrow(caller, class);
         work();
@@ -190,7 +190,7 @@ impl Caches {
 
 /// Whether the free slots in this class's magazines count as idle memory.
 fn is_parked(class: &Class) -> bool {
-    class.shared && class.slot() >= PURGEABLE_SLOT
+    class.shared && class.slot() >= PURGEABLE_SLOT && !class.is_closed()
 }
 
 impl Policy for Caches {

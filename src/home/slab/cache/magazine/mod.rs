@@ -42,8 +42,6 @@ pub(super) struct Magazine {
     flushed_near: u32,
     /// The number of spares that the last refill asked for.
     batch: u8,
-    /// The ring has been round once, so none of the slots that first filled it is left.
-    lapped: bool,
     /// A quick check failed, and the slow path has yet to find out why.
     suspect: bool,
 }
@@ -220,15 +218,10 @@ impl Magazine {
             unsafe { self.place::<FreeSlot>(self.top.into()).write(spare) };
             self.top += 1;
         }
-        self.advance_ring();
-    }
-
-    #[inline(always)]
-    fn advance_ring(&mut self) {
         self.oldest += 1;
         if self.oldest >= self.floor {
             arch::unlikely();
-            (self.oldest, self.lapped) = (self.candidates, true);
+            self.oldest = self.candidates;
         }
     }
 }

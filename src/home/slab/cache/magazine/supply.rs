@@ -198,29 +198,6 @@ impl Magazine {
         self.forget(supply);
     }
 
-    /// Empties this magazine. The slots whose delay is not over join the ring of `heir`, oldest first.
-    pub(in crate::home::slab::cache) fn pass_to(&mut self, heir: &mut Self, supply: Supply<'_>) {
-        if heir.is_empty() {
-            return core::mem::swap(self, heir);
-        }
-        let [first, floor, oldest] = [self.candidates, self.floor, self.oldest].map(usize::from);
-        // Until the ring has been round, the places from `oldest` on hold the free slots that first filled it.
-        let (waiting, unused) = if self.lapped { (oldest..floor, 0..0) } else { (0..0, oldest..floor) };
-        // SAFETY: each place is taken once, as what it holds, and all are forgotten next. Both have one class.
-        unsafe {
-            supply.give_back(self.take_out(0..first).chain(self.take_out(unused)), 0);
-            for slot in self.take_out::<Vacated>(waiting).chain(self.take_out(first..oldest)) {
-                // The slot that this pushes out of the ring was not charged for, so it cannot stay as a spare.
-                let delay = super::Delay(Some(&mut *heir.place(heir.oldest.into())));
-                let pushed_out = bag::reopen(slot, (delay, supply.after_delay()));
-                heir.advance_ring();
-                supply.give_back(pushed_out, 0);
-            }
-        }
-        self.keep_spares(supply, 0);
-        self.forget(supply);
-    }
-
     /// Empties a magazine whose slots have gone elsewhere.
     fn forget(&mut self, supply: Supply<'_>) {
         if !self.is_empty() {
