@@ -15,8 +15,9 @@
 //!   first changed byte: offset 12
 //! ```
 //!
-//! Every double or invalid free is reported. Overflows and writes after free are noticed later, at a free or a
-//! reuse. Ravelin does not stop an overflow within a struct, nor most reads past a block's end.
+//! An invalid free is reported, and so is a double free until a new block starts at that address. Overflows and
+//! writes after free are noticed later, at a free or a reuse.
+//! Ravelin does not stop an overflow within a struct, nor most reads past a block's end.
 //!
 //! Keep debug builds quick with two lines in `Cargo.toml`:
 //!

@@ -204,12 +204,11 @@ fn every_default_is_valid_and_reads_back_as_printed() {
     }
 }
 
-/// `UPDATE_DOCS=1 cargo test --lib manual` rewrites the table.
+/// `UPDATE_DOCS=1 cargo test --lib manual` rewrites the rows where they stand. The page decides their groups.
 #[test]
-fn the_manual_has_the_table() {
-    const START: &str =
-        "| option | values | default | other profiles | meaning |\n| --- | --- | --- | --- | --- |\n";
-    let mut table = String::from(START);
+fn the_manual_has_a_row_for_each_option() {
+    const HEADER: &str = "| option | values | default | other profiles | meaning |";
+    let mut table = String::new();
     for (index, row) in ROWS.iter().enumerate() {
         let value = |profile| defaults(profile)[index];
         let others = Profile::ALL
@@ -229,7 +228,18 @@ fn the_manual_has_the_table() {
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/options.md");
     let manual = fs::read_to_string(path).unwrap();
-    let expected = format!("{}{table}", manual.split(START).next().unwrap());
+    let mut unplaced: std::vec::Vec<_> = table.lines().collect();
+    let (mut expected, mut is_in_table) = (String::new(), false);
+    for mut line in manual.lines() {
+        is_in_table = line == HEADER || is_in_table && line.starts_with('|');
+        if is_in_table && line.starts_with("| `") {
+            let place = unplaced.iter().position(|row| row.split('`').nth(1) == line.split('`').nth(1));
+            line =
+                unplaced.remove(place.unwrap_or_else(|| panic!("no such option, or a second row: {line}")));
+        }
+        expected += &format!("{line}\n");
+    }
+    assert!(unplaced.is_empty(), "put these in a group in docs/options.md:\n{}", unplaced.join("\n"));
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, &expected).unwrap();
     }
