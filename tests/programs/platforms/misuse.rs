@@ -212,13 +212,16 @@ fn address_space() -> usize {
     unsafe extern "system" {
         fn VirtualQuery(address: usize, found: &mut [usize; 6], len: usize) -> usize;
     }
-    let (mut address, mut taken, mut found) = (0, 0, [0; 6]);
+    let (mut address, mut reservations, mut found) = (0, std::collections::BTreeMap::new(), [0; 6]);
     // SAFETY: the array has the size of the result, whose second word is the reservation and fourth its length.
     while unsafe { VirtualQuery(address, &mut found, size_of::<[usize; 6]>()) } != 0 {
-        taken += if found[1] == 0 { 0 } else { found[3] };
+        *reservations.entry(found[1]).or_insert(0) += found[3];
         address += found[3];
     }
-    taken
+    reservations.remove(&0);
+    // Ravelin reserves one table of this size, when it first gives back a part of a reservation.
+    let table = reservations.values().find(|&&len| len == 16 << 30).unwrap_or(&0);
+    reservations.values().sum::<usize>() - table
 }
 
 /// A struct's size is part of its site, so all of these have the same.
