@@ -34,7 +34,7 @@ holds target/debug/examples/hoard "$work/rust" keeps_nothing 0
 
 # What `ravelin profile` saves needs no program, and gives the bytes to the function that asked for them.
 target/release/ravelin profile --save "$work/rust.pb" "$work/rust" >"$work/table"
-grep -m1 ' MiB  *[0-9]*%' "$work/table" | grep -q keeps_300_mib || die "$(cat "$work/table")"
+grep -m1 ' MiB  *[0-9]*%' "$work/table" | grep -q ' hoard::keeps_300_mib at ' || die "$(cat "$work/table")"
 table=$(go tool pprof -top -nodecount=1 "$work/rust.pb" 2>&1) || die "$table"
 grep -q keeps_300_mib <<<"$table" || die "$table"
 

@@ -55,8 +55,17 @@ fn operator_at(text: &str) -> Option<&'static str> {
     OPERATORS.into_iter().find(|sign| text.strip_prefix(sign).is_some_and(|rest| !is_name(rest)))
 }
 
+/// LLVM reads Rust's older symbols as C++, which leaves their hash and their escapes. This undoes that.
+fn mangled_as_rust(name: &str) -> Option<String> {
+    let (_, hash) = name.rsplit_once("::h")?;
+    (hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())).then(|| {
+        let parts = name.split("::").map(|part| [part.len().to_string(), part.into()].concat());
+        format!("_ZN{}E", parts.collect::<String>())
+    })
+}
+
 fn demangle(symbol: &str) -> String {
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+    if let Ok(rust) = rustc_demangle::try_demangle(mangled_as_rust(symbol).as_deref().unwrap_or(symbol)) {
         return format!("{rust:#}");
     }
     // Without the prefix, a C function such as `f` would be read as the name of a type.
