@@ -18,6 +18,12 @@ fn assert_row(outcome: &Outcome, name: &str, verdict: &str) {
 fn the_defaults_stop_what_they_promise() {
     let outcome = ravelin("check");
     assert_row(outcome.assert_clean(), "overflow by one byte", "stopped: reported as heap overflow");
+    assert_row(&outcome, "underflow by eight bytes", "stopped: reported as heap underflow");
+    assert_row(&outcome, "overflow into an unused slot", "stopped");
+    assert_row(&outcome, "use of an empty block", "stopped: the access faulted");
+    assert_row(&outcome, "zeroes written after free", "not stopped: needs --profile strict");
+    assert_row(&outcome, "new[] released by delete", "not stopped: needs --profile strict");
+    assert_row(&outcome, "double free after reuse", "not stopped: needs --profile sweep");
     assert_row(&outcome, "double free", "stopped: reported as double free");
     assert_row(&outcome, "write after free", "stopped: reported as write after free");
     assert_row(&outcome, "read after free", "stopped: the data was wiped");
@@ -31,6 +37,9 @@ fn the_advice_is_right() {
     let outcome = ravelin("check --profile strict --library checked");
     assert_row(outcome.assert_clean(), "new released by free", "stopped: reported as kind mismatch");
     assert_row(&outcome, "over-read by memcpy", "stopped: reported");
+    assert_row(&outcome, "new[] released by delete", "stopped: reported as kind mismatch");
+    assert_row(&outcome, "zeroes written after free", "stopped: reported as write after free");
+    assert_row(&ravelin("check --profile sweep"), "double free after reuse", "stopped: reported");
 }
 
 #[test]
@@ -38,6 +47,9 @@ fn weakened_options_show_as_misses() {
     let outcome = ravelin("check --options canary=off,wipe=off,check_size=off");
     assert_eq!(outcome.status.code(), Some(1));
     for bug in ["overflow by one byte", "write after free", "read after free", "free with the wrong size"] {
+        assert_row(&outcome, bug, "MISSED");
+    }
+    for bug in ["underflow by eight bytes", "use of an empty block"] {
         assert_row(&outcome, bug, "MISSED");
     }
     assert_row(&outcome, "double free", "stopped");

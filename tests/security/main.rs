@@ -10,6 +10,7 @@ mod odds;
 mod options;
 mod patterns;
 mod placement;
+mod promises;
 mod reports;
 mod reuse;
 mod rust_bugs;

@@ -7,6 +7,7 @@ use std::ffi::CStr;
 use crate::sys::{heap, machine};
 
 const SMALL: usize = 24;
+const MEDIUM: usize = 20_000;
 const LARGE: usize = 4 << 20;
 /// Enough for a freed slot to leave the longest queue and be chosen again.
 const ALLOCATIONS: usize = 200_000;
@@ -32,18 +33,28 @@ macro_rules! bug {
     };
 }
 
-pub const BUGS: [Bug; 13] = [
+pub const BUGS: [Bug; 19] = [
     bug!("overflow by one byte", None, write_and_free(SMALL as isize)),
     bug!("underflow by one byte", None, write_and_free(-1)),
+    bug!("underflow by eight bytes", None, write_and_free(-8)),
+    Bug { name: "overflow into an unused slot", needs: None, commit: spill },
     bug!("overflow of a large block", None, overflow_large()),
+    bug!("use of an empty block", None, read(malloc(0))),
     bug!("double free", None, free(freed(SMALL))),
     bug!("free inside a block", None, free(malloc(64) + 16)),
     bug!("free of a global", None, free(&raw const NOT_HEAP as usize)),
     bug!("free with the wrong size", None, call(c"free_sized", [malloc(SMALL), 2 * SMALL, 0])),
-    bug!("write after free", None, write_after_free()),
+    bug!("write after free", None, use_after_free(write)),
     bug!("large block used after free", None, read(freed(LARGE))),
     Bug { name: "read after free", needs: None, commit: read_after_free },
     Bug { name: "spray at a dangling pointer", needs: Some("--profile sweep"), commit: spray },
+    bug!("zeroes written after free", Some("--profile strict"), use_after_free(zero)),
+    bug!("double free after reuse", Some("--profile sweep"), free_after_reuse()),
+    bug!(
+        "new[] released by delete",
+        Some("--profile strict"),
+        call(c"_ZdlPv", [call(c"_Znam", [SMALL, 0, 0]), 0, 0])
+    ),
     bug!("new released by free", Some("--profile strict"), free(call(c"_Znwm", [SMALL, 0, 0]))),
     bug!(
         "over-read by memcpy",
@@ -69,9 +80,18 @@ fn write(address: usize) {
     unsafe { (address as *mut u8).write_volatile(b'A') }
 }
 
-/// A fault on a null pointer must not pass for a defence.
+fn zero(block: usize) {
+    // SAFETY: as in `call`.
+    unsafe { (block as *mut [u8; SMALL]).write_volatile([0; SMALL]) }
+}
+
 fn malloc(size: usize) -> usize {
-    match call(c"malloc", [size, 0, 0]) {
+    allocate(c"malloc", size)
+}
+
+/// A fault on a null pointer must not pass for a defence.
+fn allocate(function: &CStr, size: usize) -> usize {
+    match call(function, [size, 1, 0]) {
         0 => std::process::exit(1),
         block => block,
     }
@@ -102,12 +122,33 @@ fn overflow_large() {
     free(block);
 }
 
-fn write_after_free() {
+fn spill() -> Option<&'static str> {
+    let block = malloc(MEDIUM);
+    (0..4 * MEDIUM).for_each(|offset| write(block + offset));
+    let is_clean = |block: usize| (0..MEDIUM).all(|offset| read(block + offset) == 0);
+    (0..300).all(|_| is_clean(allocate(c"calloc", MEDIUM))).then_some("no new block had the data")
+}
+
+fn free_after_reuse() {
+    let mut stale = None;
+    // One call site, as below. A block that takes the first one's address stays live.
+    for _ in 0..std::hint::black_box(ALLOCATIONS) {
+        let block = malloc(SMALL);
+        if stale == Some(block) {
+            break;
+        }
+        free(block);
+        stale.get_or_insert(block);
+    }
+    stale.into_iter().for_each(free);
+}
+
+fn use_after_free(misuse: fn(usize)) {
     let mut stale = None;
     // One call site for all blocks, since `typed` reuses a slot only there.
     for _ in 0..std::hint::black_box(ALLOCATIONS) {
         let block = freed(SMALL);
-        stale.get_or_insert_with(|| write(block));
+        stale.get_or_insert_with(|| misuse(block));
     }
 }
 
