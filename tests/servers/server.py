@@ -129,8 +129,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(prepare: Callable[[Path, int], list[str]], preload: str = "", options: str = "") -> Iterator[Server]:
-    """Runs the command that `prepare` returns for a folder and a port. The log must stay free of trouble."""
+def running(
+    prepare: Callable[[Path, int], list[str]], preload: str = "", options: str = "", warning: str = ""
+) -> Iterator[Server]:
+    """Runs the command that `prepare` returns for a folder and a port. Its log has `warning`, and no other trouble."""
     # Not under the checkout, which a server that gives up root may be unable to read.
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -150,8 +152,9 @@ def running(prepare: Callable[[Path, int], list[str]], preload: str = "", option
             yield server
             process.terminate()
             process.wait(PATIENCE)
+            assert warning in server.log(), warning
             for trouble in ["ravelin:", "exit signal", "exited on signal", "cannot be preloaded"]:
-                assert trouble not in server.log(), trouble
+                assert trouble not in server.log().replace(warning, "", 1), trouble
             assert process.returncode in (0, -signal.SIGTERM), process.returncode
         except BaseException:
             print(server.log()[-4000:])

@@ -40,7 +40,11 @@ def main() -> None:
     parser.add_argument("--profile", default="default")
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
-    service = running(lambda _, port: [*arguments.command, f"{HOST}:{port}"], options=f"profile={arguments.profile}")
+    service = running(
+        lambda _, port: [*arguments.command, f"{HOST}:{port}"],
+        options=f"profile={arguments.profile}",
+        warning=f"ravelin: warning: `memory_limit=256m` refused a block of {300 * MIB} bytes",
+    )
     with service as server, server.connect() as client:
         with ThreadPoolExecutor(4) as threads:
             echoes = [threads.submit(echo_many, server, seed) for seed in range(4)]
