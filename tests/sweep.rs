@@ -73,6 +73,12 @@ fn the_memory_limit_sweeps_before_it_refuses() {
     for size in [1000, 20_000, 200_000] {
         case("within_the_limit", size, "profile=sweep,memory_limit=2m").assert_clean();
     }
+    case("refusals_at_the_limit", 0, "profile=sweep,memory_limit=100m").assert_met_limit("100m");
+}
+
+#[test]
+fn memory_below_a_stack_is_searched_without_the_page_map() {
+    case("below_a_stack", 1000, SWEEP).assert_clean();
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use super::Heap;
 use crate::block::Request;
 use crate::home::Caller;
-use crate::report::Failure;
+use crate::report::{Failure, Violation};
 use crate::space::GRANULE;
 use crate::sys::pages::{Access, Pages, align_up};
 
@@ -32,9 +32,12 @@ impl Heap {
         };
         // What a mode holds back costs most to get, so it comes last, and a hopeless request does not ask for it.
         let could_fit = || request.size <= self.space.mapped() || self.is_within_reach(request.size);
-        if matches!(outcome, Err(Failure::OutOfMemory | Failure::OverLimit))
-            && self.modes.make_room(is_over_limit, could_fit)?
-        {
+        let has_room = match outcome {
+            Err(Failure::OverLimit) => self.modes.make_room_under_limit(request.size)?,
+            Err(Failure::OutOfMemory) => self.modes.make_room(request.size, could_fit)?,
+            _ => false,
+        };
+        if has_room {
             outcome = attempt();
             while outcome == Err(Failure::OutOfMemory)
                 && self.lacks_addresses(needed_for(request))
@@ -44,6 +47,11 @@ impl Heap {
             }
         }
         outcome
+    }
+
+    /// Whether `memory_limit` may have kept a block from growing by `bytes`, and a mode has now made room.
+    pub(super) fn has_made_room_to_grow(&self, bytes: usize) -> Result<bool, Violation> {
+        Ok(bytes > 0 && self.space.ledger.would_refuse(bytes) && self.modes.make_room_under_limit(bytes)?)
     }
 
     fn place_at_the_limit(&self, caller: &mut Caller, request: Request) -> Result<usize, Failure> {

@@ -135,8 +135,20 @@ impl Heap {
         request: Request,
     ) -> Result<Resize, Violation> {
         let entry = self.space.map.entry(address);
-        route!(self, entry, |home| home.try_resize(entry, address, claim, request))
-            .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
+        let attempt = || {
+            route!(self, entry, |home| home.try_resize(entry, address, claim, request))
+                .unwrap_or(Err(Violation::ForeignFree { pointer: address }))
+        };
+        match attempt()? {
+            // A move would need room for both blocks.
+            Resize::MustMove { old_size }
+                if entry.owner() == Owner::Large
+                    && self.has_made_room_to_grow(request.size.saturating_sub(old_size))? =>
+            {
+                attempt()
+            }
+            outcome => Ok(outcome),
+        }
     }
 
     /// What lies at any address. Takes no lock, and reads metadata only.

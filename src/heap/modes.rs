@@ -79,16 +79,25 @@ impl Modes {
         Ok(())
     }
 
-    /// Before a request is refused: lets go of freed memory that need wait no longer. Returns whether to try again.
+    /// Before the system's refusal of so many bytes is final: lets go of freed memory that need wait no longer.
+    /// Returns whether to try again.
     pub(super) fn make_room(
         &self,
-        _is_over_limit: bool,
+        _bytes: usize,
         _could_fit: impl FnOnce() -> bool,
     ) -> Result<bool, Violation> {
         #[cfg(not(ravelin_without = "sweep"))]
         if let Some(sweep) = self.sweep.filter(|_| _could_fit()) {
-            // What the last sweep held back does not count against `memory_limit`.
-            return sweep.sweep_now(!_is_over_limit).map(|()| true);
+            return sweep.make_room(_bytes).map(|()| true);
+        }
+        Ok(false)
+    }
+
+    /// The same for a refusal by `memory_limit`.
+    pub(super) fn make_room_under_limit(&self, _bytes: usize) -> Result<bool, Violation> {
+        #[cfg(not(ravelin_without = "sweep"))]
+        if let Some(sweep) = self.sweep {
+            return sweep.make_room_under_limit(_bytes);
         }
         Ok(false)
     }

@@ -31,6 +31,10 @@ impl Ledger {
         self.held.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| Failure::OverLimit)
     }
 
+    pub(crate) fn would_refuse(&self, bytes: usize) -> bool {
+        self.held().saturating_add(bytes) > self.limit
+    }
+
     /// For memory that is there already.
     pub(crate) fn charge_past_limit(&self, bytes: usize) {
         self.held.fetch_add(bytes, Relaxed);

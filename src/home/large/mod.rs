@@ -187,7 +187,10 @@ impl Home for Large {
         while given() < wanted {
             if !self.space.unmap_vacancy() && !registry.end_oldest_quarantine() {
                 let Some(live) = records.find(|record| record.header.kind().is_some()) else { break };
-                registry.give_up_room(live, live.extent.get().open.end);
+                // What a block has given up by shrinking must wait for a mode as long as the block does.
+                let extent = live.extent.get();
+                let end = if registry.sets_aside { extent.reach } else { extent.open.end };
+                registry.give_up_room(live, end);
             }
         }
         Ok(given())

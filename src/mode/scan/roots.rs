@@ -18,9 +18,10 @@ const LONGEST_RUN: usize = 256 << 10;
 const BYTES_PER_HELPER: usize = 2 << 20;
 const MOST_RUNS: usize = 2048;
 
-/// What could be read in the time that it takes to stop a thread, or to ask about a mapping.
+/// What could be read in the time that it takes to stop a thread, or to ask about a mapping or a page.
 const OVERHEAD_PER_THREAD: usize = 128 << 10;
 const OVERHEAD_PER_MAPPING: usize = 16 << 10;
+const OVERHEAD_PER_ENTRY: usize = 16;
 
 /// Without a page map: the untouched bytes that a search may read, for a fault on each page.
 const MOST_UNTOUCHED: usize = 1 << 30;
@@ -99,13 +100,14 @@ impl<'a> Pass<'a> {
         let outcome = Outcome { gap, overhead, ..Outcome::default() };
         let mut pass = Self { target, stopped, queue, outcome, untouched_left: MOST_UNTOUCHED };
         let (mut residence, mut is_first) = (Residence::open(target.space.config.page, text), true);
-        let listed = mappings::list(!residence.is_precise(), text, &mut |mapping| {
+        let listed = mappings::list(residence.needs_use, text, &mut |mapping| {
             if core::mem::take(&mut is_first) {
                 remembered.len = 0;
             }
             remembered.note(target.space, mapping);
             pass.search_mapping(mapping, &mut residence, answers);
         });
+        pass.outcome.overhead += residence.entries_read * OVERHEAD_PER_ENTRY;
         if listed.is_none() {
             pass.note(Gap::NoProc);
             if target.quarry.settles_for_inexact() {
@@ -131,7 +133,9 @@ impl<'a> Pass<'a> {
             return;
         }
         let is_precise = residence.is_precise();
-        let pages = if is_precise { mapping.pages } else { self.without_unused_stack(mapping) };
+        let in_use = (!is_precise).then(|| self.without_unused_stack(mapping));
+        let pages =
+            in_use.filter(|pages| residence.can_only_guess(mapping, pages.len())).unwrap_or(mapping.pages);
         let (mut written_left, mut is_opened) = (mapping.resident + mapping.swapped, false);
         let is_whole = residence.runs(mapping, pages, answers, &mut |run, is_sure| {
             let parts =
@@ -174,7 +178,9 @@ impl<'a> Pass<'a> {
         let mut within = self.stopped.stacks().filter(|stack| (start..end).contains(&stack.pointer));
         match (within.next(), within.next()) {
             (Some(stack), None)
-                if mapping.follows_guard && (stack.pointer..end).contains(&stack.thread_pointer) =>
+                if mapping.follows_guard
+                    && self.target.space.map.entry(stack.pointer).owner() == Owner::Nobody
+                    && (stack.pointer..end).contains(&stack.thread_pointer) =>
             {
                 let deepest = stack.pointer.saturating_sub(BELOW_STACK_POINTER);
                 Pages { start: align_down(deepest, self.target.space.config.page).max(start), end }

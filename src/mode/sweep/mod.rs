@@ -38,6 +38,9 @@ const NEGLIGIBLE_SHARE: usize = 16;
 /// While one thread sweeps, others go on until this percentage of what started it has been freed. Then they wait.
 const BACKLOG: usize = 150;
 
+/// Allows for what magazines have set aside, and have yet to count.
+const UNCOUNTED: usize = 2 << 20;
+
 pub(crate) struct Sweep {
     caches: &'static Caches,
     large: &'static Large,
@@ -102,10 +105,23 @@ impl Sweep {
         outcome
     }
 
-    /// For a request that is about to be refused.
+    /// For a request that the system has refused.
     #[cold]
-    pub(crate) fn sweep_now(&self, is_for_all: bool) -> Result<(), Violation> {
-        self.sweep(&mut self.round.lock(), is_for_all)
+    pub(crate) fn make_room(&self, bytes: usize) -> Result<(), Violation> {
+        let could_help = self.counters.referenced_bytes.load(Relaxed) > bytes / NEGLIGIBLE_SHARE;
+        self.sweep(&mut self.round.lock(), could_help)
+    }
+
+    /// For one that `memory_limit` has refused. Returns whether a sweep could help, and so has run.
+    #[cold]
+    pub(crate) fn make_room_under_limit(&self, bytes: usize) -> Result<bool, Violation> {
+        let bags = &self.caches.bags;
+        // What the last sweep held back does not count against the limit.
+        let fresh = bags.aside.bytes.load(Relaxed) + self.large.aside.memory.load(Relaxed) + UNCOUNTED;
+        if bytes > fresh && bags.space.ledger.would_refuse(bytes - fresh) {
+            return Ok(false);
+        }
+        self.sweep(&mut self.round.lock(), false).map(|()| true)
     }
 
     /// At a real limit on address space: ends the wait of some that the last sweep held back. Returns whether it did.

@@ -145,6 +145,34 @@ static void within_the_limit(void) {
     CHECK(searches() > 0 && stats().peak_bytes <= 2 * MIB);
 }
 
+/* Run with a limit of 100 MiB. */
+static void refusals_at_the_limit(void) {
+    char *block = malloc(60 * MIB);
+    for (int i = 0; i < 100; i++) churn(100, 16), CHECK(!malloc(50 * MIB));
+    churn(4000, 1000);
+    CHECK(all_sweeps() == 0 && realloc(block, 98 * MIB) == block);
+}
+
+static void *wait_for_good(void *unused) {
+    for (is_ready++;;) pause();
+    return unused;
+}
+
+/* Without the page map, the deep part of a stack must not be taken to be all that lies below its pointer. */
+static void below_a_stack(void) {
+    char **arena = (char **)((char *)map(5 * MIB, 0) + MIB);
+    CHECK(mprotect((char *)arena - MIB, MIB, PROT_NONE) == 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, (char *)arena + 3 * MIB, MIB);
+    CHECK(pthread_create(&(pthread_t){0}, &attributes, wait_for_good, NULL) == 0);
+    while (!is_ready) sched_yield();
+    change_user();
+    uintptr_t held = hidden_freed_block(amount);
+    memset(arena, 1, MIB), *arena = SHOW(held);
+    spray_beside(&held, 1, amount, searches);
+}
+
 static void small_address_space(void) {
     uintptr_t held = dangle();
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){200 * MIB, 200 * MIB}) == 0);
@@ -247,6 +275,7 @@ static void without_a_descriptor(void) {
 MAIN(CASE(after_realloc), CASE(after_refusals), CASE(after_the_limit_on_mappings), CASE(statistics),
      CASE(late_double_free), CASE(write_during_the_delay), CASE(write_after_sweeps), CASE(write_after_a_purge),
      CASE(large_blocks_wait_without_mappings), CASE(after_a_request_near_the_limit),
+     CASE(refusals_at_the_limit), CASE(below_a_stack),
      CASE(much_referenced), CASE(large_blocks_wait_without_memory), CASE(within_the_limit), CASE(small_address_space),
      CASE(address_space_runs_out), CASE(threads_outrun_the_sweep), CASE(forks_during_sweeps),
      CASE(a_thread_does_not_stop), CASE(without_proc), CASE(inexact_until_input_ends), CASE(without_a_descriptor))

@@ -1,5 +1,8 @@
 //! Which pages of a mapping the process has written, so that a search need not touch the others.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::mappings::Mapping;
 use super::{Buffer, File, figure};
 use crate::sys::os::linux::call::{Errno, call};
@@ -11,6 +14,9 @@ pub(crate) type Answers = [usize; 1536];
 /// Takes a run of pages, and whether a read of them is sure not to fault while their mapping is readable.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(Pages, bool);
 
+/// `PAGEMAP_SCAN` has failed in an earlier search.
+static LACKS_SCAN: AtomicBool = AtomicBool::new(false);
+
 /// The best way to ask that is open to this process.
 pub(crate) struct Residence {
     /// A process that has changed its user may not open the page map, and gVisor has none.
@@ -21,6 +27,12 @@ pub(crate) struct Residence {
     can_use_mincore: bool,
     /// Without a page map: a readable mapping may hold guard markers.
     may_have_markers: bool,
+    /// gVisor calls every page resident, and commits memory for each that is read.
+    is_emulated: bool,
+    /// Mappings must be listed with their use.
+    pub(crate) needs_use: bool,
+    /// The pages whose entries in the page map were read one by one.
+    pub(crate) entries_read: usize,
     page: usize,
 }
 
@@ -28,7 +40,7 @@ impl Residence {
     pub(crate) fn open(page: usize, buffer: &mut Buffer) -> Self {
         const MADV_GUARD_REMOVE: i32 = 103;
         let page_map = File::open(None, c"/proc/thread-self/pagemap");
-        let (mut can_use_mincore, mut may_have_markers) = (false, true);
+        let (mut can_use_mincore, mut may_have_markers, mut is_emulated) = (false, true, false);
         if page_map.is_none() {
             let mut note_filter = |line: &[u8]| can_use_mincore |= figure(line, b"Seccomp:", 10) == Some(0);
             File::open(None, c"/proc/thread-self/status")
@@ -38,14 +50,31 @@ impl Residence {
                 let outcome = unsafe { call(libc::SYS_madvise, [0, 0, MADV_GUARD_REMOVE as usize]) };
                 // gVisor accepts any advice for an empty range, and has no markers.
                 // SAFETY: as above.
-                let takes_any = unsafe { call(libc::SYS_madvise, [0, 0, i32::MAX as usize]) }.is_ok();
-                may_have_markers = outcome.is_ok() && !takes_any;
+                is_emulated = unsafe { call(libc::SYS_madvise, [0, 0, i32::MAX as usize]) }.is_ok();
+                may_have_markers = outcome.is_ok() && !is_emulated;
             }
         }
-        Self { page_map, can_scan: true, can_use_mincore, may_have_markers, page }
+        let can_scan = !LACKS_SCAN.load(Relaxed);
+        let needs_use = page_map.is_none() || !can_scan;
+        Self {
+            page_map,
+            can_scan,
+            can_use_mincore,
+            may_have_markers,
+            is_emulated,
+            needs_use,
+            entries_read: 0,
+            page,
+        }
     }
 
-    /// If not, [`Self::runs`] may give untouched pages too, and needs mappings that were listed with their use.
+    /// Whether nothing tells which pages of a mapping are written, and all of those could lie in `bytes` of it.
+    pub(crate) fn can_only_guess(&self, mapping: &Mapping, bytes: usize) -> bool {
+        let is_blind = self.page_map.is_none() && !self.can_use_mincore;
+        self.is_emulated || is_blind && mapping.resident + mapping.swapped <= bytes
+    }
+
+    /// If not, [`Self::runs`] may give untouched pages too.
     pub(crate) fn is_precise(&self) -> bool {
         self.page_map.is_some()
     }
@@ -59,20 +88,26 @@ impl Residence {
         room: &mut Answers,
         visit: Visit,
     ) -> Option<()> {
+        if self.needs_use && mapping.resident + mapping.swapped == 0 {
+            return Some(());
+        }
         let Some(file) = &self.page_map else {
             let is_sure = !mapping.has_file && !self.may_have_markers;
-            let has_data = mapping.resident + mapping.swapped != 0;
-            if has_data
-                && (!self.can_use_mincore
-                    || mapping.swapped != 0
-                    || self.by_mincore(pages, is_sure, room, visit).is_none())
+            if !self.can_use_mincore
+                || mapping.swapped != 0
+                || self.by_mincore(pages, is_sure, room, visit).is_none()
             {
                 visit(pages, is_sure);
             }
             return Some(());
         };
         self.can_scan = self.can_scan && by_scan(file, mapping.has_file, pages, room, visit).is_some();
-        if self.can_scan { Some(()) } else { self.by_entries(file, pages, room, visit) }
+        if self.can_scan {
+            return Some(());
+        }
+        LACKS_SCAN.store(true, Relaxed);
+        self.entries_read += pages.len() / self.page;
+        self.by_entries(file, pages, room, visit)
     }
 
     fn by_entries(&self, file: &File, pages: Pages, room: &mut Answers, visit: Visit) -> Option<()> {

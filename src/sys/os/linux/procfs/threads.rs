@@ -22,6 +22,14 @@ impl Tasks {
         File::open(None, c"/proc/self/task").map(Self)
     }
 
+    /// The number of threads at one instant. A list can lack a thread that follows one which exits meanwhile.
+    pub(crate) fn count(&self, buffer: &mut Buffer) -> Option<usize> {
+        let mut count = None;
+        let mut note = |line: &[u8]| count = count.or_else(|| figure(line, b"Threads:", 10));
+        File::open(Some(&self.0), c"../status")?.lines(buffer, &mut note)?;
+        count
+    }
+
     /// Returns nothing if the list could not be read in full.
     pub(crate) fn list(&self, buffer: &mut Buffer, visit: &mut dyn FnMut(u32)) -> Option<()> {
         const LENGTH_AT: usize = 16;

@@ -23,6 +23,9 @@ const SHORT_WAITS: u32 = 4;
 /// After 100 ms: for one that runs with the signal blocked, as every thread does when it starts.
 const WAITS_WHILE_BLOCKED: u32 = 9;
 
+/// A list is too short only if a thread has finished exiting meanwhile, and no new one can start.
+const MOST_RECOUNTS: u32 = 200;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 enum State {
@@ -87,16 +90,16 @@ impl Roll {
 
     /// Whether this is the only thread, so that no signal is needed.
     pub(super) fn is_alone(&mut self, buffer: &mut Buffer) -> bool {
-        let (own, mut count) = (thread::id() as u32, 0);
+        let own = thread::id() as u32;
         self.threads().iter().all(|thread| thread.id == own)
             && Tasks::open()
-                .and_then(|tasks| tasks.list(buffer, &mut |_| count += 1))
-                .map_or(link::is_single_threaded(), |()| count == 1)
+                .and_then(|tasks| tasks.count(buffer))
+                .map_or(link::is_single_threaded(), |count| count == 1)
     }
 
     /// Stops the others. Gives nothing if they should go on for a moment, which `is_last` rules out.
     pub(super) fn call(&mut self, gate: &Gate, is_last: bool, buffer: &mut Buffer) -> Option<Stillness> {
-        let (own, mut noted, mut waits) = ([thread::id() as u32, self.host], 0, 0);
+        let (own, mut noted, mut waits, mut recounts) = ([thread::id() as u32, self.host], 0, 0, 0);
         self.retain(|thread| {
             // The signals of a thread that takes none would pile up, so it is looked at first.
             thread.was_signalled = thread.state == State::Parked;
@@ -119,6 +122,8 @@ impl Roll {
             if missing > 0 && noted != before {
                 continue;
             }
+            // The count comes before the list: if that has as many threads and no new one, it has all.
+            let count = Tasks::open().filter(|_| missing == 0).and_then(|tasks| tasks.count(buffer));
             let tasks = Tasks::open();
             let Some((tasks, has_new)) =
                 tasks.and_then(|tasks| self.update(&tasks, buffer).map(|new| (tasks, new)))
@@ -126,7 +131,12 @@ impl Roll {
                 return Some(self.call_unlisted(gate));
             };
             if missing == 0 && !has_new {
-                return Some(Stillness::Complete);
+                if count.is_some_and(|count| self.len >= count) {
+                    return Some(Stillness::Complete);
+                } else if recounts == MOST_RECOUNTS {
+                    return Some(Stillness::Unconfirmed);
+                }
+                recounts += 1;
             }
             waits += u32::from(missing > 0);
             let (has_hope, may_be_held_up) =
