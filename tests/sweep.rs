@@ -108,6 +108,13 @@ fn a_write_is_reported_by_the_next_sweep() {
 }
 
 #[test]
+fn a_write_to_a_small_block_is_reported_when_its_delay_ends() {
+    for size in [1, 24, 300] {
+        case("write_and_free_a_few", size, SWEEP).assert_report("write after free");
+    }
+}
+
+#[test]
 fn what_is_held_back_costs_little_time_and_memory() {
     case("much_referenced", 1000, SWEEP).assert_clean();
     case("large_blocks_wait_without_memory", 0, SWEEP).assert_clean();

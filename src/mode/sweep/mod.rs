@@ -80,14 +80,18 @@ impl Sweep {
     /// The caller holds no lock and no magazine.
     #[inline]
     pub(crate) fn sweep_if_due(&self) -> Result<(), Violation> {
-        if self.freed() < self.threshold.load(Relaxed) { Ok(()) } else { self.sweep_or_wait() }
+        if self.is_due() { self.sweep_or_wait() } else { Ok(()) }
+    }
+
+    fn is_due(&self) -> bool {
+        self.freed() >= self.threshold.load(Relaxed) || self.caches.bags.aside.has_suspect.load(Relaxed)
     }
 
     #[cold]
     fn sweep_or_wait(&self) -> Result<(), Violation> {
         let is_behind = || self.freed() >= self.threshold.load(Relaxed) / 100 * BACKLOG;
         match self.round.try_lock().or_else(|| is_behind().then(|| self.round.lock())) {
-            Some(mut round) if self.freed() >= self.threshold.load(Relaxed) => self.sweep(&mut round, true),
+            Some(mut round) if self.is_due() => self.sweep(&mut round, true),
             _ => Ok(()),
         }
     }
@@ -96,6 +100,7 @@ impl Sweep {
     fn sweep(&self, round: &mut Round, is_for_all: bool) -> Result<(), Violation> {
         // These go down only at the end, so that threads which outrun the sweep have to wait.
         let totals = [&self.caches.bags.aside.bytes, &self.large.aside.memory, &self.large.aside.addresses];
+        self.caches.bags.aside.has_suspect.store(false, Relaxed);
         let counted = totals.map(|total| total.load(Relaxed));
         let outcome = round.run(is_for_all, &self.counters);
         for (total, counted) in totals.into_iter().zip(counted) {

@@ -73,6 +73,8 @@ static void write_and_sweep(void) {
 
 static void write_during_the_delay(void) { dangle(), write_and_sweep(); }
 
+static void write_and_free_a_few(void) { dangle(), stale[0] = 1, churn(40, amount); }
+
 static void write_after_sweeps(void) { dangle(), churn(200, amount), churn_through(2), write_and_sweep(); }
 
 static char **free_and_keep_pointers(size_t bytes) {
@@ -275,7 +277,7 @@ static void without_a_descriptor(void) {
 MAIN(CASE(after_realloc), CASE(after_refusals), CASE(after_the_limit_on_mappings), CASE(statistics),
      CASE(late_double_free), CASE(write_during_the_delay), CASE(write_after_sweeps), CASE(write_after_a_purge),
      CASE(large_blocks_wait_without_mappings), CASE(after_a_request_near_the_limit),
-     CASE(refusals_at_the_limit), CASE(below_a_stack),
+     CASE(refusals_at_the_limit), CASE(below_a_stack), CASE(write_and_free_a_few),
      CASE(much_referenced), CASE(large_blocks_wait_without_memory), CASE(within_the_limit), CASE(small_address_space),
      CASE(address_space_runs_out), CASE(threads_outrun_the_sweep), CASE(forks_during_sweeps),
      CASE(a_thread_does_not_stop), CASE(without_proc), CASE(inexact_until_input_ends), CASE(without_a_descriptor))

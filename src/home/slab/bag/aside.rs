@@ -34,6 +34,8 @@ pub(crate) struct Aside {
     is_on: AtomicBool,
     /// The bytes that were set aside since the mode last lowered this. Magazines count in batches.
     pub(crate) bytes: AtomicUsize,
+    /// One of them was seen to be written.
+    pub(crate) has_suspect: AtomicBool,
 }
 
 impl Aside {

@@ -62,7 +62,7 @@ impl<C: Cpu> SlotOps<C> {
 
     /// One step of a patrol: checks `span` bytes of a free slot from offset `from`, or all of a narrow one.
     #[inline(always)]
-    pub(super) fn part_is_clean(self, slot: Slot, from: usize, span: usize) -> bool {
+    pub(crate) fn part_is_clean(self, slot: Slot, from: usize, span: usize) -> bool {
         if self.is_narrow() {
             let len = self.slot_size.slot();
             let canary =

@@ -109,7 +109,7 @@ impl<C: Cpu> SlotOps<C> {
     }
 
     #[inline(always)]
-    pub(super) fn wipes(self) -> bool {
+    pub(crate) fn wipes(self) -> bool {
         self.plain || self.class.wipe
     }
 

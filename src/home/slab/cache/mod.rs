@@ -167,12 +167,18 @@ impl Caches {
     /// # Safety
     /// As for that, and the heap has turned this on.
     pub(crate) unsafe fn accept_aside(&self, caller: &mut Caller, class: &'static Class, slot: Vacated) {
+        let is_suspect = self
+            .borrow(caller, class)
+            .is_some_and(|(loan, _)| !loan.magazine.oldest_looks_clean(self.bags.ops(class)));
         // SAFETY: passed on to the caller.
         let loan = unsafe {
             self.queue(caller, class, slot, SetAside::new(self.bags.space.map, self.bags.ops(class)))
         };
         if let Some(mut loan) = loan {
             self.bags.aside.bytes.fetch_add(core::mem::take(&mut loan.set_aside) + class.slot(), Relaxed);
+        }
+        if is_suspect {
+            self.bags.aside.has_suspect.store(true, Relaxed);
         }
     }
 

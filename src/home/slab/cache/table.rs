@@ -128,7 +128,8 @@ impl Cache {
         const MOST_UNCOUNTED: usize = 32 << 10;
         // SAFETY: as in `free_in`.
         let mut loan = unsafe { self.0.current[entry.class().index()].get()?.borrow() }?;
-        (loan.set_aside < MOST_UNCOUNTED).then_some(())?;
+        // No allocation will check that slot soon, and it takes very many narrow ones to reach a mode's threshold.
+        (loan.set_aside < MOST_UNCOUNTED && loan.magazine.oldest_looks_clean(ops)).then_some(())?;
         // SAFETY: passed on to the caller.
         unsafe { loan.magazine.try_free(ops, entry, address, claim, SetAside::new(self.0.map, ops)) }?;
         loan.set_aside += ops.class.slot();

@@ -76,6 +76,14 @@ impl Magazine {
         self.top < self.ceiling
     }
 
+    /// Checks the slot that is next to leave the ring, if it is narrow.
+    #[inline(always)]
+    pub(super) fn oldest_looks_clean<C: Cpu>(&self, ops: SlotOps<C>) -> bool {
+        let is_checked = ops.is_narrow() && ops.wipes() && self.oldest < self.floor;
+        // SAFETY: the slots below `floor` are valid.
+        !is_checked || ops.part_is_clean(unsafe { *self.place(self.oldest.into()) }, 0, 0)
+    }
+
     fn held(&self) -> &[Slot] {
         if self.is_empty() {
             return &[];
