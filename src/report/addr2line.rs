@@ -1,12 +1,11 @@
 //! Asks `addr2line` for the names of a fuzz harness's frames.
 
-use core::fmt::Write;
 use std::process::Command;
 use std::string::String;
 use std::vec::Vec;
 
+use super::calls::{self, is_path};
 use super::finding::Stack;
-use crate::options::Escaped;
 use crate::sys::os::module;
 
 /// The text for each frame that lies in the harness's own file.
@@ -28,7 +27,7 @@ pub(super) fn ask(stack: &Stack) -> Option<Vec<(usize, String)>> {
     Some(addresses().zip(names).collect())
 }
 
-/// Keeps what a reader needs of the lines for one address: no type arguments, and no inlined code of `std`.
+/// Takes the tool's lines for one address.
 fn describe(lines: &str) -> String {
     let mut calls: Vec<_> = (lines.lines())
         .map(|line| line.trim_start_matches(" (inlined by) "))
@@ -36,25 +35,11 @@ fn describe(lines: &str) -> String {
         .map(|line| line.rsplit_once(" at ").unwrap_or((line, ":?")))
         .collect();
     // With line tables alone, GNU's tool gives the outermost function's path to the innermost.
-    let is_path =
-        |name: &str| name.split('<').next().is_some_and(|start| start.is_empty() || start.contains("::"));
     if let [(innermost, _), .., (outermost, _)] = &mut calls[..]
         && is_path(innermost)
         && !is_path(outermost)
     {
         *outermost = core::mem::replace(innermost, "inlined code");
     }
-    let mut text = String::new();
-    for (index, &(name, place)) in calls.iter().enumerate() {
-        if place.starts_with("/rustc/") && (index + 1 < calls.len() || !text.is_empty()) {
-            continue;
-        }
-        let name = if is_path(name) { name } else { name.split('<').next().unwrap_or(name) };
-        let lead = if text.is_empty() { " " } else { "\n       inlined in " };
-        let _ = write!(text, "{lead}{}", Escaped(name.as_bytes()));
-        if !place.ends_with(":?") && !place.ends_with(":0") {
-            let _ = write!(text, " at {}", Escaped(place.as_bytes()));
-        }
-    }
-    text
+    calls::describe(&calls)
 }

@@ -5,6 +5,8 @@ mod access;
 #[cfg(fuzzing)]
 mod addr2line;
 mod buffer;
+#[cfg(any(fuzzing, feature = "std"))]
+mod calls;
 mod finding;
 mod json;
 mod log;

@@ -1,7 +1,10 @@
 //! With the feature `std`: a note that names the frames of the report before it.
 
-use super::Finding;
+use std::string::String;
+use std::vec::Vec;
+
 use super::names::naming;
+use super::{Finding, calls};
 use crate::hook::Frame;
 use crate::options::{LogFormat, Settings};
 
@@ -18,7 +21,7 @@ pub(crate) fn publish_names(finding: &Finding<'_>, settings: &Settings, is_fatal
                 |(event, stack)| {
                     writeln!(out, "  {event}:")?;
                     stack.frames().enumerate().try_for_each(|(depth, address)| {
-                        writeln!(out, "    {depth:2}: {}", Frame { address })
+                        writeln!(out, "    {depth:2}:{}", describe(Frame { address }))
                     })
                 },
             )
@@ -26,4 +29,16 @@ pub(crate) fn publish_names(finding: &Finding<'_>, settings: &Settings, is_fatal
         // What was read of the debug information would otherwise stay in the heap.
         backtrace::clear_symbol_cache();
     });
+}
+
+fn describe(frame: Frame) -> String {
+    let named = frame.symbols().into_iter().filter_map(|symbol| {
+        let place =
+            symbol.file.zip(symbol.line).map(|(file, line)| std::format!("{}:{line}", file.display()));
+        Some((symbol.function?, place))
+    });
+    let named: Vec<_> = named.collect();
+    let calls: Vec<_> =
+        named.iter().map(|(name, place)| (&**name, place.as_deref().unwrap_or(":?"))).collect();
+    if calls.is_empty() { std::format!(" {frame}") } else { calls::describe(&calls) }
 }

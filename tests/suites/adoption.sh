@@ -36,6 +36,7 @@ says '^ravelin: read after free'
 says '^backtrace: .*program::read_after_free'
 says '^ravelin: note: the stacks of report [0-9a-f]{16}, by name'
 says '^ +[0-9]+: .*program::make at .*/program.rs:7$'
+! grep -E '^ +[0-9]+: .* at /rustc/.*inlined in' "$work/said" || die "a frame's line holds inlined code of std"
 says '^allocated in .*program::make at .*/program.rs:7$'
 sed -n 's/^json: //p' "$work/said" | jq -e '.size == 24 and .offset == 5 and .block.end - .block.start == 24
     and any(.freed_at[].symbols[]; .function == "program::read_after_free" and .line == 15)
