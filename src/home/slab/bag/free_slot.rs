@@ -12,6 +12,17 @@ use crate::sys::region::Region;
 /// The bytes at each end of a wide slot that are checked even if the rest is not.
 const EDGE: usize = 128;
 
+/// One tag offers this many places for the free canary of a block that may be barely used.
+const PLACES: usize = 64;
+
+/// An offset in the slot, within the block that `word` describes.
+#[inline(always)]
+fn place_of_free_canary(word: Word, tag: [u64; 2], choice: usize) -> usize {
+    let (start, step) = (tag[1] as u32, (tag[1] >> 32) as u32);
+    let dice = Dice::pair(start.wrapping_add(step.wrapping_mul(choice as u32)).into()).0;
+    word.offset() + dice.below(word.size().saturating_sub(Canary::LEN) + 1)
+}
+
 impl<C: Cpu> SlotOps<C> {
     /// The canary of a free slot and its offset, if it has one. The tag also chooses the place.
     #[inline(always)]
@@ -19,32 +30,53 @@ impl<C: Cpu> SlotOps<C> {
         if !self.has_free_canary() || word.state() != State::FREED {
             return None;
         }
-        let tag = self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()]);
-        let places = word.size().saturating_sub(Canary::LEN) + 1;
-        Some((Canary::from_tag(tag), word.offset() + Dice::pair(tag[1]).0.below(places)))
+        let choice = if self.has_choice_of_places(word) { word.uses() % PLACES } else { 0 };
+        let tag = self.free_tag(slot, if choice == 0 { word } else { word.with_uses(word.uses() - choice) });
+        Some((Canary::from_tag(tag), place_of_free_canary(word, tag, choice)))
+    }
+
+    #[inline(always)]
+    fn free_tag(self, slot: Slot, word: Word) -> [u64; 2] {
+        self.config.mac.tag(self.cpu, [slot.start as u64, word.bits()])
+    }
+
+    /// Whether the low bits of a freed word's count choose the place of its canary.
+    #[inline(always)]
+    fn has_choice_of_places(self, word: Word) -> bool {
+        !self.is_narrow() && word.size() >= SPARSE && self.config.settings.may_skip_counts()
     }
 
     /// Wipes a block that may be barely used, and returns a word whose free canary lies on a page that was used.
     ///
-    /// Anywhere else the canary would take memory, and in time on every page. The word's count decides its
-    /// place, so counts are skipped until one suits. Memory tags need every count.
+    /// Anywhere else the canary would take memory, and in time on every page.
     #[inline(never)]
     pub(super) fn wipe_sparse(self, slot: Slot, freed: Word, part: Region) -> Word {
-        const TRIES: usize = 256;
-        let bit_of = |address: usize| 1_u64 << ((address >> self.config.page.trailing_zeros()) % 64);
-        let mut used = 0;
-        for page in part.pieces(self.config.page).filter(|&page| self.config.is_touched(page)) {
-            self.cpu.wipe(page);
-            used |= bit_of(page.start());
+        const TAGS: usize = 4;
+        let page = self.config.page;
+        let bit_of = |address: usize| 1_u64 << ((address >> page.trailing_zeros()) % 64);
+        let (mut used, mut may_fault) = (0, freed.uses() == 1);
+        for piece in part.pieces(page) {
+            if self.config.is_touched(piece) {
+                self.cpu.wipe(piece);
+                used |= bit_of(piece.start());
+            } else if core::mem::take(&mut may_fault) {
+                // The slot's first block has left pages alone, and reading them would cost a fault each.
+                Pages::around(piece.start(), slot.start + self.class.slot(), page)
+                    .hint(Hint::PopulateForReading);
+            }
         }
-        let suits = |&word: &Word| {
-            self.free_canary(slot, word).is_none_or(|(_, at)| used & bit_of(slot.start + at) != 0)
-        };
-        let words = core::iter::successors(Some(freed), |word| Some(word.with_next_count()));
-        words
-            .take(if self.config.settings.may_skip_counts() { TRIES } else { 1 })
-            .find(suits)
-            .unwrap_or(freed)
+        if !self.has_free_canary() || !self.has_choice_of_places(freed) {
+            return freed;
+        }
+        // The count always passes a multiple of `PLACES`, so that no tag serves two frees.
+        let first = (freed.uses() + 1).next_multiple_of(PLACES);
+        let suitable = (first..).step_by(PLACES).take(TAGS).find_map(|uses| {
+            let tag = self.free_tag(slot, freed.with_uses(uses));
+            let suits =
+                |&choice: &usize| used & bit_of(slot.start + place_of_free_canary(freed, tag, choice)) != 0;
+            Some(uses + (0..PLACES).find(suits)?)
+        });
+        freed.with_uses(suitable.unwrap_or(first))
     }
 
     /// Checks the free canary, and the other bytes at the offsets `from..to`.

@@ -102,10 +102,11 @@ impl Word {
         Self { bits: self.bits >> STATE_BITS << STATE_BITS | state.0 as u64, ..self }
     }
 
-    /// The same with a count that is one higher.
-    pub(crate) const fn with_next_count(self) -> Self {
+    /// The same with another count, which wraps.
+    pub(crate) const fn with_uses(self, uses: usize) -> Self {
         debug_assert!(!self.narrow);
-        Self { bits: self.bits.wrapping_add(1 << (self.offset_shift() + self.field_bits())), ..self }
+        let shift = self.offset_shift() + self.field_bits();
+        Self { bits: self.bits & ((1 << shift) - 1) | (uses as u64) << shift, ..self }
     }
 
     /// The word for the slot's next use.
