@@ -35,7 +35,7 @@ fn keep_watch(heap: &Heap, address: usize, is_free: bool) {
     let owner = heap.space.map.entry(address).owner();
     let is_due = if Handlers::<Explainer>::were_installed() {
         let starts_to_fault =
-            owner == Owner::Guarded || tagging::is_on() || is_free && owner.catches_by_faults();
+            owner == Owner::GUARDED || tagging::is_on() || is_free && owner.catches_by_faults();
         owner == Owner::Large || starts_to_fault && is_worth_a_look(heap)
     } else {
         owner == Owner::Large || !is_too_early(is_free)

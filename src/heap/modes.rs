@@ -145,11 +145,11 @@ impl Modes {
     #[inline(always)]
     pub(super) fn home_of(&self, owner: Owner) -> Option<&dyn Home> {
         Some(match owner {
-            Owner::Guarded => self.guarded?,
+            Owner::GUARDED => self.guarded?,
             #[cfg(not(ravelin_without = "trap"))]
-            Owner::Trap => self.trap?,
+            Owner::TRAP => self.trap?,
             #[cfg(not(ravelin_without = "fuzz"))]
-            Owner::Fuzz => self.fuzz?,
+            Owner::FUZZ => self.fuzz?,
             _ => return None,
         })
     }

@@ -16,3 +16,24 @@ pub(crate) mod tagging;
 pub(crate) mod trap;
 #[cfg(not(ravelin_without = "typed"))]
 pub(crate) mod typed;
+
+use crate::space::Owner;
+
+/// The modes that are homes, as the map names them.
+impl Owner {
+    pub(crate) const GUARDED: Self = Self::Other(0);
+    #[cfg(not(ravelin_without = "trap"))]
+    pub(crate) const TRAP: Self = Self::Other(1);
+    #[cfg(not(ravelin_without = "fuzz"))]
+    pub(crate) const FUZZ: Self = Self::Other(2);
+
+    /// Whether this owner's pages fault in order to catch a bug, which then aborts like any other.
+    pub(crate) fn catches_by_faults(self) -> bool {
+        match self {
+            Self::GUARDED => true,
+            #[cfg(not(ravelin_without = "trap"))]
+            Self::TRAP => true,
+            _ => false,
+        }
+    }
+}

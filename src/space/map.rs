@@ -19,32 +19,20 @@ pub(super) type Root = [AtomicPtr<Leaf>; FANOUT];
 
 /// Who answers for an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u16)]
 pub(crate) enum Owner {
     Nobody,
     /// It stands in the map as the number of a size class.
     Slab,
     /// Heap addresses that no home has, such as a guard between sub-bags. Only the fault handler tells it from foreign memory.
-    Guard = ClassId::END,
+    Guard,
     Large,
-    Guarded,
-    #[cfg(not(ravelin_without = "trap"))]
-    Trap,
-    #[cfg(not(ravelin_without = "fuzz"))]
-    Fuzz,
+    /// A home beside the core, by a small number that is its own.
+    Other(u8),
 }
 
-impl Owner {
-    /// Whether this owner's pages fault in order to catch a bug, which then aborts like any other.
-    pub(crate) fn catches_by_faults(self) -> bool {
-        match self {
-            Self::Guarded => true,
-            #[cfg(not(ravelin_without = "trap"))]
-            Self::Trap => true,
-            _ => false,
-        }
-    }
-}
+const GUARD: u16 = ClassId::END;
+const LARGE: u16 = GUARD + 1;
+const OTHERS: u16 = LARGE + 1;
 
 /// From the low bits up: an owner or a size class, how far into its range the granule lies, and the
 /// address of the owner's metadata.
@@ -56,7 +44,14 @@ impl Entry {
     pub(crate) const GUARD: Self = Self::new(Owner::Guard, 0);
 
     pub(crate) const fn new(owner: Owner, metadata: usize) -> Self {
-        Self((metadata as u64) << 16 | owner as u64)
+        let number = match owner {
+            Owner::Nobody | Owner::Slab => 0,
+            Owner::Guard => GUARD,
+            Owner::Large => LARGE,
+            Owner::Other(index) => OTHERS + index as u16,
+        };
+        debug_assert!(!matches!(owner, Owner::Slab) && (number as usize) < ClassId::COUNT);
+        Self((metadata as u64) << 16 | number as u64)
     }
 
     pub(crate) const fn of_class(class: ClassId, metadata: usize) -> Self {
@@ -67,9 +62,11 @@ impl Entry {
     #[inline(always)]
     pub(crate) const fn owner(self) -> Owner {
         match self.class().0 {
-            1..ClassId::END => Owner::Slab,
-            // SAFETY: any other number came from an `Owner`, in `new`.
-            other => unsafe { core::mem::transmute::<u16, Owner>(other) },
+            0 => Owner::Nobody,
+            1..GUARD => Owner::Slab,
+            GUARD => Owner::Guard,
+            LARGE => Owner::Large,
+            other => Owner::Other((other - OTHERS) as u8),
         }
     }
 

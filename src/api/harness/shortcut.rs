@@ -26,7 +26,7 @@ pub(super) fn allocate(request: Request, least_align: usize) -> Option<*mut u8> 
 #[inline(always)]
 fn home_of(pointer: *mut u8) -> Option<&'static Fuzz> {
     let heap = global::started()?;
-    heap.modes.fuzz.filter(|_| heap.space.map.entry(pointer as usize).owner() == Owner::Fuzz)
+    heap.modes.fuzz.filter(|_| heap.space.map.entry(pointer as usize).owner() == Owner::FUZZ)
 }
 
 /// # Safety

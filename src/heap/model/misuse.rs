@@ -54,7 +54,7 @@ impl Model {
         let is_painted = settings.profile == crate::Profile::Fuzz;
         let has_own_pages =
             self.heap.space.map.entry(start).owner() != Owner::Slab && !is_painted || size + align > 500_000;
-        let meets_guard = self.heap.space.map.entry(start).owner() == Owner::Guarded
+        let meets_guard = self.heap.space.map.entry(start).owner() == Owner::GUARDED
             && block.end() + at % Canary::LEN >= block.end().next_multiple_of(page);
         let is_closed =
             size == 0 && matches!(self.heap.space.map.entry(start).owner(), Owner::Slab | Owner::Large);

@@ -49,17 +49,17 @@ const HOMES: &[Row] = &[
     Row("large, sweep", profile(Profile::Sweep), LARGE, Owner::Large, Freed::Faults),
     Row("large", Options::new(), LARGE, Owner::Large, Freed::Faults),
     Row("large, strict", profile(Profile::Strict), MEDIUM, Owner::Large, Freed::Faults),
-    Row("guarded", Options::new().guard_sample(1), SMALL, Owner::Guarded, Freed::Faults),
+    Row("guarded", Options::new().guard_sample(1), SMALL, Owner::GUARDED, Freed::Faults),
     #[cfg(not(ravelin_without = "trap"))]
-    Row("trap", profile(Profile::Trap), SMALL, Owner::Trap, Freed::Faults),
+    Row("trap", profile(Profile::Trap), SMALL, Owner::TRAP, Freed::Faults),
     #[cfg(not(ravelin_without = "trap"))]
-    Row("trap, large", profile(Profile::Trap), LARGE, Owner::Trap, Freed::Faults),
+    Row("trap, large", profile(Profile::Trap), LARGE, Owner::TRAP, Freed::Faults),
     #[cfg(not(ravelin_without = "trap"))]
-    Row("trap, sampled", Options::new().trap_sample(1), SMALL, Owner::Trap, Freed::Faults),
+    Row("trap, sampled", Options::new().trap_sample(1), SMALL, Owner::TRAP, Freed::Faults),
     #[cfg(not(ravelin_without = "fuzz"))]
-    Row("fuzz", profile(Profile::Fuzz), SMALL, Owner::Fuzz, Freed::Watched),
+    Row("fuzz", profile(Profile::Fuzz), SMALL, Owner::FUZZ, Freed::Watched),
     #[cfg(not(ravelin_without = "fuzz"))]
-    Row("fuzz, large", profile(Profile::Fuzz), LARGE, Owner::Fuzz, Freed::Faults),
+    Row("fuzz, large", profile(Profile::Fuzz), LARGE, Owner::FUZZ, Freed::Faults),
 ];
 
 /// A new heap with the options of one row.
@@ -129,7 +129,7 @@ impl Subject {
 
     /// A guarded block may end right at its guard instead, and an empty one in a slot has no readable byte.
     fn has_canary(self, block: Block) -> bool {
-        self.owner != Owner::Guarded && block.size != 0 || is_readable(block.end() & !7)
+        self.owner != Owner::GUARDED && block.size != 0 || is_readable(block.end() & !7)
     }
 
     fn findings(self) -> Vec<Violation> {

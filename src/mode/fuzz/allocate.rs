@@ -132,7 +132,7 @@ impl Fuzz {
     /// What lies at an address, if `entry` names this home.
     #[inline(always)]
     pub(crate) fn look_up_own(entry: Entry, address: usize) -> Option<Lookup> {
-        if entry.owner() != Owner::Fuzz {
+        if entry.owner() != Owner::FUZZ {
             return None;
         }
         Some(match Chunk::slot_at(entry, address) {

@@ -87,7 +87,7 @@ impl Slot {
 
     pub(super) fn of(entry: Entry) -> Option<&'static Self> {
         // SAFETY: only `map` makes entries of this owner, and slots live for good.
-        (entry.owner() == Owner::Guarded).then(|| unsafe { &*(entry.metadata() as *const Self) })
+        (entry.owner() == Owner::GUARDED).then(|| unsafe { &*(entry.metadata() as *const Self) })
     }
 
     /// The address space that a slot takes, unless its block is too big for that.
@@ -120,7 +120,7 @@ impl Slot {
         self.unmap(space);
         let Some(pages) = space.map_pages_with(len, GRANULE, Access::None, |_| true) else { return false };
         self.mapping.set(pages);
-        space.map.assign(pages, Entry::new(Owner::Guarded, core::ptr::from_ref(self) as usize));
+        space.map.assign(pages, Entry::new(Owner::GUARDED, core::ptr::from_ref(self) as usize));
         true
     }
 

@@ -46,7 +46,7 @@ pub(super) struct View {
 
 impl View {
     pub(super) fn entry(&'static self) -> Entry {
-        Entry::new(Owner::Trap, core::ptr::from_ref(self) as usize)
+        Entry::new(Owner::TRAP, core::ptr::from_ref(self) as usize)
     }
 
     /// `count` spans, none of them sealed, start at `first`.
@@ -121,7 +121,7 @@ impl Span {
     /// The span at or nearest to `address`, if a view owns that. Takes no lock.
     #[inline]
     pub(super) fn find(space: &Space, address: usize) -> Option<Self> {
-        let entry = Some(space.map.entry(address)).filter(|entry| entry.owner() == Owner::Trap)?;
+        let entry = Some(space.map.entry(address)).filter(|entry| entry.owner() == Owner::TRAP)?;
         // SAFETY: only `View::entry` makes such entries, and views live for good.
         let view = unsafe { &*(entry.metadata() as *const View) };
         let index = address.saturating_sub(view.first()).checked_div(view.stride()).unwrap_or(0);

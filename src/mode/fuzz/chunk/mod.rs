@@ -106,7 +106,7 @@ impl Chunk {
         self.mapping.set(mapping);
         self.first.store(first, Relaxed);
         self.slot_len.store(slot_len, Relaxed);
-        space.map.assign(mapping, Entry::new(Owner::Fuzz, core::ptr::from_ref(self) as usize));
+        space.map.assign(mapping, Entry::new(Owner::FUZZ, core::ptr::from_ref(self) as usize));
     }
 
     #[inline(always)]
@@ -154,7 +154,7 @@ impl Chunk {
     /// The slot around `address`, if its `entry` is a chunk. Takes no lock.
     #[inline(always)]
     pub(super) fn slot_at(entry: Entry, address: usize) -> Option<&'static Slot> {
-        if entry.owner() != Owner::Fuzz {
+        if entry.owner() != Owner::FUZZ {
             return None;
         }
         // SAFETY: only `map` makes such entries, and chunks live for good.
