@@ -29,6 +29,7 @@ fn a_new_block_is_zero_whatever_advice_does() {
 #[test]
 fn a_page_aligned_block_leaves_no_mark_and_is_freed_without_a_fault() {
     holds("marks_are_not_inherited", &[PROFILES, PAST_THE_BUDGET, &["quarantine=0"]].concat());
+    holds("emptied_blocks_can_be_used_and_freed", &[PROFILES, PAST_THE_BUDGET].concat());
 }
 
 #[test]
@@ -53,6 +54,7 @@ fn regions_lie_far_apart_and_anew_in_each_process() {
 fn mappings_stay_within_the_budget_whatever_is_freed_shrunk_or_grown() {
     let options = ["guard_mappings=1000", "guard_mappings=1000,guard_markers=off,quarantine=0"];
     holds("mappings_stay_within_the_budget", &options);
+    holds("a_growing_heap_leaves_no_seams", PAST_THE_BUDGET);
 }
 
 #[test]

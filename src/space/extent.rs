@@ -5,10 +5,6 @@ use crate::secret::Random;
 use crate::sys::guard::Guard;
 use crate::sys::pages::{Access, HUGE_PAGE, Hint, Pages, align_up};
 
-/// A region is opened ahead of need by one part in this many of the heap, and by at most this much.
-const AHEAD_SHARE: usize = 32;
-const MOST_AHEAD: usize = 32 << 20;
-
 /// The kind of page that a sub-bag is aligned for. Each has its own region, so that alignment leaves no holes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Backing {
@@ -61,10 +57,7 @@ impl Space {
 
     /// Takes whole granules that fault on any access. They lie apart from the slots, so as to split no mapping.
     pub(crate) fn take_closed_extent(&self, len: usize) -> Option<Extent> {
-        Some(Extent {
-            pages: self.map_pages_with(len, GRANULE, Access::None, |_| true)?,
-            ..Extent::default()
-        })
+        Some(Extent { pages: self.map_pages_with(len, GRANULE, Access::None)?, ..Extent::default() })
     }
 
     fn carve(&self, len: usize, backing: Backing) -> Option<usize> {
@@ -72,7 +65,7 @@ impl Space {
         let rest = &mut unassigned.0[backing as usize];
         if rest.len() < len {
             let unit = backing.unit();
-            let generous = align_up((self.mapped() / AHEAD_SHARE).min(MOST_AHEAD), unit).max(len);
+            let generous = align_up(self.ahead(), unit).max(len);
             let map = |len| self.map_in(backing.area(), len, unit, Access::ReadWrite);
             let chunk = map(generous).or_else(|| map(len))?;
             // Where huge pages are always on, the kernel would fill purged holes in again.

@@ -120,14 +120,8 @@ impl Space {
         self.map_in(Area::Other, len, align, Access::ReadWrite)
     }
 
-    /// The same with any access, unless `prepare` says no. It runs before any metadata is spent on the pages.
-    pub(crate) fn map_pages_with(
-        &self,
-        len: usize,
-        align: usize,
-        access: Access,
-        _prepare: impl FnOnce(Pages) -> bool,
-    ) -> Option<Pages> {
+    /// The same with any access.
+    pub(crate) fn map_pages_with(&self, len: usize, align: usize, access: Access) -> Option<Pages> {
         self.map_in(Area::Other, len, align, access)
     }
 
@@ -154,15 +148,35 @@ impl Space {
     /// # Safety
     /// Nothing uses the pages again.
     pub(crate) unsafe fn unmap_pages(&self, pages: Pages) {
-        if pages.is_empty() {
-            return;
-        }
-        self.map.assign(pages, Entry::NONE);
         // SAFETY: passed on to the caller. At the limit on mappings only the memory can go.
-        if unsafe { pages.unmap().inspect_err(|_| pages.purge()) }.is_ok() {
-            self.regions.note_unmapped(pages);
-            self.mapped.fetch_sub(pages.len(), Relaxed);
+        unsafe {
+            if !pages.is_empty() && !self.try_unmap(pages) {
+                pages.purge();
+            }
         }
+    }
+
+    /// Returns whether that worked. If not, the pages are in the map as holding no block.
+    ///
+    /// # Safety
+    /// As for [`Self::unmap_pages`].
+    unsafe fn try_unmap(&self, pages: Pages) -> bool {
+        self.map.assign(pages, Entry::NONE);
+        // SAFETY: passed on to the caller.
+        if unsafe { pages.unmap() }.is_err() {
+            self.map.assign(pages, Entry::GUARD);
+            return false;
+        }
+        self.regions.note_unmapped(pages);
+        self.mapped.fetch_sub(pages.len(), Relaxed);
+        true
+    }
+
+    /// How far a region is opened ahead of need.
+    fn ahead(&self) -> usize {
+        const SHARE: usize = 32;
+        const MOST: usize = 32 << 20;
+        (self.mapped() / SHARE).min(MOST)
     }
 
     /// Bytes of address space for blocks.

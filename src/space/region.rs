@@ -50,7 +50,7 @@ struct Region {
     next: AtomicUsize,
 }
 
-/// Threads that race for a place cost each other a hint at worst, so there is no lock.
+/// A thread that loses a race for a place starts a new island, which costs a mapping. So the core's callers lock.
 pub(super) struct Regions {
     pub(super) config: &'static Config,
     pub(super) seeds: Seeds,

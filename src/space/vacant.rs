@@ -73,6 +73,9 @@ impl Linked for Vacancy {
 pub(super) struct Vacancies {
     bins: [[List<Vacancy>; BINS]; 2],
     unused: List<Vacancy>,
+    /// The top of the open ground. Linux does not join mappings that were first written to apart, so extents
+    /// are cut from this one.
+    ahead: Pages,
 }
 
 fn bin_of(len: usize) -> usize {
@@ -117,11 +120,18 @@ impl Vacancies {
         let stays = !is_nobodys(pages.start - GRANULE)
             && !is_nobodys(pages.end)
             && pages.len() < WORTH_A_HOLE.max(space.mapped() / HOLE_SHARE);
-        let record = || self.unused.pop_oldest().or_else(|| space.keep(Vacancy::default()).map(|new| &*new));
-        let Some(vacancy) = stays.then(record).flatten() else {
-            // SAFETY: passed on to the caller.
-            return unsafe { space.unmap_pages(pages) };
-        };
+        // SAFETY: passed on to the caller.
+        if !stays && unsafe { space.try_unmap(pages) } {
+            return;
+        }
+        match self.unused.pop_oldest().or_else(|| space.keep(Vacancy::default()).map(|new| &*new)) {
+            Some(vacancy) => self.list(space, vacancy, pages, ground),
+            // SAFETY: as above.
+            None => unsafe { space.unmap_pages(pages) },
+        }
+    }
+
+    fn list(&mut self, space: &Space, vacancy: &'static Vacancy, pages: Pages, ground: Ground) {
         vacancy.pages.set(pages);
         vacancy.ground.set(ground);
         self.bins[ground as usize][bin_of(pages.len())].push(vacancy);
@@ -153,6 +163,43 @@ impl Vacancies {
         let vacancy = candidates.find(|vacancy| shape.place_in(vacancy.pages.get()).is_some())?;
         self.split(space, vacancy, shape)
     }
+
+    /// Takes addresses that are not yet vacant.
+    fn take_new(&mut self, space: &Space, shape: Shape, ground: Ground) -> Option<Pages> {
+        let len = shape.len + shape.align - GRANULE;
+        let range = match ground {
+            Ground::Open => self.cut_from_the_top(space, len)?,
+            Ground::Closed if shape.is_apart => space.map_in(Area::Apart, len, GRANULE, Access::None)?,
+            Ground::Closed => space.map_in(Area::ClosedGround, len, GRANULE, Access::None)?,
+        };
+        let pages = shape.place_in(range)?;
+        // SAFETY: no block has been there.
+        unsafe { self.add_around(space, range, pages, ground) };
+        Some(pages)
+    }
+
+    fn cut_from_the_top(&mut self, space: &Space, len: usize) -> Option<Pages> {
+        if self.ahead.len() <= len {
+            let map = |len| space.map_in(Area::OpenGround, len, GRANULE, Access::ReadWrite);
+            let more = map(len + align_up(space.ahead() + 1, GRANULE)).or_else(|| map(len))?;
+            keep_pages_small(more, Ground::Open);
+            if more.start != self.ahead.end {
+                self.unmap_ahead(space);
+                self.ahead.start = more.start;
+            }
+            self.ahead.end = more.end;
+        }
+        self.ahead.start += len;
+        Some(Pages::at(self.ahead.start - len, len))
+    }
+
+    /// Returns whether there was anything.
+    fn unmap_ahead(&mut self, space: &Space) -> bool {
+        let ahead = core::mem::take(&mut self.ahead);
+        // SAFETY: never handed out.
+        unsafe { space.unmap_pages(ahead) };
+        !ahead.is_empty()
+    }
 }
 
 impl Space {
@@ -161,17 +208,8 @@ impl Space {
         debug_assert!((shape.len | shape.lead | shape.align).is_multiple_of(GRANULE));
         let vacant = (!shape.is_apart).then(|| self.vacancies.lock().take(self, shape, ground)).flatten();
         vacant.and_then(|pages| self.renew(pages, ground)).or_else(|| {
-            let area = match ground {
-                Ground::Open => Area::OpenGround,
-                Ground::Closed if shape.is_apart => Area::Apart,
-                Ground::Closed => Area::ClosedGround,
-            };
-            let range = self.map_in(area, shape.len + shape.align - GRANULE, GRANULE, ground.access())?;
-            keep_pages_small(range, ground);
-            let pages = shape.place_in(range)?;
-            // SAFETY: just mapped.
-            unsafe { self.vacancies.lock().add_around(self, range, pages, ground) };
-            Some(pages)
+            let pages = self.vacancies.lock().take_new(self, shape, ground)?;
+            self.renew(pages, ground)
         })
     }
 
@@ -179,19 +217,16 @@ impl Space {
     pub(crate) fn take_onward(&self, pages: Pages, ground: Ground) -> bool {
         let shape = Shape { len: pages.len(), lead: 0, align: GRANULE, is_apart: false };
         let mut vacancies = self.vacancies.lock();
-        let vacant =
-            vacancies.at(self, pages.start, ground).and_then(|above| vacancies.split(self, above, shape));
-        drop(vacancies);
-        match vacant {
-            Some(pages) => self.renew(pages, ground).is_some(),
-            None => {
-                let mapped = map_onward(pages, ground.access(), self.map);
-                mapped
-                    .and_then(|pages| self.adopt(pages))
-                    .inspect(|&new| keep_pages_small(new, ground))
-                    .is_some()
-            }
+        if let Some(above) = vacancies.at(self, pages.start, ground) {
+            let vacant = vacancies.split(self, above, shape);
+            drop(vacancies);
+            return vacant.and_then(|pages| self.renew(pages, ground)).is_some();
         }
+        if vacancies.ahead.start == pages.start {
+            vacancies.unmap_ahead(self);
+        }
+        let mapped = map_onward(pages, ground.access(), self.map).and_then(|pages| self.adopt(pages));
+        mapped.inspect(|&new| keep_pages_small(new, ground)).is_some()
     }
 
     /// On open ground, a neighbour without guards may have spilled into a vacant range.
@@ -223,13 +258,21 @@ impl Space {
         }
     }
 
-    /// Unmaps one of the longest vacant ranges, at the price of a hole. Returns whether there was any.
+    /// Unmaps one of the longest vacant ranges, at the price of a hole. Returns whether that worked.
     pub(crate) fn unmap_vacancy(&self) -> bool {
         let mut vacancies = self.vacancies.lock();
         let bins = (0..BINS).rev().flat_map(|bin| vacancies.bins.iter().map(move |bins| &bins[bin]));
         let longest = bins.flat_map(List::oldest_first).next();
+        let Some(vacancy) = longest else { return vacancies.unmap_ahead(self) };
+        let (ground, pages) = (vacancy.ground.get(), vacancies.remove(self, vacancy));
         // SAFETY: the range was vacant.
-        longest.map(|vacancy| unsafe { self.unmap_pages(vacancies.remove(self, vacancy)) }).is_some()
+        let is_unmapped = unsafe { self.try_unmap(pages) };
+        // At the limit on mappings a hole is refused.
+        if !is_unmapped {
+            vacancies.unused.remove(vacancy);
+            vacancies.list(self, vacancy, pages, ground);
+        }
+        is_unmapped
     }
 }
 

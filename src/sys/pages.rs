@@ -26,6 +26,8 @@ pub(crate) enum Access {
 pub(crate) enum Hint {
     Huge,
     NotHuge,
+    /// Linux splits a huge page of which a part is said to be cold.
+    Cold,
     OmitFromCoreDumps,
     PopulateForReading,
     PopulateForWriting,

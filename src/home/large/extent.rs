@@ -91,13 +91,18 @@ impl Extent {
             if !is_new && self.all.protect(Access::ReadWrite).is_err() {
                 return false;
             }
-            for ((last, now), guard) in
-                last_guards.into_iter().zip(self.guard_pages(page)).zip(&mut self.guards)
-            {
-                if last != now || *guard == Guard::Skipped {
+            // All go before any comes, since the new one in front may lie where the old one behind did.
+            let guard_pages = self.guard_pages(page);
+            for ((last, now), guard) in last_guards.into_iter().zip(guard_pages).zip(&mut self.guards) {
+                if last != now {
                     if !space.guards.remove(last, *guard) {
                         return false;
                     }
+                    *guard = Guard::Skipped;
+                }
+            }
+            for (now, guard) in guard_pages.into_iter().zip(&mut self.guards) {
+                if *guard == Guard::Skipped {
                     *guard = space.guards.install(now);
                 }
             }
@@ -227,7 +232,8 @@ impl Extent {
                 Ground::Open => pages.purge(),
                 Ground::Closed => {
                     if pages.start > self.warm.start && self.warm.len() >= HUGE_PAGE {
-                        pages.split_huge_page(space.config.page);
+                        // This loses no data, which a shrink that is then refused still needs.
+                        Pages::at(pages.start, space.config.page).hint(Hint::Cold);
                     }
                     return pages.revoke().is_ok();
                 }

@@ -95,7 +95,8 @@ impl Large {
     fn fresh(&self, layout: Layout, is_roomy: bool) -> Option<&'static BlockRecord> {
         let (space, size, page) = (self.space, layout.request.size, self.space.config.page);
         // Addresses are granted where memory is not, and would be entered in the map for nothing.
-        if size > LARGEST_WARM && !Pages::could_map(align_up(size, GRANULE), Access::ReadWrite) {
+        let span = size + layout.request.align();
+        if span > LARGEST_WARM && !Pages::could_map(align_up(span, GRANULE), Access::ReadWrite) {
             return None;
         }
         let room = if is_roomy { ((ROOM - 1) * size).min(MOST_ROOM.max(size)) } else { 0 };

@@ -12,7 +12,6 @@ use crate::report::Violation;
 use crate::space::{Entry, Linked, Links, Owner, Space};
 use crate::sys::guard::Guard;
 use crate::sys::pages::{Access, Pages};
-use crate::sys::region::Region;
 
 /// Makes the rest of a block's first and last page fault, or no longer, where a mode has the means. The second
 /// argument is the size of a page. The block is the caller's, and its pages are open.
@@ -103,15 +102,19 @@ impl BlockRecord {
     pub(super) fn expose_edges(&self, space: &Space, fence: Fence) {
         let last = self.markable_last_page(space.config.page);
         if let Some(last) = last {
-            self.reopen();
-            // SAFETY: the page only gains access.
-            unsafe { space.guards.remove(last, Guard::Marker) };
+            // SAFETY: the page only gains access. One that cannot is gone, as after `MADV_DONTFORK` in a child.
+            unsafe {
+                if !self.reopen() && last.protect(Access::ReadWrite).is_err() && last.revoke().is_ok() {
+                    let _ = last.protect(Access::ReadWrite);
+                }
+                space.guards.remove(last, Guard::Marker);
+            }
         }
         // SAFETY: the record is seized, and its pages are open.
         unsafe { fence(self.header.block(), space.config.page, false) };
         // Advice such as `MADV_WIPEONFORK` empties whole pages, and so takes the canary with it.
-        // SAFETY: the page is open.
-        if last.is_some_and(|last| !space.config.is_touched(unsafe { Region::new(last.start, last.len()) })) {
+        let rest_of = |last: Pages| self.edges().after().before(last.end - self.header.block().end());
+        if last.is_some_and(|last| space.config.first_nonzero(rest_of(last)).is_none()) {
             self.edges().write_canary(space.config);
         }
     }

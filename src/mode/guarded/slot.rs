@@ -118,7 +118,7 @@ impl Slot {
             return true;
         }
         self.unmap(space);
-        let Some(pages) = space.map_pages_with(len, GRANULE, Access::None, |_| true) else { return false };
+        let Some(pages) = space.map_pages_with(len, GRANULE, Access::None) else { return false };
         self.mapping.set(pages);
         space.map.assign(pages, Entry::new(Owner::GUARDED, core::ptr::from_ref(self) as usize));
         true

@@ -129,6 +129,40 @@ static void marks_are_not_inherited(void) {
     }
 }
 
+/* The advice takes the canary, or its page. */
+static void emptied_blocks_can_be_used_and_freed(void) {
+    const int advice[] = {MADV_DONTNEED, MADV_WIPEONFORK, MADV_DONTFORK};
+    for (size_t i = 0; i < COUNT(advice); i++) {
+        size_t size = 1280 * KIB + 100;
+        char *block = memset(aligned_alloc(getpagesize(), size), 1, size);
+        int status;
+        madvise(block, size, advice[i]);
+        if (fork() == 0) {
+            free(advice[i] == MADV_DONTFORK ? block : memset(block, 2, size));
+            _exit(0);
+        }
+        CHECK(wait(&status) > 0 && status == 0);
+        free(memset(block, 3, size));
+    }
+}
+
+static void *keeps_blocks(void *nothing) {
+    for (int i = 0; i < 1500; i++) {
+        free(aligned_alloc(getpagesize(), 140 * KIB));
+        CHECK(malloc(140 * KIB) && malloc(140 * KIB));
+    }
+    return nothing;
+}
+
+static void a_growing_heap_leaves_no_seams(void) {
+    long before = mappings();
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, keeps_blocks, NULL) == 0);
+    keeps_blocks(NULL);
+    CHECK(pthread_join(other, NULL) == 0);
+    AT_MOST(mappings() - before, 100);
+}
+
 /* Whether a page is part of a huge one, which counts against a cgroup in full. Only root is told. */
 static int lies_in_a_huge_page(const void *address) {
     int pages = open("/proc/self/pagemap", O_RDONLY), frames = open("/proc/kpageflags", O_RDONLY);
@@ -323,4 +357,4 @@ CASES(CASE(new_blocks_are_zero), CASE(advice_is_ignored_from_the_start), CASE(ad
       CASE(grown_buffers_take_addresses_in_proportion), CASE(a_huge_block_grows_where_it_is),
       CASE(one_home_makes_way_for_the_other), CASE(barely_used_slots_stay_small),
       CASE(no_write_before_a_large_block_passes), CASE(overflows_behind_closed_blocks),
-      CASE(rests_with_closed_blocks))
+      CASE(rests_with_closed_blocks), CASE(emptied_blocks_can_be_used_and_freed), CASE(a_growing_heap_leaves_no_seams))

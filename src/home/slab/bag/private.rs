@@ -26,7 +26,9 @@ impl Bags {
         let mut state = self.bag(class).state.lock();
         let next =
             |(sub_bag, from): (&'static SubBag, usize)| Some((sub_bag, sub_bag.cold.next_member(from)?));
-        let (sub_bag, index) = match lane.unused.take().and_then(next) {
+        // At a limit on address space, the sub-bag may have gone to another lane.
+        let cursor = lane.unused.take().filter(|(sub_bag, _)| sub_bag.lane.get() == Lane::Private(lane));
+        let (sub_bag, index) = match cursor.and_then(next) {
             Some(found) => found,
             None => next((self.grow(class, &mut state, Lane::Private(lane))?, 0))?,
         };

@@ -96,7 +96,7 @@ impl Chunk {
     /// Gives the slots addresses without access, which makes this a guarded chunk.
     pub(super) fn map_closed(&'static self, space: &Space, slot_len: usize) -> Option<()> {
         let len = align_up(self.slots.len() * slot_len, GRANULE);
-        let mapping = space.map_pages_with(len, GRANULE, Access::None, |_| true)?;
+        let mapping = space.map_pages_with(len, GRANULE, Access::None)?;
         self.guard_len.set(space.config.page);
         self.adopt(space, mapping, mapping.start, slot_len);
         Some(())

@@ -11,6 +11,7 @@ use crate::sys::pages::{Access, Hint, Pages, Refused, align_up};
 const PRIVATE: usize = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as usize;
 const NO_FILE: usize = usize::MAX;
 
+const MADV_COLD: i32 = 20;
 const MADV_POPULATE_READ: i32 = 22;
 const MADV_POPULATE_WRITE: i32 = 23;
 const MADV_GUARD_INSTALL: i32 = 102;
@@ -93,6 +94,7 @@ pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> 
             Change::Hint(Hint::Huge) if tagging::is_on() => Err(Refused),
             Change::Hint(Hint::Huge) => pages.advise(libc::MADV_HUGEPAGE),
             Change::Hint(Hint::NotHuge) => pages.advise(libc::MADV_NOHUGEPAGE),
+            Change::Hint(Hint::Cold) => pages.advise(MADV_COLD),
             Change::Hint(Hint::OmitFromCoreDumps) => pages.advise(libc::MADV_DONTDUMP),
             Change::Hint(Hint::PopulateForReading) => pages.advise(MADV_POPULATE_READ),
             Change::Hint(Hint::PopulateForWriting) => pages.advise(MADV_POPULATE_WRITE),
