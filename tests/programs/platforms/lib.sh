@@ -52,7 +52,7 @@ expect_fault() { expect $((128 + 11)) "" "$@"; }
 check_c() {
     local page=$1 profile
     shift
-    for profile in default lean strict typed trap; do
+    for profile in default lean strict sweep typed trap; do
         RAVELIN_OPTIONS=profile=$profile expect 0 "correct with $page-byte pages" "$@" correct
     done
     check_c_bugs "$@"
