@@ -77,11 +77,9 @@ pub(crate) unsafe fn apply(pages: Pages, change: Change) -> Result<(), Refused> 
     }
     let _kept = Kept::new();
     // A query takes as long as its run, so one call is tried first. It fails if the pages span reservations.
+    let drops_contents = matches!(change, Change::Revoke | Change::Discard) && !pages.is_empty();
     // SAFETY: passed on to the caller.
-    if matches!(change, Change::Revoke | Change::Discard)
-        && !pages.is_empty()
-        && unsafe { decommit(pages) }.is_ok()
-    {
+    if drops_contents && unsafe { decommit(pages) }.is_ok() {
         return Ok(());
     }
     let mut rest = pages;

@@ -28,7 +28,7 @@ pub(crate) fn walk(start: Frame, visit: &mut dyn FnMut(usize) -> bool) -> bool {
                 // The low half of the table's fourth byte names the frame's register. Only `rbp` is known here.
                 const RBP: u8 = 5;
                 let table = image as usize + entry.Anonymous.UnwindInfoAddress as usize;
-                if table % 4 != 0 || !matches!(load_byte(table + 3) & 0xf, 0 | RBP) {
+                if !table.is_multiple_of(4) || !matches!(load_byte(table + 3) & 0xf, 0 | RBP) {
                     break;
                 }
                 RtlVirtualUnwind(0, image, frame.Rip, function, frame, &mut null_mut(), &mut 0, null_mut());
