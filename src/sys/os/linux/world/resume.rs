@@ -20,6 +20,9 @@ const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const MOVE_TO_EAX: u8 = 0xb8;
 const RED_ZONE: i64 = 128;
 
+/// Where a context points to its vector registers. musl's type has no name for that field.
+const VECTORS: usize = offset_of!(ucontext_t, uc_mcontext.gregs) + size_of::<[i64; 23]>();
+
 /// What [`jump_back`] has on the stack when it lets signals in: the mask, and then these registers.
 const PUSHED: [c_int; 6] = [REG_RAX, REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_RIP];
 
@@ -42,9 +45,9 @@ pub(super) fn prepare() {
 /// `context` is that of the running handler, whose frames have nothing to drop.
 pub(super) unsafe fn interrupted_call(context: *mut ucontext_t) {
     // SAFETY: passed on to the caller. libc's type is longer than the kernel's, so no reference spans it.
-    let (machine, mask) =
-        unsafe { (&mut (*context).uc_mcontext, (&raw const (*context).uc_sigmask).cast::<u64>().read()) };
-    let registers = &mut machine.gregs;
+    let (registers, mask) = unsafe {
+        (&mut (*context).uc_mcontext.gregs, (&raw const (*context).uc_sigmask).cast::<u64>().read())
+    };
     if registers[REG_RIP as usize] as usize == signals_come_in_at() {
         // The next stop came before the thread was back in its call.
         let stack = registers[REG_RSP as usize] as *const i64;
@@ -59,8 +62,9 @@ pub(super) unsafe fn interrupted_call(context: *mut ucontext_t) {
     }
     let Some(number) = call_to_go_on_with(registers) else { return };
     // SAFETY: as above.
-    let (stack_flags, features) =
-        unsafe { ((*context).uc_stack.ss_flags, saved_features(machine.fpregs.cast())) };
+    let (stack_flags, features) = unsafe {
+        ((*context).uc_stack.ss_flags, saved_features(context.byte_add(VECTORS).cast::<*const u64>().read()))
+    };
     // Only `sigreturn` undoes `SS_AUTODISARM`, which is the sign bit. The program's own signal ends the wait.
     let is_plain = stack_flags >= 0 && !has_shadow_stack() && KERNEL_RESTARTS.load(Relaxed);
     if let Some(features) = features.filter(|_| is_plain && pending() & !mask & !(1 << (SIGNAL - 1)) == 0) {
@@ -161,7 +165,7 @@ unsafe extern "C" fn jump_back(context: *const ucontext_t, features: u64) -> ! {
         ".cfi_def_cfa rsp, 0", ".cfi_register rip, rcx",
         "jmp rcx",
         ".cfi_endproc",
-        vectors = const offset_of!(ucontext_t, uc_mcontext.fpregs),
+        vectors = const VECTORS,
         registers = const offset_of!(ucontext_t, uc_mcontext.gregs),
         mask = const offset_of!(ucontext_t, uc_sigmask),
         red_zone = const RED_ZONE,
