@@ -7,6 +7,7 @@ use std::vec::Vec;
 
 use super::*;
 use crate::block::Kind;
+use crate::home::slab::bag::Spot;
 use crate::home::slab::quick::in_any_shape as quick;
 use crate::options::Options;
 use crate::sys::os::mock::Call;
@@ -146,6 +147,41 @@ fn verify_does_not_blame_a_slot_that_is_changing() {
                 }),
             ],
         );
+    });
+}
+
+#[test]
+fn verify_does_not_blame_a_narrow_slot_whose_count_has_wrapped() {
+    explore(3, || {
+        let heap = new_heap();
+        let block = User::without_cache(heap).allocate(NARROW);
+        let come_full_circle = Spot::at(heap.space, block).unwrap().full_circle();
+        race(
+            FEW_ATOMICS,
+            [
+                Box::new(move || {
+                    heap.try_resize(block, CLAIM, Request::malloc(NARROW - 1)).unwrap();
+                    come_full_circle();
+                }),
+                Box::new(move || heap.verify(&mut |violation| panic!("{violation}"))),
+            ],
+        );
+    });
+}
+
+#[test]
+fn no_underflow_is_reported_for_a_neighbour_that_is_changing() {
+    explore(3, || {
+        let heap = new_heap();
+        let mut users = [0, 1].map(|core| User::on_core(heap, core, NARROW));
+        let blocks = users[0].allocate_many(NARROW, 30);
+        let lower = *blocks.iter().find(|&&block| blocks.contains(&(block + NARROW + 8))).unwrap();
+        let mut touching = [lower, lower + NARROW + 8].into_iter();
+        let frees = users.map(|mut user| {
+            let block = touching.next().unwrap();
+            Box::new(move || user.free(block)) as _
+        });
+        assert_eq!(race(FEW_ATOMICS, frees), [Ok(()), Ok(())]);
     });
 }
 

@@ -207,3 +207,17 @@ fn first_after(bytes: Region, padding: Region, canary: Canary, at: usize) -> Opt
     let whole = bytes.from(at - bytes.start());
     canary.first_change_in(whole).or_else(|| padding.from(at + Canary::LEN - padding.start()).first_nonzero())
 }
+
+#[cfg(all(test, loom))]
+impl Spot {
+    /// Returns what puts the slot back as it is now, as so many uses would that its count wraps.
+    pub(crate) fn full_circle(self) -> impl FnOnce() {
+        let (ops, slot) = (self.ops, self.slot.unwrap());
+        let word = ops.cell(slot).load();
+        move || {
+            assert!(ops.cell(slot).seize(ops.cell(slot).load()));
+            ops.cpu.wipe(ops.bytes(slot));
+            ops.publish(slot, word, slot.block(word).end());
+        }
+    }
+}
