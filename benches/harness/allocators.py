@@ -27,7 +27,10 @@ def parse(text: str) -> Allocator:
 
 GLIBC = Allocator("glibc")
 DEFAULT = Allocator("Ravelin", RAVELIN)
-PROFILES = [DEFAULT, *(Allocator(f"Ravelin {name}", RAVELIN, f"profile={name}") for name in ("lean", "strict"))]
+PROFILES = [
+    DEFAULT,
+    *(Allocator(f"Ravelin {name}", RAVELIN, f"profile={name}") for name in ("lean", "strict", "sweep")),
+]
 PEERS = [
     Allocator("mimalloc secure", PEER_FOLDER / "mimalloc_secure.so"),
     Allocator("Scudo", PEER_FOLDER / "scudo.so"),

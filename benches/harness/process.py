@@ -15,6 +15,7 @@ class Sample:
     """For the whole program; for a server, per request."""
     peak_kib: int
     p99_seconds: float = 0.0
+    slowest_seconds: float = 0.0
 
 
 class BenchError(Exception):

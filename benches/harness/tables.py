@@ -24,10 +24,11 @@ def _server(results: Results) -> str:
             allocator.name,
             results.absolute(SERVER, allocator, lambda sample: 1 / sample.seconds).show(",.0f"),
             results.absolute(SERVER, allocator, lambda sample: sample.p99_seconds * 1e3).show(),
+            results.absolute(SERVER, allocator, lambda sample: sample.slowest_seconds * 1e3).show(".1f"),
         ]
         for allocator in results.allocators
     ]
-    return table(["server", "requests a second", "99th percentile, ms"], rows)
+    return table(["server", "requests a second", "99th percentile, ms", "slowest request, ms"], rows)
 
 
 def comparison(results: Results) -> str:

@@ -34,6 +34,11 @@ def _field(pattern: str, text: str) -> re.Match[str]:
     return found
 
 
+def _seconds(after: str, report: str) -> float:
+    number, unit = _field(after + r"\s+([\d.]+)(us|ms|s)", report).groups()
+    return float(number) * {"us": 1e-6, "ms": 1e-3, "s": 1}[unit]
+
+
 def _answers(port: int) -> str:
     """Warms the server up, and gives answers to compare between allocators."""
     connection = HTTPConnection(LOOPBACK, port, timeout=TIMEOUT_SECONDS)
@@ -59,9 +64,9 @@ def _load(server: "subprocess.Popen[str]") -> Sample:
     if "Socket errors" in report or "Non-2xx" in report:
         raise BenchError(f"requests failed:\n{report}")
     rate = float(_field(r"Requests/sec:\s+([\d.]+)", report)[1])
-    p99, unit = _field(r"99%\s+([\d.]+)(us|ms|s)", report).groups()
+    p99, slowest = _seconds(r"99%", report), _seconds(r"Latency\s+\S+\s+\S+", report)
     peak = int(_field(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
-    return Sample(answers, 1 / rate, peak, float(p99) * {"us": 1e-6, "ms": 1e-3, "s": 1}[unit])
+    return Sample(answers, 1 / rate, peak, p99, slowest)
 
 
 def _serve(allocator: Allocator) -> Sample:
