@@ -4,6 +4,7 @@
 //! takes the same ladder, with the heap profile wrapped around it.
 
 use core::ffi::c_void;
+use core::fmt::Write;
 
 use super::{heap, ladder, local, slow, started, status};
 use crate::block::{Claim, Context, Kind, Request, Resize};
@@ -13,6 +14,8 @@ use crate::mode::profile;
 use crate::mode::sweep::SettingAside;
 #[cfg(not(ravelin_without = "typed"))]
 use crate::mode::typed::OwnBins;
+use crate::options::Profile;
+use crate::report::Stderr;
 use crate::sys::arch::frame::Frame;
 use crate::sys::lock::Fork;
 use crate::unwind;
@@ -23,6 +26,9 @@ pub use profile::write_profile_file;
 /// The return addresses that make a call site. The first may be Ravelin's own, and in Rust the next is `alloc`'s.
 const C_SITE_DEPTH: usize = 2;
 const RUST_SITE_DEPTH: usize = 3;
+
+const NO_TABLES: &str = "cannot be told apart without unwind tables: build with `-Cforce-unwind-tables`, \
+                         and link a static program with `-Wl,--eh-frame-hdr`";
 
 #[inline(never)]
 pub(super) fn allocate(request: Request, context: Context) -> *mut u8 {
@@ -126,6 +132,11 @@ pub(super) extern "C" fn thread_exits(_value: *mut c_void) {
 
 /// Call this before any thread can use the heap.
 pub(super) fn start(heap: &Heap) {
+    let settings = &heap.config.settings;
+    if (settings.buckets > 1 || settings.profile == Profile::Typed) && unwind::lacks_own_tables() {
+        let _ = writeln!(Stderr::new(), "ravelin: warning: call sites {NO_TABLES}");
+        status::note_fallback("sites", format_args!("{NO_TABLES}"));
+    }
     profile::start(heap.space);
     if let Some(samples) = profile::samples() {
         status::note_fact("samples", &samples.layout());

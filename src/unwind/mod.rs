@@ -71,6 +71,16 @@ pub(crate) fn fingerprint_without_lock(start: Frame, depth: usize) -> u64 {
     hash_of_walk(start, depth, Locks::Forbidden)
 }
 
+/// Whether it is certain that no walk can leave this code, for want of tables.
+#[inline(never)]
+pub(crate) fn lacks_own_tables() -> bool {
+    let frame = Frame::here();
+    let has_no_rule = |module: os::module::Module| {
+        module.unwind_segment().and_then(|segment| rule_and_stamp(&segment, frame.pc)).is_none()
+    };
+    !os::stack::walk(frame, &mut |_| false) && Locks::Forbidden.module_at(frame.pc).is_some_and(has_no_rule)
+}
+
 #[inline(always)]
 fn hash_of_walk(start: Frame, depth: usize, locks: Locks) -> u64 {
     let (mut hash, mut left) = (0, depth);

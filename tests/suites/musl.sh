@@ -15,7 +15,7 @@ release=$built/$target/release
 mkdir -p "$built/no-unwinder"
 ar rc "$built/no-unwinder/libunwind.a"
 export RUSTC_BOOTSTRAP=1 CARGO_TARGET_X86_64_UNKNOWN_LINUX_MUSL_LINKER=musl-gcc
-export RUSTFLAGS="-Ctarget-feature=-crt-static -Clink-self-contained=no -L$built/no-unwinder"
+export RUSTFLAGS="-Cforce-unwind-tables=yes -Ctarget-feature=-crt-static -Clink-self-contained=no -L$built/no-unwinder"
 flags=(--quiet --release --target "$target" "-Zbuild-std=std,panic_abort" -Zbuild-std-features=panic_immediate_abort)
 
 cargo build "${flags[@]}" --package libravelin

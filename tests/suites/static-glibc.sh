@@ -16,3 +16,10 @@ for linking in -static -static-pie -pie; do
     check_c "$(getconf PAGESIZE)" "$built/c$linking"
     check_cpp "$built/cpp$linking"
 done
+
+# Without an index to the unwind tables all call sites look alike, and that must be said.
+spray=(gcc "${c_flags[@]}" -static -Icapi/include tests/programs/security/reuse.c target/release/libravelin.a -o "$built/reuse")
+"${spray[@]}" -Wl,--no-eh-frame-hdr
+RAVELIN_OPTIONS=profile=strict expect 0 "ravelin: warning: call sites cannot be told apart" "$built/reuse" spray
+"${spray[@]}" -Wl,--eh-frame-hdr
+check_buckets "$built/reuse"
