@@ -8,6 +8,7 @@ use core::cell::Cell;
 use super::region::map_onward;
 use super::{Area, Entry, GRANULE, Linked, Links, List, Owner, Space};
 use crate::sys::pages::{Access, Hint, Pages, align_up};
+use crate::sys::region::Region;
 
 /// A vacant range of this length, and of this share of the heap, is worth a hole. There cannot be many.
 const WORTH_A_HOLE: usize = 32 << 20;
@@ -207,10 +208,22 @@ impl Space {
     pub(crate) fn take_range(&self, shape: Shape, ground: Ground) -> Option<Pages> {
         debug_assert!((shape.len | shape.lead | shape.align).is_multiple_of(GRANULE));
         let vacant = (!shape.is_apart).then(|| self.vacancies.lock().take(self, shape, ground)).flatten();
-        vacant.and_then(|pages| self.renew(pages, ground)).or_else(|| {
-            let pages = self.vacancies.lock().take_new(self, shape, ground)?;
-            self.renew(pages, ground)
-        })
+        vacant.and_then(|pages| self.renew(pages, ground)).or_else(|| self.take_new_range(shape, ground))
+    }
+
+    fn take_new_range(&self, shape: Shape, ground: Ground) -> Option<Pages> {
+        let mut vacancies = self.vacancies.lock();
+        let (ahead, pages) = (vacancies.ahead, vacancies.take_new(self, shape, ground)?);
+        drop(vacancies);
+        // A neighbour without guards may have spilled into what was mapped ahead.
+        let exposed = Pages::within(pages.start.max(ahead.start), pages.end.min(ahead.end), GRANULE);
+        // SAFETY: the pages are open, and the caller's now.
+        unsafe {
+            if !exposed.is_empty() && exposed.discard().is_err() {
+                self.config.wipe_touched_pages(Region::new(exposed.start, exposed.len()));
+            }
+        }
+        Some(pages)
     }
 
     /// The same for exactly `pages`, which begin where an extent ends. Returns whether they were free.
@@ -272,7 +285,7 @@ impl Space {
             vacancies.unused.remove(vacancy);
             vacancies.list(self, vacancy, pages, ground);
         }
-        is_unmapped
+        is_unmapped || vacancies.unmap_ahead(self)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::home::header::Header;
 use crate::report::Violation;
 use crate::space::{Entry, Linked, Links, Owner, Space};
 use crate::sys::guard::Guard;
+use crate::sys::os::futex::is_readable;
 use crate::sys::pages::{Access, Pages};
 
 /// Makes the rest of a block's first and last page fault, or no longer, where a mode has the means. The second
@@ -102,12 +103,13 @@ impl BlockRecord {
     pub(super) fn expose_edges(&self, space: &Space, fence: Fence) {
         let last = self.markable_last_page(space.config.page);
         if let Some(last) = last {
-            // SAFETY: the page only gains access. One that cannot is gone, as after `MADV_DONTFORK` in a child.
+            // SAFETY: the page only gains access. One that still has none is gone, as after `MADV_DONTFORK`.
             unsafe {
-                if !self.reopen() && last.protect(Access::ReadWrite).is_err() && last.revoke().is_ok() {
+                let is_open = self.reopen() || last.protect(Access::ReadWrite).is_ok();
+                space.guards.remove(last, Guard::Marker);
+                if !is_open && !is_readable(last.start) && last.revoke().is_ok() {
                     let _ = last.protect(Access::ReadWrite);
                 }
-                space.guards.remove(last, Guard::Marker);
             }
         }
         // SAFETY: the record is seized, and its pages are open.

@@ -5,7 +5,7 @@
 //! | module | supplies |
 //! | --- | --- |
 //! | `memory` | pages and guards: `address_space_end`; and `map`, `map_aligned` and `apply`, behind the methods in [`paging`] |
-//! | `futex` | what locks sleep on: `wait`, `wake_one`, `yield_now` |
+//! | `futex` | what locks sleep on: `wait`, `wake_one`, `yield_now`; and `is_readable` |
 //! | `thread` | one word of TLS, a thread's identity, and a call when it exits |
 //! | `clock`, `cores` | `now_ms`, and the number of the core that a thread runs on |
 //! | `process` | entropy, the page size, the environment, standard error, `abort` |
