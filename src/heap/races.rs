@@ -157,7 +157,7 @@ fn verify_does_not_blame_a_narrow_slot_whose_count_has_wrapped() {
         let block = User::without_cache(heap).allocate(NARROW);
         let come_full_circle = Spot::at(heap.space, block).unwrap().full_circle();
         race(
-            FEW_ATOMICS,
+            4 * FEW_ATOMICS,
             [
                 Box::new(move || {
                     heap.try_resize(block, CLAIM, Request::malloc(NARROW - 1)).unwrap();

@@ -4,6 +4,7 @@ use std::vec::Vec;
 
 use super::Model;
 use crate::block::{Block, Claim, Kind, Lookup, Request};
+use crate::home::slab::bag::Spot;
 use crate::report::{Failure, Violation};
 use crate::secret::Canary;
 use crate::space::Owner;
@@ -79,7 +80,9 @@ impl Model {
             Misuse::Overflow if may_spoil && !meets_guard => {
                 return self.damage(block, claim, block.end() + at % Canary::LEN);
             }
-            Misuse::Underflow if may_spoil && !(has_own_pages && start % page == 0) => {
+            Misuse::Underflow
+                if may_spoil && !(has_own_pages && start % page == 0 || self.is_retired(start - 1)) =>
+            {
                 return self.damage(block, claim, start - 1);
             }
             Misuse::WriteAfterFree if may_spoil && !has_own_pages && size > 0 => {
@@ -93,6 +96,18 @@ impl Model {
         self.adopt(start, size, align);
     }
 
+    fn note_spoiled(&mut self, block: Block, claim: Claim) {
+        self.spoiled += block.size + claim.align();
+        self.spoiled_starts.insert(block.start);
+    }
+
+    /// Whether `address` lies in a slot that may have been taken out of use. Nothing checks those again.
+    fn is_retired(&self, address: usize) -> bool {
+        let spot = Spot::at(self.heap.space, address);
+        spot.and_then(|spot| Some((spot.slot()?.start, spot.class().slot())))
+            .is_some_and(|(start, len)| self.spoiled_starts.range(start..start + len).next().is_some())
+    }
+
     fn free_twice(&mut self, block: Block, claim: Claim) {
         self.free(block.start, claim).unwrap();
         let expected = match self.heap.look_up(block.start) {
@@ -104,14 +119,14 @@ impl Model {
     }
 
     fn damage(&mut self, block: Block, claim: Claim, at: usize) {
-        self.spoiled += block.size + claim.align();
+        self.note_spoiled(block, claim);
         flip(at);
         assert_eq!(self.free(block.start, claim), Err(Violation::of_damage_near(block, at)));
     }
 
     /// The report must come before the slot is used again, or else from the full check.
     fn write_after_free(&mut self, block: Block, claim: Claim, at: usize) {
-        self.spoiled += block.size + claim.align();
+        self.note_spoiled(block, claim);
         self.free(block.start, claim).unwrap();
         flip(at);
         let expected = Violation::WriteAfterFree { block, at };

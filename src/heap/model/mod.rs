@@ -4,7 +4,7 @@ mod misuse;
 #[cfg(fuzzing)]
 pub(crate) mod script;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::vec::Vec;
 
 pub(super) use misuse::Misuse;
@@ -39,6 +39,7 @@ pub(super) struct Model {
     blocks: BTreeMap<usize, (usize, usize, u8)>,
     /// Bytes of blocks that were damaged on purpose, which the heap never uses again.
     spoiled: usize,
+    spoiled_starts: BTreeSet<usize>,
 }
 
 fn contents(start: usize, size: usize) -> &'static mut [u8] {
@@ -76,7 +77,8 @@ impl Model {
     /// The heap lives for good.
     pub(super) fn new(options: Options) -> Self {
         let heap = Heap::new(options.seed(1).resolve()).unwrap();
-        Self { heap, cache: cache_for(heap, 0), changes: 0, blocks: BTreeMap::new(), spoiled: 0 }
+        let (blocks, spoiled_starts) = Default::default();
+        Self { heap, cache: cache_for(heap, 0), changes: 0, blocks, spoiled: 0, spoiled_starts }
     }
 
     fn allocate(&mut self, request: Request) -> Result<usize, Failure> {

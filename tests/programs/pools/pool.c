@@ -168,9 +168,9 @@ static void trampled(void) {
     size_t before = live_blocks();
     ravelin_pool *child = ravelin_pool_create(pool);
     ravelin_pool_add_cleanup(child, note, "ran");
-    for (int i = 0; i < COUNT; i++) objects[i] = ravelin_pool_alloc(i % 2 ? pool : child, (size_t)i);
+    for (int i = 0; i < COUNT; i++) objects[i] = ravelin_pool_alloc(i % 2 ? pool : child, (size_t)i + 1);
     assert(live_blocks() == before + COUNT);
-    for (int i = 0; i < COUNT; i++) memset(objects[i], 0x41, (size_t)i + 8);
+    for (int i = 0; i < COUNT; i++) memset(objects[i], 0x41, (size_t)i + 1 + 8);
     ravelin_pool_destroy(pool);
     assert(strcmp(trace, "ran") == 0 && live_blocks() == before);
     struct ravelin_stats stats = {.size = sizeof stats};

@@ -152,9 +152,14 @@ static void write_after_trim(void) {
     ravelin_verify();
 }
 
+// A large block may grow where it is, but moves if it shrinks far.
+static void move_away(char *p) {
+    if (realloc(p, size > 65536 ? 1 : size * 8) == p) _exit(2);
+}
+
 static void write_after_move(void) {
     char *p = block();
-    if (realloc(p, size * 8) == p) _exit(2);
+    move_away(p);
     flip(p, size / 2);
     ravelin_verify();
 }
@@ -180,7 +185,8 @@ static void resize_freed(void) { free(realloc(announce(freed(), 0), size)); }
 
 static void free_after_move(void) {
     char *p = announce(block(), 0);
-    if (realloc(p, size * 8) != p) free(p);
+    move_away(p);
+    free(p);
 }
 
 static void double_free_elsewhere(void) {
