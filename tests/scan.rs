@@ -31,7 +31,10 @@ fn a_pointer_is_found_without_the_page_map() {
 
 #[test]
 fn untouched_reservations_are_not_read() {
-    passes("places", &["in_a_reservation", "in_a_reservation_of_another_user"]);
+    passes(
+        "places",
+        &["in_a_reservation", "in_a_reservation_of_another_user", "beside_a_reservation_on_an_old_kernel"],
+    );
 }
 
 #[test]

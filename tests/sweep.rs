@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use ravelin_test_support::{Outcome, compile, on_ravelin, release_file, run, start};
+use ravelin_test_support::{Lack, Outcome, compile, on_ravelin, release_file, run, skip, start};
 
 const SWEEP: &str = "profile=sweep";
 const SLOT_SIZES: [usize; 4] = [16, 1000, 5000, 70_000];
@@ -134,6 +134,15 @@ fn a_process_may_fork_while_it_sweeps() {
 #[test]
 fn a_process_without_a_free_descriptor_is_swept_exactly() {
     case("without_a_descriptor", 1000, SWEEP).assert_clean();
+}
+
+#[test]
+fn a_sweep_does_not_wait_for_pages_that_the_program_supplies() {
+    let outcome = case("missing_pages", 0, SWEEP);
+    if outcome.status.code() == Some(77) {
+        return skip(Lack::Root, "userfaultfd takes root");
+    }
+    assert_warns_once(&outcome, "some memory could not be read");
 }
 
 #[test]

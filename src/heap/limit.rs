@@ -31,7 +31,8 @@ impl Heap {
             outcome => outcome,
         };
         // What a mode holds back costs most to get, so it comes last, and a hopeless request does not ask for it.
-        let could_fit = || request.size <= self.space.mapped() || self.is_within_reach(request.size);
+        let span = request.size + request.align();
+        let could_fit = || span <= self.space.mapped() || self.is_within_reach(span);
         let has_room = match outcome {
             Err(Failure::OverLimit) => self.modes.make_room_under_limit(request.size)?,
             Err(Failure::OutOfMemory) => self.modes.make_room(request.size, could_fit)?,

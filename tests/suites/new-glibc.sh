@@ -24,3 +24,7 @@ g++ -rdynamic $programs/deep_host.cpp -o "$work/host"
 
 gcc -pthread $programs/handler_forks.c -o "$work/handler"
 "${loader[@]}" "${preload[@]}" "$work/handler" forks_in_a_handler
+
+# This glibc does not show in its code which call a thread waits in.
+gcc -w -pthread -fno-builtin -Icapi/include tests/programs/scan/stops.c target/release/libravelin.a -o "$work/stops"
+RAVELIN_OPTIONS=profile=sweep "${loader[@]}" "$work/stops" waits_go_on 1000 || die "a sweep cut a sleep short"

@@ -57,10 +57,14 @@ impl Large {
         self.registry.lock().sets_aside = true;
     }
 
-    /// The pages of the blocks that are live. Takes no lock.
+    /// The pages of the blocks that are live, or in the middle of a call. Takes no lock.
     pub(crate) fn live_blocks(&self) -> impl Iterator<Item = Pages> {
-        let live = self.records().filter(|record| record.header.kind().is_some());
-        live.map(|record| record.pages_of_block(self.space))
+        let has_contents = |record: &&'static BlockRecord| {
+            !matches!(record.header.look_up(), Lookup::Freed(_))
+                && BlockRecord::of(self.space.map.entry(record.header.block().start))
+                    .is_some_and(|owner| core::ptr::eq(owner, *record))
+        };
+        self.records().filter(has_contents).map(|record| record.pages_of_block(self.space))
     }
 
     pub(super) fn set_aside(&self, registry: &mut Registry, Freed(record): Freed) {

@@ -113,6 +113,7 @@ impl Scanner {
         procfs::forget_lack();
         let mut pause_us = world.while_stopped(&mut |stopped| work(stopped, true));
         if outcome.get().gap.is_some() && procfs::lacks_descriptors() {
+            procfs::forget_lack();
             let work = &mut |stopped: &Stopped| work(stopped, false);
             pause_us +=
                 world.while_stopped_with_descriptors(work).unwrap_or_else(|| world.while_stopped(work));

@@ -99,7 +99,7 @@ impl<'a> Pass<'a> {
         let overhead = stopped.stacks().skip(1).count() * OVERHEAD_PER_THREAD;
         let outcome = Outcome { gap, overhead, ..Outcome::default() };
         let mut pass = Self { target, stopped, queue, outcome, untouched_left: MOST_UNTOUCHED };
-        let (mut residence, mut is_first) = (Residence::open(target.space.config.page, text), true);
+        let (mut residence, mut is_first) = (Residence::open(target.space.config.page, text, answers), true);
         let listed = mappings::list(residence.needs_use, text, &mut |mapping| {
             if core::mem::take(&mut is_first) {
                 remembered.len = 0;

@@ -109,6 +109,14 @@ static void in_a_reservation_of_another_user(void) {
     CHECK(figure("/proc/self/status", "VmPTE:") < 20 << 10);
 }
 
+static void beside_a_reservation_on_an_old_kernel(void) {
+    filter_call(SYS_ioctl, SECCOMP_RET_ERRNO | ENOTTY);
+    CHECK(mmap(NULL, 1ul << 40, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
+    long before = figure("/proc/self/io", "rchar:");
+    churn_through(1);
+    CHECK(figure("/proc/self/io", "rchar:") - before < 100 << 20);
+}
+
 static _Atomic(char *) *ends[2];
 static volatile size_t moves;
 
@@ -145,4 +153,5 @@ static void after_fork(void) {
 }
 
 MAIN(CASE(everywhere), CASE(without_the_scan_of_the_page_map), CASE(as_another_user), CASE(as_another_user_in_a_service),
-     CASE(in_a_reservation), CASE(in_a_reservation_of_another_user), CASE(on_the_move), CASE(after_fork))
+     CASE(in_a_reservation), CASE(in_a_reservation_of_another_user), CASE(on_the_move), CASE(after_fork),
+     CASE(beside_a_reservation_on_an_old_kernel))

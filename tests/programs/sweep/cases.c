@@ -2,7 +2,9 @@
 #include "../scan/common.h"
 
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <malloc.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
@@ -274,7 +276,20 @@ static void without_a_descriptor(void) {
     for (int descriptor = 0; descriptor < 20; descriptor++) CHECK(fcntl(descriptor, F_GETFD) >= 0);
 }
 
-MAIN(CASE(after_realloc), CASE(after_refusals), CASE(after_the_limit_on_mappings), CASE(statistics),
+/* Nobody supplies these pages, as while the thread that would is stopped. */
+static void missing_pages(void) {
+    char *pages = map(MIB, 0);
+    *pages = 1;
+    int faults = syscall(SYS_userfaultfd, 0);
+    struct uffdio_register range = {{(uintptr_t)pages, MIB}, UFFDIO_REGISTER_MODE_MISSING};
+    if (ioctl(faults, UFFDIO_API, &(struct uffdio_api){UFFD_API}) || ioctl(faults, UFFDIO_REGISTER, &range)) exit(77);
+    filter_call(SYS_mincore, SECCOMP_RET_KILL_PROCESS);
+    change_user();
+    while (stats().sweeps < 2) churn(200, 2000);
+    CHECK(stats().inexact_sweeps > 0);
+}
+
+MAIN(CASE(missing_pages), CASE(after_realloc), CASE(after_refusals), CASE(after_the_limit_on_mappings), CASE(statistics),
      CASE(late_double_free), CASE(write_during_the_delay), CASE(write_after_sweeps), CASE(write_after_a_purge),
      CASE(large_blocks_wait_without_mappings), CASE(after_a_request_near_the_limit),
      CASE(refusals_at_the_limit), CASE(below_a_stack), CASE(write_and_free_a_few),

@@ -14,6 +14,7 @@ use crate::config::Class;
 use crate::report::Violation;
 use crate::space::{self, Map, Owner};
 use crate::sys::arch::Cpu;
+use crate::sys::arch::load::load_word;
 use crate::sys::pages::{HUGE_PAGE, Pages};
 use crate::sys::region::Region;
 
@@ -204,9 +205,12 @@ impl Noted {
         unsafe { Vacated::assume(self.slot(index)) }
     }
 
-    /// The bytes of the slots that are out of the bag, if no thread is changing that.
+    /// The bytes of the slots that are out of the bag. Other threads may be changing that.
     pub(crate) fn bytes_out(self) -> usize {
-        self.sub_bag.usable.get().saturating_sub(self.sub_bag.free_count()) * self.class().slot()
+        let free = self.sub_bag.free_sets().iter().map(|set| set.glance_at_count()).sum();
+        // SAFETY: the cell is metadata, which lives for good.
+        let usable = unsafe { load_word(self.sub_bag.usable.as_ptr() as usize) };
+        usable.saturating_sub(free) * self.class().slot()
     }
 
     /// Counts the slots at `indices`, which lie in one group.

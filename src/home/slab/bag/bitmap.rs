@@ -42,6 +42,12 @@ impl Bitmap {
         self.words.get(group).map_or(0, |word| unsafe { load_word(word.as_ptr() as usize) } as u64)
     }
 
+    /// The same for the count.
+    pub(super) fn glance_at_count(&self) -> usize {
+        // SAFETY: the cell is borrowed for the call.
+        unsafe { load_word(self.count.as_ptr() as usize) }
+    }
+
     /// Adds indices that are not in the set, and returns how many.
     #[inline]
     pub(super) fn insert_all(&self, indices: impl IntoIterator<Item = usize>) -> usize {

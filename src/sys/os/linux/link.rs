@@ -151,9 +151,17 @@ pub(super) fn own_header() -> usize {
 }
 
 /// The address of `gnu_get_libc_version`, which nobody wraps, or zero.
-#[cfg(target_env = "gnu")]
 pub(super) fn function_of_glibc() -> usize {
     weak_address!("gnu_get_libc_version")
+}
+
+/// The 36 of glibc 2.36. Nothing with another libc, or in a static program that has left the function out.
+pub(super) fn glibc_minor() -> Option<u32> {
+    // SAFETY: the address is zero or that of the function, which returns a constant C string.
+    let version = unsafe {
+        CStr::from_ptr(transmute::<usize, Option<extern "C" fn() -> *const c_char>>(function_of_glibc())?())
+    };
+    version.to_str().ok()?.split('.').nth(1)?.parse().ok()
 }
 
 /// The address of `pthread_getattr_default_np`, or zero.

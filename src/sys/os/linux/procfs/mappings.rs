@@ -15,6 +15,8 @@ pub(crate) struct Mapping {
     /// The bytes that the process has written, in memory and in swap. Known only if they were asked for.
     pub(crate) resident: usize,
     pub(crate) swapped: usize,
+    /// The program supplies its missing pages, through `userfaultfd`. Known only with the two above.
+    pub(crate) has_fault_handler: bool,
 }
 
 impl Mapping {
@@ -73,6 +75,8 @@ pub(crate) fn list(with_use: bool, buffer: &mut Buffer, visit: &mut dyn FnMut(&M
             let bytes = |name| figure(line, name, 10).unwrap_or(0) << 10;
             last.resident += bytes(b"Anonymous:") + bytes(b"Private_Hugetlb:") + bytes(b"Shared_Hugetlb:");
             last.swapped += bytes(b"Swap:");
+            let mut flags = line.strip_prefix(b"VmFlags:").unwrap_or_default().split(|&byte| byte == b' ');
+            last.has_fault_handler |= flags.any(|flag| flag == b"um" || flag == b"ui");
         }
     })?;
     if is_wanted {

@@ -42,14 +42,20 @@ impl File {
         outcome.ok().map(Self)
     }
 
-    /// Visits what each `read` or `getdents64` returns, up to the end of the file.
-    fn pieces(&self, number: libc::c_long, buffer: &mut Buffer, visit: &mut dyn FnMut(&[u8])) -> Option<()> {
+    /// What one `read` or `getdents64` returns.
+    fn piece<'a>(&self, number: libc::c_long, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         debug_assert!(number == libc::SYS_read || number == libc::SYS_getdents64);
+        // SAFETY: the buffer is as long as stated.
+        let len = unsafe { call(number, [self.0, buffer.as_mut_ptr() as usize, buffer.len()]) }.ok()?;
+        buffer.get(..len)
+    }
+
+    /// Visits each of those, up to the end of the file.
+    fn pieces(&self, number: libc::c_long, buffer: &mut Buffer, visit: &mut dyn FnMut(&[u8])) -> Option<()> {
         loop {
-            // SAFETY: the buffer is as long as stated.
-            match unsafe { call(number, [self.0, buffer.as_mut_ptr() as usize, buffer.len()]) }.ok()? {
-                0 => return Some(()),
-                len => visit(buffer.get(..len)?),
+            match self.piece(number, buffer)? {
+                [] => return Some(()),
+                piece => visit(piece),
             }
         }
     }

@@ -1,21 +1,15 @@
 //! Which pages of a mapping the process has written, so that a search need not touch the others.
 
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
-
 use super::mappings::Mapping;
 use super::{Buffer, File, figure};
 use crate::sys::os::linux::call::{Errno, call};
-use crate::sys::pages::Pages;
+use crate::sys::pages::{Pages, align_down};
 
 /// Room for the kernel's answers.
 pub(crate) type Answers = [usize; 1536];
 
 /// Takes a run of pages, and whether a read of them is sure not to fault while their mapping is readable.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(Pages, bool);
-
-/// `PAGEMAP_SCAN` has failed in an earlier search.
-static LACKS_SCAN: AtomicBool = AtomicBool::new(false);
 
 /// The best way to ask that is open to this process.
 pub(crate) struct Residence {
@@ -37,7 +31,7 @@ pub(crate) struct Residence {
 }
 
 impl Residence {
-    pub(crate) fn open(page: usize, buffer: &mut Buffer) -> Self {
+    pub(crate) fn open(page: usize, buffer: &mut Buffer, room: &mut Answers) -> Self {
         const MADV_GUARD_REMOVE: i32 = 103;
         let page_map = File::open(None, c"/proc/thread-self/pagemap");
         let (mut can_use_mincore, mut may_have_markers, mut is_emulated) = (false, true, false);
@@ -54,8 +48,10 @@ impl Residence {
                 may_have_markers = outcome.is_ok() && !is_emulated;
             }
         }
-        let can_scan = !LACKS_SCAN.load(Relaxed);
-        let needs_use = page_map.is_none() || !can_scan;
+        let any_page = Pages::at(align_down(buffer.as_ptr() as usize, page), page);
+        let can_scan =
+            page_map.as_ref().and_then(|file| by_scan(file, false, any_page, room, &mut |_, _| {})).is_some();
+        let needs_use = !can_scan;
         Self {
             page_map,
             can_scan,
@@ -93,6 +89,11 @@ impl Residence {
         }
         let Some(file) = &self.page_map else {
             let is_sure = !mapping.has_file && !self.may_have_markers;
+            // A read of a missing page would wait for a thread that is stopped.
+            if mapping.has_fault_handler {
+                return (self.can_use_mincore && mapping.swapped == 0)
+                    .then(|| self.by_mincore(pages, is_sure, room, visit))?;
+            }
             if !self.can_use_mincore
                 || mapping.swapped != 0
                 || self.by_mincore(pages, is_sure, room, visit).is_none()
@@ -105,7 +106,6 @@ impl Residence {
         if self.can_scan {
             return Some(());
         }
-        LACKS_SCAN.store(true, Relaxed);
         self.entries_read += pages.len() / self.page;
         self.by_entries(file, pages, room, visit)
     }

@@ -69,14 +69,29 @@ impl Tasks {
         condition
     }
 
+    /// The system call in which a thread waits: its number, and its arguments, stack pointer and address.
+    pub(crate) fn call_of(&self, thread: u32) -> Option<(u32, [usize; 8])> {
+        let (mut text, mut registers) = ([0; 192], [0; 8]);
+        let text = self.file_of(thread, b"/syscall\0")?.piece(libc::SYS_read, &mut text)?;
+        let mut fields = text.trim_ascii_end().split(|&byte| byte == b' ');
+        let call = number(fields.next()?, 10)?;
+        for register in &mut registers {
+            *register = number(fields.next()?.strip_prefix(b"0x")?, 16)?;
+        }
+        Some((call as u32, registers))
+    }
+
     fn lines_of(&self, thread: u32, file: &[u8], buffer: &mut Buffer, visit: &mut dyn FnMut(&[u8])) {
+        self.file_of(thread, file).and_then(|file| file.lines(buffer, visit));
+    }
+
+    fn file_of(&self, thread: u32, file: &[u8]) -> Option<File> {
         let digits =
             (0..=thread.max(1).ilog10()).rev().map(|place| b'0' + (thread / 10u32.pow(place) % 10) as u8);
         let mut path = [0; 24];
         for (place, byte) in path.iter_mut().zip(digits.chain(file.iter().copied())) {
             *place = byte;
         }
-        let file = CStr::from_bytes_until_nul(&path).ok().and_then(|path| File::open(Some(&self.0), path));
-        file.and_then(|file| file.lines(buffer, visit));
+        File::open(Some(&self.0), CStr::from_bytes_until_nul(&path).ok()?)
     }
 }

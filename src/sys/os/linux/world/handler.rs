@@ -7,6 +7,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::call_note::CallNote;
 use crate::sys::os::linux::call::{Errno, call};
 use crate::sys::os::linux::signal::{ASYNCHRONOUS, Handler};
 use crate::sys::os::linux::{process, thread};
@@ -110,8 +111,10 @@ impl Drop for Installed {
 /// Sends the signal to a thread, or else to any that does not block it. Returns false if the thread is gone.
 pub(super) fn send(thread: Option<u32>) -> bool {
     let mut info = [0; size_of::<libc::siginfo_t>() / size_of::<usize>()];
+    let note = thread.and_then(CallNote::of).unwrap_or_default();
     // `execve` discards pending signals of timers. Any other would end the new program.
-    info[..4].copy_from_slice(&[SIGNAL as usize, libc::SI_TIMER as u32 as usize, 0, mark()]);
+    let code = libc::SI_TIMER as u32 as usize;
+    info[..4].copy_from_slice(&[SIGNAL as usize | (note.number as usize) << 32, code, note.digest, mark()]);
     let (process, signal, info) = (process::id(), SIGNAL as usize, info.as_ptr() as usize);
     // SAFETY: the buffer is as long as a `siginfo_t`.
     let outcome = unsafe {
@@ -141,6 +144,12 @@ pub(super) fn take_back() {
             return;
         }
     }
+}
+
+/// What [`send`] has put in the fields for an error and for a timer.
+#[cfg(target_arch = "x86_64")]
+pub(super) fn note_in(info: &[usize; 16]) -> CallNote {
+    CallNote { number: (info[0] >> 32) as u32, digest: info[2] }
 }
 
 fn is_ours(info: &[usize; 16]) -> bool {

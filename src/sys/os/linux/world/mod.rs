@@ -1,5 +1,6 @@
 //! Stops every other thread for a moment, with its registers in memory. Gives up on one rather than hang.
 
+mod call_note;
 mod handler;
 mod parking;
 #[cfg(target_arch = "x86_64")]

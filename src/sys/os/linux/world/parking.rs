@@ -127,7 +127,7 @@ pub(super) extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
         if !handler::forward_if_foreign(info, context) {
             park(&*context.cast());
             #[cfg(target_arch = "x86_64")]
-            super::resume::interrupted_call(context.cast());
+            super::resume::interrupted_call(context.cast(), handler::note_in(&*info.cast()));
         }
     }
 }

@@ -9,9 +9,10 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{
-    REG_R9, REG_R10, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, c_int, ucontext_t,
+    REG_R8, REG_R9, REG_R10, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP, c_int, ucontext_t,
 };
 
+use super::call_note::CallNote;
 use super::handler::SIGNAL;
 use crate::sys::os::linux::call::{Errno, call};
 use crate::sys::os::linux::futex::is_readable;
@@ -43,11 +44,12 @@ pub(super) fn prepare() {
 ///
 /// # Safety
 /// `context` is that of the running handler, whose frames have nothing to drop.
-pub(super) unsafe fn interrupted_call(context: *mut ucontext_t) {
+pub(super) unsafe fn interrupted_call(context: *mut ucontext_t, note: CallNote) {
     // SAFETY: passed on to the caller. libc's type is longer than the kernel's, so no reference spans it.
     let (registers, mask) = unsafe {
         (&mut (*context).uc_mcontext.gregs, (&raw const (*context).uc_sigmask).cast::<u64>().read())
     };
+    let mut chosen = None;
     if registers[REG_RIP as usize] as usize == signals_come_in_at() {
         // The next stop came before the thread was back in its call.
         let stack = registers[REG_RSP as usize] as *const i64;
@@ -55,12 +57,13 @@ pub(super) unsafe fn interrupted_call(context: *mut ucontext_t) {
             // SAFETY: `jump_back` has pushed these words.
             registers[register as usize] = unsafe { stack.add(1 + index).read() };
         }
+        chosen = Some(registers[REG_RAX as usize]);
         registers[REG_RSP as usize] += 8 * (1 + PUSHED.len() as i64) + RED_ZONE;
         registers[REG_RIP as usize] += SYSCALL.len() as i64;
         (registers[REG_RCX as usize], registers[REG_RAX as usize]) =
             (registers[REG_RIP as usize], -libc::EINTR as i64);
     }
-    let Some(number) = call_to_go_on_with(registers) else { return };
+    let Some(number) = chosen.or_else(|| call_to_go_on_with(registers, note)) else { return };
     // SAFETY: as above.
     let (stack_flags, features) = unsafe {
         ((*context).uc_stack.ss_flags, saved_features(context.byte_add(VECTORS).cast::<*const u64>().read()))
@@ -75,25 +78,29 @@ pub(super) unsafe fn interrupted_call(context: *mut ucontext_t) {
     }
 }
 
-/// The kernel does not tell a handler which call it has interrupted, so the number must stand in the code.
-fn call_to_go_on_with(registers: &[i64; 23]) -> Option<i64> {
+/// The number of the call whose instruction ends at `end`, if the one before it loads that.
+fn number_in_code(end: usize) -> Option<u32> {
     const LEN: usize = 5 + SYSCALL.len();
-    let register = |name: c_int| registers[name as usize];
-    let end = register(REG_RIP) as usize;
-    let has_failed = register(REG_RAX) == -libc::EINTR as i64 && register(REG_RCX) == register(REG_RIP);
-    (has_failed && is_readable(end.wrapping_sub(LEN) & !3) && is_readable((end - 1) & !3)).then_some(())?;
+    (is_readable(end.wrapping_sub(LEN) & !3) && is_readable((end - 1) & !3)).then_some(())?;
     // SAFETY: the kernel has just read the first and the last word of it.
-    let [MOVE_TO_EAX, a, b, c, d, e, f] = (unsafe { ((end - LEN) as *const [u8; LEN]).read() }) else {
-        return None;
-    };
-    match i64::from(u32::from_le_bytes([a, b, c, d])) {
-        _ if [e, f] != SYSCALL => None,
+    let [opcode, a, b, c, d, e, f] = unsafe { ((end - LEN) as *const [u8; LEN]).read() };
+    (opcode == MOVE_TO_EAX && [e, f] == SYSCALL).then_some(u32::from_le_bytes([a, b, c, d]))
+}
+
+fn call_to_go_on_with(registers: &[i64; 23], note: CallNote) -> Option<i64> {
+    const NOTED: [c_int; 8] = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9, REG_RSP, REG_RIP];
+    let register = |name: c_int| registers[name as usize];
+    (register(REG_RAX) == -libc::EINTR as i64 && register(REG_RCX) == register(REG_RIP)).then_some(())?;
+    let noted = || note.number_for(NOTED.map(|name| register(name) as usize));
+    match i64::from(number_in_code(register(REG_RIP) as usize).or_else(noted)?) {
         number @ libc::SYS_clock_nanosleep if register(REG_RSI) as c_int & libc::TIMER_ABSTIME != 0 => {
             Some(number)
         }
-        libc::SYS_clock_nanosleep | libc::SYS_nanosleep | libc::SYS_poll | libc::SYS_futex => {
-            Some(libc::SYS_restart_syscall)
-        }
+        libc::SYS_clock_nanosleep
+        | libc::SYS_nanosleep
+        | libc::SYS_poll
+        | libc::SYS_futex
+        | libc::SYS_restart_syscall => Some(libc::SYS_restart_syscall),
         // These have written back the time that is left. One with a mask waits for signals, and must miss none.
         number @ (libc::SYS_select | libc::SYS_pause) => Some(number),
         number @ libc::SYS_pselect6 if register(REG_R9) == 0 => Some(number),

@@ -10,7 +10,7 @@ use super::handler::{self, SIGNAL};
 use super::parking::Gate;
 use crate::sys::os::linux::procfs::Buffer;
 use crate::sys::os::linux::procfs::threads::Tasks;
-use crate::sys::os::linux::{link, thread};
+use crate::sys::os::linux::{link, procfs, thread};
 
 /// With a mapping for each stack and its guard, the kernel's default limit allows no more.
 const MOST_THREADS: usize = 1 << 15;
@@ -141,7 +141,10 @@ impl Roll {
             waits += u32::from(missing > 0);
             let (has_hope, may_be_held_up) =
                 if missing > 0 { self.examine(&tasks, waits, is_last, buffer) } else { (true, false) };
-            if may_be_held_up && !is_last {
+            if procfs::lacks_descriptors() && count.is_none() {
+                // Nothing can be learnt about the threads, so waiting would only hold up those that are parked.
+                return Some(self.call_unlisted(gate));
+            } else if may_be_held_up && !is_last {
                 return None;
             } else if waits == MOST_WAITS || !has_hope && !has_new {
                 for thread in self.threads().iter_mut().filter(|thread| thread.is_missing()) {
