@@ -104,7 +104,7 @@ impl Model {
     /// Whether `address` lies in a slot that may have been taken out of use. Nothing checks those again.
     fn is_retired(&self, address: usize) -> bool {
         let spot = Spot::at(self.heap.space, address);
-        spot.and_then(|spot| Some((spot.slot()?.start, spot.class().slot())))
+        spot.and_then(|spot| Some((spot.slot()?.start(), spot.class().slot())))
             .is_some_and(|(start, len)| self.spoiled_starts.range(start..start + len).next().is_some())
     }
 
