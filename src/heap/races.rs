@@ -155,15 +155,16 @@ fn verify_does_not_blame_a_narrow_slot_whose_count_has_wrapped() {
     explore(3, || {
         let heap = new_heap();
         let block = User::without_cache(heap).allocate(NARROW);
-        let come_full_circle = Spot::at(heap.space, block).unwrap().full_circle();
+        let spot = Spot::at(heap.space, block).unwrap();
+        let come_full_circle = spot.full_circle();
         race(
-            4 * FEW_ATOMICS,
+            FEW_ATOMICS,
             [
                 Box::new(move || {
                     heap.try_resize(block, CLAIM, Request::malloc(NARROW - 1)).unwrap();
                     come_full_circle();
                 }),
-                Box::new(move || heap.verify(&mut |violation| panic!("{violation}"))),
+                Box::new(move || assert_eq!(spot.verify(), None)),
             ],
         );
     });

@@ -59,6 +59,11 @@ impl Seeds {
         Random(Pcg64Mcg::new(u128::from(high) << 64 | u128::from(low)))
     }
 
+    /// Goes on from half the period beyond `other`, so that the two never give the same seed.
+    pub(crate) fn keep_apart_from(&self, other: &Self) {
+        self.0.store(other.0.load(Relaxed) ^ 1 << 63, Relaxed);
+    }
+
     /// Leaves the sequence that the parent goes on with. The parent must skip a seed for each child.
     pub(crate) fn diverge(&self, cpu: impl Cpu, mac: &Mac) {
         self.0.store(mac.tag(cpu, [Self::DOMAIN - 1, self.0.load(Relaxed)])[0], Relaxed);

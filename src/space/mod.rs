@@ -196,7 +196,7 @@ impl Space {
 
     /// Makes a forked child's choices differ from its parent's and its siblings'.
     pub(crate) fn diverge(&self) {
-        self.regions.seeds.diverge(self.config.cpu, &self.config.mac);
+        self.regions.diverge();
     }
 
     pub(crate) fn hold_locks(&self, fork: Fork) {

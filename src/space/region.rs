@@ -53,13 +53,22 @@ struct Region {
 /// A thread that loses a race for a place starts a new island, which costs a mapping. So the core's callers lock.
 pub(super) struct Regions {
     pub(super) config: &'static Config,
-    pub(super) seeds: Seeds,
+    seeds: Seeds,
+    /// The kernel decides how many of these are drawn, which must not change any other draw under a fixed seed.
+    places: Seeds,
     all: [Region; Area::COUNT],
 }
 
 impl Regions {
     pub(super) fn new(config: &'static Config) -> Self {
-        Self { config, seeds: Seeds::default(), all: Default::default() }
+        let (seeds, places): (Seeds, Seeds) = Default::default();
+        places.keep_apart_from(&seeds);
+        Self { config, seeds, places, all: Default::default() }
+    }
+
+    pub(super) fn diverge(&self) {
+        self.seeds.diverge(self.config.cpu, &self.config.mac);
+        self.places.keep_apart_from(&self.seeds);
     }
 
     pub(super) fn random(&self) -> Random {
@@ -109,7 +118,8 @@ impl Regions {
     }
 
     fn random_in(&self, range: Pages) -> usize {
-        range.start + self.random().below((range.len() / GRANULE).min(1 << 32)) * GRANULE
+        let mut random = self.places.next(self.config.cpu, &self.config.mac);
+        range.start + random.below((range.len() / GRANULE).min(1 << 32)) * GRANULE
     }
 }
 

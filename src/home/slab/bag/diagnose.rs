@@ -210,6 +210,11 @@ fn first_after(bytes: Region, padding: Region, canary: Canary, at: usize) -> Opt
 
 #[cfg(all(test, loom))]
 impl Spot {
+    /// What `verify` does for this slot. All the slots of a narrow sub-bag are too many for the model.
+    pub(crate) fn verify(self) -> Option<Violation> {
+        self.ops.damage_from_afar(self.slot?)
+    }
+
     /// Returns what puts the slot back as it is now, as so many uses would that its count wraps.
     pub(crate) fn full_circle(self) -> impl FnOnce() {
         let (ops, slot) = (self.ops, self.slot.unwrap());
