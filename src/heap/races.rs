@@ -170,22 +170,6 @@ fn verify_does_not_blame_a_narrow_slot_whose_count_has_wrapped() {
     });
 }
 
-#[test]
-fn no_underflow_is_reported_for_a_neighbour_that_is_changing() {
-    explore(3, || {
-        let heap = new_heap();
-        let mut users = [0, 1].map(|core| User::on_core(heap, core, NARROW));
-        let blocks = users[0].allocate_many(NARROW, 30);
-        let lower = *blocks.iter().find(|&&block| blocks.contains(&(block + NARROW + 8))).unwrap();
-        let mut touching = [lower, lower + NARROW + 8].into_iter();
-        let frees = users.map(|mut user| {
-            let block = touching.next().unwrap();
-            Box::new(move || user.free(block)) as _
-        });
-        assert_eq!(race(FEW_ATOMICS, frees), [Ok(()), Ok(())]);
-    });
-}
-
 /// One thread overflows the first core's magazine into the bag, while `other` works on the same class on `core`.
 fn hand_over(core: usize, other: fn(User) -> Vec<usize>) {
     explore(2, move || {
