@@ -287,6 +287,13 @@ impl Classes {
         &self.table[id.index()]
     }
 
+    /// The index of a class's id, without a load.
+    #[inline(always)]
+    pub(crate) fn index_of(&self, class: &Class) -> usize {
+        (core::ptr::from_ref(class) as usize).wrapping_sub(self.table.as_ptr() as usize) / size_of::<Class>()
+            % ClassId::COUNT
+    }
+
     #[inline(always)]
     pub(crate) fn all(&self) -> &[Class] {
         self.table.get(1..self.end).unwrap_or_default()

@@ -17,7 +17,7 @@ const TRIFLE: usize = 512 << 10;
 const STEP: usize = 128 << 10;
 
 /// Idle memory may always raise the peak by one part in this many.
-const PEAK_SHARE: usize = 16;
+const PEAK_SHARE: usize = 64;
 
 /// No bigger block keeps its memory once it is freed. glibc maps such blocks afresh too.
 pub(crate) const LARGEST_WARM: usize = 33 << 20;

@@ -29,3 +29,4 @@ cargo test "${features[@]}" --doc -- allocator_api hook::frame
 
 cargo build --quiet --locked --manifest-path examples/service/Cargo.toml
 python3 -B tests/servers/service.py target/debug/ravelin-example-service
+python3 -B tests/servers/service.py --profile sweep target/debug/ravelin-example-service

@@ -75,6 +75,10 @@ impl Large {
         }
         if record.idle.get() == 0 {
             registry.give_up_room(record, record.extent.get().reach);
+        } else {
+            record.is_offered.set(true);
+            // SAFETY: the pages are wiped, and the record is still this thread's.
+            unsafe { record.extent.get().warm.offer() };
         }
         if is_one_too_many {
             // SAFETY: the block is freed, and the record is still this thread's.

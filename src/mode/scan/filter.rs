@@ -118,13 +118,22 @@ impl Filter {
     pub(super) fn admit(&self, words: &[usize], mut found: impl FnMut(usize)) {
         let (directory, mask, tiles) = (&*self.directory, self.places - 1, &*self.tiles);
         debug_assert!(self.places <= directory.len());
-        for &word in words {
+        let lowest_bit_admits = |word: usize| {
             // SAFETY: the mask keeps the index in the directory, whose part in use names only tiles that exist.
             let tile =
                 unsafe { tiles.get_unchecked(*directory.get_unchecked((word / GRANULE) & mask) as usize) };
-            if tile[word % GRANULE / UNIT / BITS] >> (word / UNIT % BITS) & 1 != 0 {
-                found(word);
+            tile[word % GRANULE / UNIT / BITS] >> (word / UNIT % BITS)
+        };
+        let mut one_by_one = |words: &[usize]| {
+            words.iter().filter(|&&word| lowest_bit_admits(word) & 1 != 0).for_each(|&word| found(word));
+        };
+        // Few words are admitted, so one branch serves several.
+        let (batches, rest) = words.as_chunks::<8>();
+        for batch in batches {
+            if batch.iter().fold(0, |any, &word| any | lowest_bit_admits(word)) & 1 != 0 {
+                one_by_one(batch);
             }
         }
+        one_by_one(rest);
     }
 }

@@ -19,7 +19,7 @@ const BYTES_PER_HELPER: usize = 2 << 20;
 const MOST_RUNS: usize = 2048;
 
 /// What could be read in the time that it takes to stop a thread, or to ask about a mapping or a page.
-const OVERHEAD_PER_THREAD: usize = 128 << 10;
+const OVERHEAD_PER_THREAD: usize = 512 << 10;
 const OVERHEAD_PER_MAPPING: usize = 16 << 10;
 const OVERHEAD_PER_ENTRY: usize = 16;
 

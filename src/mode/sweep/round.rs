@@ -81,9 +81,14 @@ impl Round {
             + blocks * BYTES_PER_HELD_BLOCK;
         damage?;
         // Many programs keep stale pointers only until their next batch of work, which then needs the memory.
-        if left.resident + warm > self.space().config.settings.retain {
+        let retain = self.space().config.settings.retain;
+        // The kernel may take the pages of large blocks in any case.
+        if warm > retain.max(self.space().ledger.peak()) {
+            self.large.cool(&mut self.blocks);
+        }
+        if left.resident > retain {
             self.in_use -= left.resident;
-            self.purge()?;
+            self.slots.purge()?;
         }
         Ok(())
     }

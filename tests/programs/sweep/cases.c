@@ -112,6 +112,19 @@ static void large_blocks_wait_without_memory(void) {
     for (int i = 0; i < 400; i++) CHECK(faults(blocks[i]));
 }
 
+/* Beside a big heap, a few buffers are too little for a sweep. The kernel must be able to take their pages. */
+static void warm_blocks_wait_on_offer(void) {
+    static char *blocks[4];
+    memset(malloc(160 * MIB), 1, 160 * MIB);
+    for (int round = 0; round < 10; round++) {
+        for (int i = 0; i < 4; i++) blocks[i] = memset(malloc(7 * MIB), 1, 7 * MIB);
+        for (int i = 0; i < 4; i++) free(blocks[i]);
+    }
+    const char *totals = "/proc/self/smaps_rollup";
+    CHECK(stats().quarantined_bytes >= 28 * MIB);
+    CHECK(figure(totals, "Rss:") - figure(totals, "LazyFree:") < 200 << 10);
+}
+
 /* Run with few `guard_mappings`. A live block lies between each two freed ones. */
 static void large_blocks_wait_without_mappings(void) {
     static char *blocks[2000];
@@ -289,7 +302,7 @@ static void missing_pages(void) {
     CHECK(stats().inexact_sweeps > 0);
 }
 
-MAIN(CASE(missing_pages), CASE(after_realloc), CASE(after_refusals), CASE(after_the_limit_on_mappings), CASE(statistics),
+MAIN(CASE(missing_pages), CASE(warm_blocks_wait_on_offer), CASE(after_realloc), CASE(after_refusals), CASE(after_the_limit_on_mappings), CASE(statistics),
      CASE(late_double_free), CASE(write_during_the_delay), CASE(write_after_sweeps), CASE(write_after_a_purge),
      CASE(large_blocks_wait_without_mappings), CASE(after_a_request_near_the_limit),
      CASE(refusals_at_the_limit), CASE(below_a_stack), CASE(write_and_free_a_few),

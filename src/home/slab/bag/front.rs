@@ -40,6 +40,11 @@ impl<C: Cpu> SlotOps<C> {
     /// Checks the bytes before the live block at `offset`. A neighbour that changes meanwhile may make this fail.
     #[inline(always)]
     pub(super) fn front_is_intact(self, slot: Slot, offset: usize) -> bool {
+        // Few blocks start a wide slot.
+        if !self.is_narrow() && offset != 0 {
+            // SAFETY: the bytes lie in the slot.
+            return unsafe { load_word(slot.start + offset - FRONT) } == 0;
+        }
         self.front_changes(slot, offset, self.cell(self.slot_before(slot)).load()) == 0
     }
 

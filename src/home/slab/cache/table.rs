@@ -90,7 +90,7 @@ impl Quick for Cache {
     #[inline(always)]
     unsafe fn allocate_in<C: Cpu>(self, ops: SlotOps<C>, request: Request) -> Option<usize> {
         // SAFETY: a kept shelf is in a kept cache only, which is this thread's.
-        let mut loan = unsafe { self.0.current[ops.class.id.index()].get()?.borrow() }?;
+        let mut loan = unsafe { self.0.current[self.0.config.classes.index_of(ops.class)].get()?.borrow() }?;
         let Contents { turn, magazine, ahead, .. } = &mut *loan;
         // SAFETY: the shelf is of this class, which the caller chose for the request.
         unsafe { magazine.try_allocate(ops, request, turn, Some(ahead)) }
