@@ -118,7 +118,7 @@ fn a_write_to_a_small_block_is_reported_when_its_delay_ends() {
 fn what_is_held_back_costs_little_time_and_memory() {
     case("much_referenced", 1000, SWEEP).assert_clean();
     case("large_blocks_wait_without_memory", 0, SWEEP).assert_clean();
-    case("warm_blocks_wait_on_offer", 0, "profile=sweep,retain=16m").assert_clean();
+    case("warm_blocks_wait_on_offer", 0, SWEEP).assert_clean();
     case("large_blocks_wait_without_mappings", LARGE, "profile=sweep,guard_mappings=100").assert_clean();
 }
 

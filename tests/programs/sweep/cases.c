@@ -122,7 +122,7 @@ static void warm_blocks_wait_on_offer(void) {
     }
     const char *totals = "/proc/self/smaps_rollup";
     CHECK(stats().quarantined_bytes >= 28 * MIB);
-    CHECK(figure(totals, "Rss:") - figure(totals, "LazyFree:") < 200 << 10);
+    CHECK(figure(totals, "Rss:") - figure(totals, "LazyFree:") < 180 << 10);
 }
 
 /* Run with few `guard_mappings`. A live block lies between each two freed ones. */
