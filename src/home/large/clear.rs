@@ -25,11 +25,12 @@ const PAGES_A_SAMPLE: usize = 7;
 /// Zeroes `pages`, and returns how many bytes of them keep their memory.
 ///
 /// Programs fill a buffer from one end. So this wipes from both, until most of the pages that it has seen were
-/// clean. Releasing the rest costs less than reading it.
+/// clean. Releasing the rest costs less than reading it. But small pages beside `huge` ones may have been filled
+/// with zeroes, and are slow to fetch again. They stay if there are no more of them than were seen in use.
 ///
 /// # Safety
 /// As for [`release`].
-pub(super) unsafe fn wipe_used(config: &Config, pages: Pages) -> usize {
+pub(super) unsafe fn wipe_used(config: &Config, pages: Pages, huge: Pages) -> usize {
     // SAFETY: passed on to the caller.
     let bytes = unsafe { Region::new(pages.start, pages.len()) };
     let (page, count) = (config.page, bytes.len() / config.page);
@@ -53,7 +54,19 @@ pub(super) unsafe fn wipe_used(config: &Config, pages: Pages) -> usize {
     if front + behind == count {
         return bytes.len();
     }
+    let rest = Pages { start: pages.start + front * page, end: pages.end - behind * page };
+    let within_rest = |address: usize| address.clamp(rest.start, rest.end);
+    let (used, in_huge) = (
+        (used_in_front + used_behind) * page,
+        Pages { start: within_rest(huge.start), end: within_rest(huge.end) },
+    );
+    let going = if huge.is_empty() || rest.len() - in_huge.len() > used { rest } else { in_huge };
     // SAFETY: passed on to the caller.
-    unsafe { release(config, Pages { start: pages.start + front * page, end: pages.end - behind * page }) };
-    (used_in_front + used_behind) * page
+    unsafe {
+        for small in [Pages { end: going.start, ..rest }, Pages { start: going.end, ..rest }] {
+            config.wipe_touched_pages(Region::new(small.start, small.len()));
+        }
+        release(config, going);
+    }
+    used + rest.len() - going.len()
 }

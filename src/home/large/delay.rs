@@ -54,7 +54,7 @@ impl Large {
         // The canary is no sign that the program used the block's end.
         config.cpu.wipe(record.edges().after().before(Canary::LEN));
         // SAFETY: the block is freed, and its pages are open.
-        let kept = unsafe { clear::wipe_used(config, record.extent.get().open) };
+        let kept = unsafe { clear::wipe_used(config, record.extent.get().open, record.extent.get().huge) };
         // The canary's page stays in any case.
         record.idle.set(record.idle.get() + kept.max(config.page));
         record.is_offered.set(false);

@@ -33,7 +33,7 @@ pub(super) struct Extent {
     pub(super) reach: usize,
     pub(super) ground: Ground,
     /// The pages for which huge ones have been asked.
-    huge: Pages,
+    pub(super) huge: Pages,
     has_paid_for_huge_pages: bool,
     /// What it has taken from the budget of mappings, besides its guards.
     splits: u8,
