@@ -40,10 +40,12 @@ const OTHERS: u16 = LARGE + 1;
 pub(crate) struct Entry(u64);
 
 impl Entry {
-    pub(crate) const NONE: Self = Self::new(Owner::Nobody, 0);
-    pub(crate) const GUARD: Self = Self::new(Owner::Guard, 0);
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const GUARD: Self = Self(GUARD as u64);
 
-    pub(crate) const fn new(owner: Owner, metadata: usize) -> Self {
+    /// # Safety
+    /// `metadata` is the address of the kind of record that this owner keeps, which lives for good.
+    pub(crate) const unsafe fn new(owner: Owner, metadata: usize) -> Self {
         let number = match owner {
             Owner::Nobody | Owner::Slab => 0,
             Owner::Guard => GUARD,
@@ -54,7 +56,9 @@ impl Entry {
         Self((metadata as u64) << 16 | number as u64)
     }
 
-    pub(crate) const fn of_class(class: ClassId, metadata: usize) -> Self {
+    /// # Safety
+    /// `metadata` is the address of a sub-bag of this class, which lives for good.
+    pub(crate) const unsafe fn of_class(class: ClassId, metadata: usize) -> Self {
         debug_assert!(class.0 != 0 && class.0 < ClassId::END);
         Self((metadata as u64) << 16 | class.0 as u64)
     }
@@ -131,10 +135,15 @@ impl Map {
         while at < pages.end {
             let end = pages.end.min(align_down(at, LEAF_SPAN) + LEAF_SPAN);
             let places = self.leaf(at).map_or(&[][..], |leaf| &leaf[at / GRANULE % FANOUT..]);
-            for place in places.iter().take((end - at).div_ceil(GRANULE)) {
+            let (batches, rest) =
+                places.get(..(end - at).div_ceil(GRANULE)).unwrap_or_default().as_chunks::<8>();
+            let mut assign = |place: &AtomicU64| {
                 place.store(entry.0 | u64::from(index), Release);
                 index = index.wrapping_add(step);
-            }
+            };
+            // The compiler does not unroll a loop of atomic stores, and a GiB takes 16,384.
+            batches.iter().for_each(|batch| batch.iter().for_each(&mut assign));
+            rest.iter().for_each(assign);
             at = end;
         }
     }

@@ -7,6 +7,7 @@ use core::cell::Cell;
 
 use super::region::map_onward;
 use super::{Area, Entry, GRANULE, Linked, Links, List, Owner, Space};
+use crate::sys::os::futex::is_readable;
 use crate::sys::pages::{Access, Hint, Pages, align_up};
 use crate::sys::region::Region;
 
@@ -136,7 +137,10 @@ impl Vacancies {
         vacancy.pages.set(pages);
         vacancy.ground.set(ground);
         self.bins[ground as usize][bin_of(pages.len())].push(vacancy);
-        Self::mark_ends(space, pages, Entry::new(Owner::Guard, core::ptr::from_ref(vacancy) as usize));
+        // SAFETY: a vacancy is that owner's record.
+        Self::mark_ends(space, pages, unsafe {
+            Entry::new(Owner::Guard, core::ptr::from_ref(vacancy) as usize)
+        });
     }
 
     /// Makes all of `range` vacant but for `kept`.
@@ -217,10 +221,15 @@ impl Space {
         drop(vacancies);
         // A neighbour without guards may have spilled into what was mapped ahead.
         let exposed = Pages::within(pages.start.max(ahead.start), pages.end.min(ahead.end), GRANULE);
-        // SAFETY: the pages are open, and the caller's now.
+        // SAFETY: the pages are the caller's now. They are open, unless discarding them takes that away.
         unsafe {
-            if !exposed.is_empty() && exposed.discard().is_err() {
+            if exposed.is_empty() {
+                return Some(pages);
+            } else if exposed.discard().is_err() {
                 self.config.wipe_touched_pages(Region::new(exposed.start, exposed.len()));
+            } else if !reopen(exposed) && !is_readable(exposed.start) {
+                self.unmap_pages(pages);
+                return None;
             }
         }
         Some(pages)

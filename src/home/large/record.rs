@@ -63,7 +63,8 @@ impl BlockRecord {
     }
 
     pub(super) fn entry(&'static self) -> Entry {
-        Entry::new(Owner::Large, core::ptr::from_ref(self) as usize)
+        // SAFETY: this is that owner's record.
+        unsafe { Entry::new(Owner::Large, core::ptr::from_ref(self) as usize) }
     }
 
     pub(super) fn of(entry: Entry) -> Option<&'static Self> {

@@ -120,7 +120,8 @@ impl Slot {
         self.unmap(space);
         let Some(pages) = space.map_pages_with(len, GRANULE, Access::None) else { return false };
         self.mapping.set(pages);
-        space.map.assign(pages, Entry::new(Owner::GUARDED, core::ptr::from_ref(self) as usize));
+        // SAFETY: this is that owner's record.
+        space.map.assign(pages, unsafe { Entry::new(Owner::GUARDED, core::ptr::from_ref(self) as usize) });
         true
     }
 

@@ -46,7 +46,8 @@ pub(super) struct View {
 
 impl View {
     pub(super) fn entry(&'static self) -> Entry {
-        Entry::new(Owner::TRAP, core::ptr::from_ref(self) as usize)
+        // SAFETY: this is that owner's record.
+        unsafe { Entry::new(Owner::TRAP, core::ptr::from_ref(self) as usize) }
     }
 
     /// `count` spans, none of them sealed, start at `first`.

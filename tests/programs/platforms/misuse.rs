@@ -74,6 +74,7 @@ fn check_options() {
     expect("overflow", 24, "abort=off", 0, "hook: heap overflow, Some(24) bytes, offset Some(24), from main");
 
     expect("sites", 0, "profile=strict", 0, "");
+    expect("correct", 0, "guard_mappings=0,quarantine=32m", 0, "`memory_limit=1g` refused");
 
     let log = env::temp_dir().join(format!("ravelin-naïve-{}.log", std::process::id()));
     let said = expect("twice", 24, &format!("log='{}',log_format=json", log.display()), ABORT, "hook: ");
@@ -84,7 +85,8 @@ fn check_options() {
     fs::remove_file(log).unwrap();
 
     if cfg!(windows) {
-        for option in ["profile=trap", "profile=typed", "profile=fuzz", "trap_sample=9", "background=on"] {
+        let modes = ["profile=trap", "profile=typed", "profile=fuzz", "profile=sweep", "sweep_at=25%"];
+        for option in modes.into_iter().chain(["trap_sample=9", "background=on"]) {
             expect("overflow", 24, option, ABORT, &format!("ravelin: warning: `{option}` has no effect"));
         }
         expect("overflow", 24, "log=syslog", ABORT, "cannot write to `log=syslog`");
@@ -190,6 +192,14 @@ fn large_blocks_give_their_addresses_back() {
     ravelin::trim();
     let after = address_space();
     assert!(after < before + 128 * MIB, "from {before} to {after}");
+    #[cfg(windows)]
+    {
+        let block = black_box(vec![7u8; 40 * MIB]);
+        let middle = block.as_ptr().addr() + 20 * MIB;
+        assert!(is_committed(middle));
+        drop(block);
+        assert!(!is_committed(middle));
+    }
     for align in [1 << 16, 2 * MIB, 64 * MIB] {
         let layout = Layout::from_size_align(100, align).unwrap();
         // SAFETY: the layout has a size, and the block is freed as it was made.
@@ -208,10 +218,20 @@ fn address_space() -> usize {
 }
 
 #[cfg(windows)]
+unsafe extern "system" {
+    fn VirtualQuery(address: usize, found: &mut [usize; 6], len: usize) -> usize;
+}
+
+#[cfg(windows)]
+fn is_committed(address: usize) -> bool {
+    const MEM_COMMIT: u32 = 0x1000;
+    let mut found = [0; 6];
+    // SAFETY: the array has the size of the result, whose fifth word starts with the state.
+    unsafe { VirtualQuery(address, &mut found, size_of::<[usize; 6]>()) != 0 && found[4] as u32 == MEM_COMMIT }
+}
+
+#[cfg(windows)]
 fn address_space() -> usize {
-    unsafe extern "system" {
-        fn VirtualQuery(address: usize, found: &mut [usize; 6], len: usize) -> usize;
-    }
     let (mut address, mut reservations, mut found) = (0, std::collections::BTreeMap::new(), [0; 6]);
     // SAFETY: the array has the size of the result, whose second word is the reservation and fourth its length.
     while unsafe { VirtualQuery(address, &mut found, size_of::<[usize; 6]>()) } != 0 {

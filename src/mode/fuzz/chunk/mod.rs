@@ -106,7 +106,8 @@ impl Chunk {
         self.mapping.set(mapping);
         self.first.store(first, Relaxed);
         self.slot_len.store(slot_len, Relaxed);
-        space.map.assign(mapping, Entry::new(Owner::FUZZ, core::ptr::from_ref(self) as usize));
+        // SAFETY: this is that owner's record.
+        space.map.assign(mapping, unsafe { Entry::new(Owner::FUZZ, core::ptr::from_ref(self) as usize) });
     }
 
     #[inline(always)]

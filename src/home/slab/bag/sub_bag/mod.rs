@@ -112,8 +112,9 @@ impl SubBag {
         unsafe { &*(entry.metadata() as *const Self) }
     }
 
-    pub(super) fn entry(&self) -> Entry {
-        Entry::of_class(self.class.id, self as *const Self as usize)
+    pub(super) fn entry(&'static self) -> Entry {
+        // SAFETY: this is such a sub-bag.
+        unsafe { Entry::of_class(self.class.id, self as *const Self as usize) }
     }
 
     #[inline(always)]
