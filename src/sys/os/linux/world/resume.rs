@@ -70,7 +70,9 @@ pub(super) unsafe fn interrupted_call(context: *mut ucontext_t, note: CallNote) 
     };
     // Only `sigreturn` undoes `SS_AUTODISARM`, which is the sign bit. The program's own signal ends the wait.
     let is_plain = stack_flags >= 0 && !has_shadow_stack() && KERNEL_RESTARTS.load(Relaxed);
-    if let Some(features) = features.filter(|_| is_plain && pending() & !mask & !(1 << (SIGNAL - 1)) == 0) {
+    // musl cancels threads by the stopping signal, so there a pending one may be the program's.
+    let next_stop = if cfg!(target_env = "musl") { 0 } else { 1 << (SIGNAL - 1) };
+    if let Some(features) = features.filter(|_| is_plain && pending() & !mask & !next_stop == 0) {
         registers[REG_RAX as usize] = number;
         registers[REG_RIP as usize] -= SYSCALL.len() as i64;
         // SAFETY: the context is that of a `syscall` instruction, which overwrites `rcx` and `r11` anyway.

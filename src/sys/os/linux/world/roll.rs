@@ -1,7 +1,7 @@
 //! Gets every thread to the gate, while threads start and exit.
 //!
 //! Those of the last stop are signalled first. So `/proc` is usually opened only once nothing else runs, and
-//! takes no descriptor that the program was about to use.
+//! takes no descriptor that the program was about to use. A `CallNote` is the exception.
 
 use core::time::Duration;
 
