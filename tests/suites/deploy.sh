@@ -77,6 +77,22 @@ is_caught start_service
 rm "$units/server.service.d/ravelin.conf"
 quietly start_service
 
+echo "systemd's filter for services"
+# calls_in GROUP: the system calls of a group, and of those that it names.
+calls_in() {
+    local name
+    for name in $(systemd-analyze syscall-filter --no-pager "$1" | sed '1d; /#/d'); do
+        if [[ $name = @* ]]; then calls_in "$name"; else echo "$name"; fi
+    done
+}
+allowed=$(calls_in @system-service)
+# shellcheck disable=SC2016 # The manual has these backticks.
+sweeping=$(grep '^| a search for pointers' docs/compatibility.md | cut -d'|' -f3 | grep -oP '`\K[a-z_0-9]+(?=`)')
+grep -qx rt_tgsigqueueinfo <<<"$sweeping" || die "the manual's list of calls was not found"
+for call in $sweeping; do
+    [ "$call" = mincore ] || grep -qx "$call" <<<"$allowed" || die "@system-service kills a sweep at $call"
+done
+
 echo "a container image"
 if ! as_root unshare --mount true; then
     echo "note: not tested, since buildah needs a mount namespace" >&2

@@ -55,7 +55,7 @@ static inline void *filled(size_t size) {
     return memset(block, 0x5a, size);
 }
 
-/* Enough calls to earn a thread cache, in small, shared and large sizes. */
+/* Enough calls to fill the magazines, in small, shared and large sizes. */
 static inline void churn(int rounds) {
     static const size_t sizes[] = {8, 24, 100, 700, 5000, 70000};
     for (int i = 0; i < rounds; i++) free(realloc(filled(sizes[i % 6]), sizes[(i + 1) % 6]));

@@ -237,7 +237,7 @@ int main(int argc, char **argv) {
     size = atol(argv[2]);
     alignment = atol(argv[3]);
     number = argc > 5 ? atol(argv[5]) : 0;
-    // A thread earns its cache with its first calls, and then each size class with more.
+    // The first calls of a thread and of a size class take the slow way.
     if (strcmp(argv[4], "warm") == 0) {
         churn(1, 50);
         churn(size, 40);

@@ -222,9 +222,13 @@ static void *churn_until_over(void *unused) {
 
 static void forks_during_sweeps(void) {
     pthread_t threads[] = {spawn(churn_until_over, NULL), spawn(churn_until_over, NULL)};
-    for (int forks = 0; forks < 30 || searches() < 30; forks++) {
+    /* A sweep that ends during a `fork` has met it. */
+    for (int forks = 0, meetings = 0; forks < 30 || meetings < 3; forks++) {
+        size_t before = searches();
         pid_t child = fork();
         if (child == 0) churn_through(1), _exit(stats().inexact_sweeps != 0);
+        meetings += searches() > before;
+        CHECK(forks < 5000);
         CHECK(status_of(child) == 0);
     }
     is_over = 1;
