@@ -74,7 +74,7 @@ fn check_options() {
     expect("overflow", 24, "abort=off", 0, "hook: heap overflow, Some(24) bytes, offset Some(24), from main");
 
     expect("sites", 0, "profile=strict", 0, "");
-    expect("correct", 0, "guard_mappings=0,quarantine=32m", 0, "`memory_limit=1g` refused");
+    expect("many_large", 0, "guard_mappings=0", 0, "");
 
     let log = env::temp_dir().join(format!("ravelin-naïve-{}.log", std::process::id()));
     let said = expect("twice", 24, &format!("log='{}',log_format=json", log.display()), ABORT, "hook: ");
@@ -329,6 +329,10 @@ fn main() {
                 stats.guards_placed > 0 && stats.guards_skipped == refusals && stats.live_blocks > 0,
                 "{stats:?}"
             );
+        }
+        [case, _] if case == "many_large" => {
+            let blocks: Vec<_> = (0..200).map(|byte| black_box(vec![byte; 150_000])).collect();
+            assert!((0..200u8).zip(&blocks).all(|(byte, block)| block[149_999] == byte));
         }
         [case, _] if case == "sites" => call_sites_have_buckets_of_their_own(),
         [case, code] if case == "exit_among_threads" => exit_among_threads(code.parse().unwrap()),

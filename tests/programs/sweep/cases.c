@@ -52,8 +52,12 @@ static void after_the_limit_on_mappings(void) {
 }
 
 static void statistics(void) {
-    uintptr_t held = dangle();
-    churn(100, amount);
+    uintptr_t held = 0;
+    /* With buckets, only frees from the same call site end its delay. */
+    for (int round = 0; round < 300; round++) {
+        uintptr_t hidden = hidden_freed_block(amount);
+        if (round == 0) stale = SHOW(held = hidden);
+    }
     spray_beside(&held, 1, amount, searches);
     size_t referenced = stats().referenced_bytes;
     CHECK(referenced >= amount && stats().quarantined_bytes >= referenced && stats().longest_pause_us > 0);
