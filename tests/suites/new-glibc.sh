@@ -27,4 +27,4 @@ gcc -pthread $programs/handler_forks.c -o "$work/handler"
 
 # This glibc does not show in its code which call a thread waits in.
 gcc -w -pthread -fno-builtin -Icapi/include tests/programs/scan/stops.c target/release/libravelin.a -o "$work/stops"
-RAVELIN_OPTIONS=profile=sweep "${loader[@]}" "$work/stops" waits_go_on 1000 || die "a sweep cut a sleep short"
+RAVELIN_OPTIONS=profile=sweep "${loader[@]}" "$work/stops" most_waits_go_on 1000 || die "a sweep cut a sleep short"

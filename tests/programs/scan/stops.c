@@ -144,16 +144,24 @@ static int wait_in(size_t way, double seconds) {
     }
 }
 
+static atomic_int misses_allowed;
+
+static int wait_or_retry(size_t way, double seconds) {
+    int result;
+    while ((result = wait_in(way, seconds)) != 0 && !is_over && misses_allowed-- > 0) {}
+    return result;
+}
+
 static void *wait_twice(void *way) {
     for (double seconds = 0.125; (size_t)way != 5; seconds *= 2) {
         size_t before = searches();
         double began = now();
-        CHECK(wait_in((size_t)way, seconds) == 0 && now() - began >= seconds - 0.001 && seconds < 60);
+        CHECK(wait_or_retry((size_t)way, seconds) == 0 && now() - began >= seconds - 0.001 && seconds < 60);
         if (searches() > before + 2) break;
     }
     progress++;
     /* The program's own signal does end a wait. */
-    CHECK(wait_in((size_t)way, 1000) != 0 && is_over);
+    CHECK(wait_or_retry((size_t)way, 1000) != 0 && is_over);
     return NULL;
 }
 
@@ -167,6 +175,12 @@ static void waits_go_on(void) {
     is_over = 1;
     for (size_t way = 0; way < WAYS; way++)
         while (pthread_kill(waiters[way], SIGUSR1), usleep(1000), pthread_tryjoin_np(waiters[way], NULL) != 0) {}
+}
+
+/* Where the call must be looked up, a wait that begins in the instant of a stop is missed. */
+static void most_waits_go_on(void) {
+    misses_allowed = 3;
+    waits_go_on();
 }
 
 static void mark_cleanup(void *unused) { progress++; }
@@ -204,4 +218,4 @@ static void one_thread_gets_no_signal(void) {
 
 MAIN(CASE(threads_come_and_go), CASE(mappings_come_and_go), CASE(users_change), CASE(commands_run),
      CASE(exec_with_a_stop_pending), CASE(own_collector), CASE(a_thread_awaits_all_signals), CASE(waits_go_on),
-     CASE(sleepers_are_cancelled), CASE(kernel_workers), CASE(one_thread_gets_no_signal))
+     CASE(most_waits_go_on), CASE(sleepers_are_cancelled), CASE(kernel_workers), CASE(one_thread_gets_no_signal))

@@ -109,9 +109,8 @@ impl Drop for Installed {
 }
 
 /// Sends the signal to a thread, or else to any that does not block it. Returns false if the thread is gone.
-pub(super) fn send(thread: Option<u32>) -> bool {
+pub(super) fn send(thread: Option<u32>, note: CallNote) -> bool {
     let mut info = [0; size_of::<libc::siginfo_t>() / size_of::<usize>()];
-    let note = thread.and_then(CallNote::of).unwrap_or_default();
     // `execve` discards pending signals of timers. Any other would end the new program.
     let code = libc::SI_TIMER as u32 as usize;
     info[..4].copy_from_slice(&[SIGNAL as usize | (note.number as usize) << 32, code, note.digest, mark()]);

@@ -6,6 +6,7 @@
 use core::time::Duration;
 
 use super::Stillness;
+use super::call_note::CallNote;
 use super::handler::{self, SIGNAL};
 use super::parking::Gate;
 use crate::sys::os::linux::procfs::Buffer;
@@ -43,9 +44,17 @@ struct Thread {
     state: State,
     is_listed: bool,
     was_signalled: bool,
+    call: CallNote,
 }
 
 impl Thread {
+    /// Returns false if it is gone.
+    fn signal(&mut self) -> bool {
+        // One that runs may be on its way back into the call that it was last seen in.
+        self.call = CallNote::of(self.id).unwrap_or(self.call);
+        handler::send(Some(self.id), self.call)
+    }
+
     fn is_missing(&self) -> bool {
         matches!(self.state, State::Awaited | State::Doubted)
     }
@@ -79,7 +88,13 @@ impl Roll {
     fn find_or_add(&mut self, id: u32) -> Option<(&mut Thread, bool)> {
         let place = self.threads().binary_search_by_key(&id, |thread| thread.id);
         if let Err(index) = place {
-            let mut moving = Thread { id, state: State::Awaited, is_listed: false, was_signalled: true };
+            let mut moving = Thread {
+                id,
+                state: State::Awaited,
+                is_listed: false,
+                was_signalled: true,
+                call: CallNote::default(),
+            };
             for thread in self.threads.get_mut(index..self.len + 1)? {
                 core::mem::swap(thread, &mut moving);
             }
@@ -104,7 +119,7 @@ impl Roll {
             // The signals of a thread that takes none would pile up, so it is looked at first.
             thread.was_signalled = thread.state == State::Parked;
             thread.state = if thread.state == State::Doubted { State::Doubted } else { State::Awaited };
-            !own.contains(&thread.id) && (!thread.was_signalled || handler::send(Some(thread.id)))
+            !own.contains(&thread.id) && (!thread.was_signalled || thread.signal())
         });
         for id in own.into_iter().filter(|&id| id != 0) {
             if let Some((thread, _)) = self.find_or_add(id) {
@@ -175,7 +190,7 @@ impl Roll {
             if id == own {
                 has_own = true;
             } else if let Some((thread, is_new)) = self.find_or_add(id) {
-                thread.is_listed = !is_new || handler::send(Some(id));
+                thread.is_listed = !is_new || thread.signal();
                 has_new |= is_new;
             } else {
                 fits = false;
@@ -202,7 +217,7 @@ impl Roll {
             if !condition.has_signal_pending
                 && (!core::mem::replace(&mut thread.was_signalled, true) || is_lost)
             {
-                handler::send(Some(thread.id));
+                thread.signal();
             }
             let patience = match (thread.state, condition.blocks_signal, condition.is_asleep) {
                 (State::Doubted, true, _) if condition.has_signal_pending => 0,
@@ -225,7 +240,7 @@ impl Roll {
         let (mut noted, mut waits) = (0, 0);
         loop {
             let arrivals = gate.arrivals();
-            handler::send(None);
+            handler::send(None, CallNote::default());
             gate.await_arrivals(arrivals.wrapping_add(1), PATIENCE);
             handler::take_back();
             waits += u32::from(gate.arrivals() == arrivals);
