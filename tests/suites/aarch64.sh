@@ -25,13 +25,15 @@ preload=(-E "LD_PRELOAD=$release/libravelin.so")
 # The emulator accepts ranges that a kernel with big pages would refuse, so read them from its log.
 check_alignment_of_system_calls() {
     local page=$1 call address calls=0
+    # Threads write into each other's lines, which mixes up their arguments.
+    local whole_line='^\d+ \K(mmap|munmap|mprotect|madvise)\(0x[0-9a-f]{16}(?=,\d+(,[\w|-]+)*\) = )'
     qemu-aarch64 -p "$page" -strace -D "$release/calls" "$release/c-static" correct >/dev/null
     while IFS='(' read -r call address; do
         # To tell a kernel from a filter that accepts anything, advice is repeated one byte further on.
         [ "$call$((address % page))" != madvise1 ] || continue
         ((address % page == 0)) || die "a system call got $address, with $page-byte pages"
         calls=$((calls + 1))
-    done < <(grep -aoP '(mmap|munmap|mprotect|madvise)\(0x[0-9a-f]{16}(?=,)' "$release/calls")
+    done < <(grep -aoP "$whole_line" "$release/calls")
     ((calls > 100)) || die "the log shows only $calls calls"
 }
 
